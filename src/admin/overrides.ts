@@ -1,5 +1,6 @@
 /** `accept` and `pause`: what each puts at risk, and doing it once the operator has confirmed. */
-import { counted, groupNamed, type Sources, span, standbyNotice, summarize } from '../telemetry/status.ts';
+import { counted } from '../core/explain.ts';
+import { groupNamed, type Sources, span, standbyNotice, summarize } from '../telemetry/status.ts';
 import { someOf } from './terminal.ts';
 
 export interface Override {

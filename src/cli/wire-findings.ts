@@ -1,6 +1,7 @@
 /** Starts the findings, if they are on. */
-import type { Attempt, Detector } from '../findings/detector.ts';
+import type { Detector } from '../findings/detector.ts';
 import type { Guard, GroupStatus } from '../guard/guard.ts';
+import type { Attempt } from '../guard/ports.ts';
 import type { Call, Reply } from '../guard/provider.ts';
 import type { Finding } from '../telemetry/finding.ts';
 import type { Runtime } from './runtime.ts';

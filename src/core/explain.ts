@@ -23,7 +23,7 @@ export function explain(group: string, write: Write, verdict: Verdict): string {
 }
 
 function describe(group: string, write: Write, target: number | undefined): string {
-  if ('without' in write) return `delete ${count(write.without.length)} of ${group}`;
+  if ('without' in write) return `delete ${counted(write.without.length, 'instance')} of ${group}`;
   if ('by' in write && target === undefined) return `change ${group} by ${write.by}`;
   return `${'atMost' in write ? 'limit' : 'set'} ${group} to ${target}`;
 }
@@ -33,16 +33,16 @@ function damage(write: Write, target: number, evidence: Evidence): string {
   if (target >= members) return `its instance list looks incomplete, and its last trusted size is ${trusted}`;
   const lost = `${Math.min(members, held) - Math.max(0, target)}${members === instances ? '' : ' units'}`;
   if ('without' in write) {
-    return `the provider reads its size as ${reading} while ${count(instances)} would remain, so ${lost} more could be deleted`;
+    return `the provider reads its size as ${reading} while ${counted(instances, 'instance')} would remain, so ${lost} more could be deleted`;
   }
   const cause = 'by' in write && reading !== members ? `the provider reads its size as ${reading} while ` : '';
   return `${cause}${holdings(evidence)}, so ${lost} would be deleted`;
 }
 
 function holdings({ members, instances }: Evidence): string {
-  return `it has ${count(instances)}${members === instances ? '' : ` (${members} units)`}`;
+  return `it has ${counted(instances, 'instance')}${members === instances ? '' : ` (${members} units)`}`;
 }
 
-function count(instances: number): string {
-  return `${instances} instance${instances === 1 ? '' : 's'}`;
+export function counted(count: number, noun: string): string {
+  return `${count} ${noun}${count === 1 ? '' : 's'}`;
 }

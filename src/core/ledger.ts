@@ -13,13 +13,15 @@ export function draftOf(ledger: Ledger): Draft {
   return { ...ledger, members: new Map(members), deletes: new Map(deletes), departed: new Map(departed) };
 }
 
-/** Releases an instance that was deleted by name. Only a member has weight to subtract, so a repeat counts once. */
-export function releaseNamed(draft: Draft, id: InstanceId, { at, shrinks }: Pick<NamedDelete, 'at' | 'shrinks'>): void {
-  const weight = draft.members.get(id)?.weight ?? 0;
+/** Takes the weight of an instance that was deleted by name off the targets that included it. */
+export function subtractNamed(
+  draft: Draft,
+  weight: number,
+  { at, shrinks }: Pick<NamedDelete, 'at' | 'shrinks'>,
+): void {
   // A target written after the delete already allows for it, however late the delete is confirmed.
   const less = (change: Change | undefined): Change | undefined =>
     change && change.at <= at ? { ...change, target: Math.max(0, change.target - weight) } : change;
-  draft.members.delete(id);
   draft.raise = less(draft.raise);
   if (draft.shown !== undefined) draft.shown = Math.max(0, draft.shown - weight);
   if (!shrinks) return;
@@ -31,7 +33,9 @@ export function confirmDelete(draft: Draft, id: InstanceId): void {
   const named = draft.deletes.get(id);
   if (!named || named.confirmed) return;
   draft.deletes.set(id, { ...named, confirmed: true });
-  releaseNamed(draft, id, named);
+  // Only a member has weight to subtract, so a repeat counts once.
+  subtractNamed(draft, draft.members.get(id)?.weight ?? 0, named);
+  draft.members.delete(id);
 }
 
 /** Members whose named delete is not confirmed yet. */

@@ -1,6 +1,6 @@
 /** How lists, Nodes and probes change a ledger: who joins, and who is released. */
 import { weigh } from './floor.ts';
-import { confirmDelete, type Draft, draftOf, missingMembers, pendingDeletes, releaseNamed } from './ledger.ts';
+import { confirmDelete, type Draft, draftOf, missingMembers, pendingDeletes, subtractNamed } from './ledger.ts';
 import {
   type Census,
   EMPTY_LEDGER,
@@ -102,10 +102,7 @@ function admit(draft: Draft, instances: readonly Instance[], world: World): void
     if (leaving) {
       confirmDelete(draft, id);
       // It may have been marked before any list showed it as a member. `departed` makes it count once.
-      if (named && !draft.departed.has(id)) {
-        draft.members.set(id, { weight });
-        releaseNamed(draft, id, { at: world.now, shrinks: false });
-      }
+      if (named && !draft.departed.has(id)) subtractNamed(draft, weight, { at: world.now, shrinks: false });
       depart(draft, id, world);
       if (named) draft.departed.set(id, world.now);
     } else if (!draft.deletes.get(id)?.confirmed) {

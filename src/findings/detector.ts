@@ -1,11 +1,6 @@
 /** What each kind of finding gives the loop that reports and repairs it. */
+import type { Attempt } from '../guard/ports.ts';
 import type { Notice } from '../kubernetes/events.ts';
-
-export interface Attempt {
-  /** `conflict`: someone else changed the object first. `skipped`: nothing could safely be done. */
-  readonly outcome: 'repaired' | 'conflict' | 'skipped';
-  readonly detail: string;
-}
 
 export interface Problem {
   readonly subject: string;

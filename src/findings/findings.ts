@@ -2,12 +2,12 @@
 import { LRUCache } from 'lru-cache';
 import { Counter, Gauge, type Registry } from 'prom-client';
 import { causeOf } from '../guard/errors.ts';
-import type { Clock, Log } from '../guard/ports.ts';
+import type { Attempt, Clock, Log } from '../guard/ports.ts';
 import { waitAtMost } from '../guard/time.ts';
 import { statusOf } from '../kubernetes/access.ts';
 import type { Notice } from '../kubernetes/events.ts';
 import type { Finding } from '../telemetry/finding.ts';
-import type { Attempt, Detector, Problem } from './detector.ts';
+import type { Detector, Problem } from './detector.ts';
 
 const SCAN_MS = 1000;
 /** Of one kind. Further ones show as these close. */

@@ -1,10 +1,9 @@
 /** `pinned-by-mountpoint`: Mountpoint for S3 pods, which have no controller and so keep their Nodes from scale-down. */
-import type { Log } from '../guard/ports.ts';
+import type { Attempt, Log } from '../guard/ports.ts';
 import type { KubeClient } from '../kubernetes/client.ts';
 import { Mirror } from '../kubernetes/mirror.ts';
-import { listAt } from '../kubernetes/objects.ts';
-import { at, textAt } from '../transport/json.ts';
-import type { Attempt, Detector, Problem } from './detector.ts';
+import { at, listAt, textAt } from '../transport/json.ts';
+import type { Detector, Problem } from './detector.ts';
 
 const LABEL = 's3.csi.aws.com/mountpoint-version';
 const DAEMONSET_POD = 'cluster-autoscaler.kubernetes.io/daemonset-pod';

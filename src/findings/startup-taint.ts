@@ -1,10 +1,10 @@
 /** `startup-taint`: a CSI start-up taint on a Node whose driver is ready, so that the Node takes no pods. */
-import type { Clock, Log } from '../guard/ports.ts';
+import type { Attempt, Clock, Log } from '../guard/ports.ts';
 import type { KubeClient } from '../kubernetes/client.ts';
 import { Mirror } from '../kubernetes/mirror.ts';
-import { isLeaving, listAt } from '../kubernetes/objects.ts';
-import { at, isObject, textAt } from '../transport/json.ts';
-import type { Attempt, Detector, Problem } from './detector.ts';
+import { isLeaving } from '../kubernetes/objects.ts';
+import { at, isObject, listAt, textAt } from '../transport/json.ts';
+import type { Detector, Problem } from './detector.ts';
 
 const NODES = '/api/v1/nodes';
 const CSI_NODES = '/apis/storage.k8s.io/v1/csinodes';

@@ -1,8 +1,8 @@
 /** `unfilled-target`: slots that a group's target has held for a long time, and that nothing has filled. */
 import type { Census } from '../core/model.ts';
 import type { Guard, GroupStatus } from '../guard/guard.ts';
-import type { Clock } from '../guard/ports.ts';
-import type { Attempt, Detector, Problem } from './detector.ts';
+import type { Attempt, Clock } from '../guard/ports.ts';
+import type { Detector, Problem } from './detector.ts';
 
 /** Censuses cost API quota. In each `--unfilled-after`, a full group gets this many and a short one this many. */
 const CENSUSES = { full: 3, short: 15 };

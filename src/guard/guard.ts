@@ -7,7 +7,7 @@ import { type Group, Groups } from './groups.ts';
 import { LIMITS } from './limits.ts';
 import type { Pipeline } from './pipeline.ts';
 import type { Context } from './ports.ts';
-import type { Call, Intent, Reply } from './provider.ts';
+import { type Call, type Intent, type Reply, Unanswered } from './provider.ts';
 import { read } from './reads.ts';
 import { Relay } from './relay.ts';
 import { Surveyor } from './surveyor.ts';
@@ -58,7 +58,8 @@ export class Guard {
         // Seen here, so that a group beyond the limit is refused like any other call that cannot be checked.
         if ('group' in intent && intent.group !== undefined) groups.see(intent.group);
       } catch (error) {
-        return await this.unchecked(call, `a call that it cannot check: ${causeOf(error)}`);
+        const kind = error instanceof Unanswered ? 'unverifiable' : 'refused';
+        return await this.unchecked(call, `a call that it cannot check: ${causeOf(error)}`, kind);
       }
       switch (intent.kind) {
         case 'pass':
@@ -108,12 +109,12 @@ export class Guard {
 
   /** As `census`, but it takes no lock and changes no ledger, so it cannot delay or sway a write. */
   async peek(name: string): Promise<Census | undefined> {
-    const { clock, provider, lastCall } = this.pipeline;
+    const { clock, provider, witness, lastCall } = this.pipeline;
     const { id } = this.named(name);
     if (!lastCall) return undefined;
-    return within(clock, LIMITS.censusMs, (signal) => provider.cloud(lastCall).census(id, signal, false)).catch(
-      () => undefined,
-    );
+    const ask = (signal: AbortSignal): Promise<Census> =>
+      provider.cloud(lastCall).census(id, signal, false, witness.nodes(id));
+    return within(clock, LIMITS.censusMs, ask).catch(() => undefined);
   }
 
   /** Releases the members that the cloud no longer lists, and returns them. */
@@ -148,15 +149,15 @@ export class Guard {
     this.pipeline.stopped = true;
   }
 
-  private async unchecked(call: Call, what: string): Promise<Reply> {
+  private async unchecked(call: Call, what: string, kind: 'refused' | 'unverifiable' = 'refused'): Promise<Reply> {
     const { policy, provider, relay, report } = this.pipeline;
     if (policy.mode === 'observe') {
       report({ type: 'write', group: '', outcome: 'would_refuse', message: `capacity-guard would refuse ${what}` });
       return relay.write(call);
     }
     const message = `capacity-guard refused ${what}. Nothing was changed.`;
-    report({ type: 'write', group: '', outcome: 'refused', message });
-    return provider.refusal({ kind: 'refused', message });
+    report({ type: 'write', group: '', outcome: kind, message });
+    return provider.refusal({ kind, message });
   }
 
   private named(name: string): Group {

@@ -85,6 +85,13 @@ export interface Check {
   readonly fix?: string;
 }
 
+/** What became of a repair. */
+export interface Attempt {
+  /** `conflict`: someone else changed the object first. `skipped`: nothing could safely be done. */
+  readonly outcome: 'repaired' | 'conflict' | 'skipped';
+  readonly detail: string;
+}
+
 /** Durations are milliseconds. */
 export interface Policy {
   readonly mode: 'enforce' | 'observe';

@@ -1,6 +1,6 @@
 /** What a provider gives the pipeline: its wire format in the core's terms, and no policy. */
 import type { Readable } from 'node:stream';
-import type { Census, GroupId, Instance, InstanceId, Probe } from '../core/model.ts';
+import type { Census, GroupId, Instance, InstanceId, Nodes, Probe } from '../core/model.ts';
 
 /** Names are lower case. */
 export type Headers = Record<string, string | string[] | undefined>;
@@ -122,8 +122,8 @@ export interface Refusal {
 
 /** The guard's own questions to the cloud. They bypass the cache, and throw on anything short of a whole answer. */
 export interface Cloud {
-  /** `Census.launching` matters only when `forWrite`. */
-  census(group: GroupId, signal: AbortSignal, forWrite: boolean): Promise<Census>;
+  /** `Census.launching` matters only when `forWrite`. `nodes` is for a cloud whose own record of Nodes may lag. */
+  census(group: GroupId, signal: AbortSignal, forWrite: boolean, nodes: Nodes): Promise<Census>;
   /** Absent where the cloud has no way to ask about an instance by id. */
   readonly probes?: {
     /** How many ids one call takes. */
@@ -147,13 +147,16 @@ export class Throttled extends Error {
   }
 }
 
+/** Thrown by `classify` when it had to ask the cloud and got no answer. The call is unverifiable, not refused. */
+export class Unanswered extends Error {}
+
 export interface Located {
   readonly id: InstanceId;
   readonly group?: GroupId;
 }
 
 export interface Provider {
-  /** A throw refuses the call, with the error's message as the reason. */
+  /** A throw stops the call, with the error's message as the reason. */
   classify(call: Call): Intent | Promise<Intent>;
   /** Sends the call upstream, once. Throws if no whole reply comes. */
   send(call: Call): Promise<Reply>;

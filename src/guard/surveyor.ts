@@ -43,7 +43,7 @@ export class Surveyor {
     try {
       census = await work.backoff.run(ms, async (signal) => {
         await this.context.witness.ready();
-        return cloud.census(group.id, signal, forWrite);
+        return cloud.census(group.id, signal, forWrite, this.context.witness.nodes(group.id));
       });
       if (isBlank(group.ledger, census)) throw new Error('the cloud reports neither a size nor an instance');
     } catch (error) {

@@ -1,10 +1,10 @@
 /** Requests to one API server, with the guard's own credentials. */
 import type { Readable } from 'node:stream';
 import { LRUCache } from 'lru-cache';
-import { LIMITS } from '../guard/limits.ts';
 import type { Reply } from '../guard/provider.ts';
 import { endToEnd, retryAfterMs } from '../transport/headers.ts';
 import { at, parseJson, textAt } from '../transport/json.ts';
+import { Pages } from '../transport/pages.ts';
 import { type Request, Upstream, type UpstreamOptions } from '../transport/upstream.ts';
 import { type Access, accessOf, ApiError, detailOf } from './access.ts';
 import type { ClusterConfig } from './config.ts';
@@ -77,8 +77,8 @@ export class KubeClient {
     signal?: AbortSignal,
   ): Promise<{ items: T[]; version: string | undefined }> {
     const items: T[] = [];
-    let next: string | undefined;
-    for (let pages = 0; pages < LIMITS.pages; pages += 1) {
+    const pages = new Pages();
+    for (let next: string | undefined; ; pages.follow(next)) {
       const query = { limit: String(PAGE_SIZE), ...(next && { continue: next }) };
       const page = await this.json('GET', withQuery(path, query), { signal });
       const [objects, version] = [at(page, 'items'), textAt(page, 'metadata', 'resourceVersion')];
@@ -87,7 +87,6 @@ export class KubeClient {
       next = textAt(page, 'metadata', 'continue');
       if (!next) return { items, version };
     }
-    throw new Error(`${path} has more than ${LIMITS.pages} pages`);
   }
 
   /** Opens a watch of the guard's own. Throws `ApiError` on any status but 2xx. */

@@ -3,10 +3,9 @@ import { existsSync, readFileSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
 import { parse, YAMLError } from 'yaml';
 import { causeOf } from '../guard/errors.ts';
-import { at, textAt } from '../transport/json.ts';
+import { at, listAt, textAt } from '../transport/json.ts';
 import type { UpstreamOptions } from '../transport/upstream.ts';
 import { type CredentialSource, fromPlugin, rereading } from './credentials.ts';
-import { listAt } from './objects.ts';
 
 const SERVICE_ACCOUNT = '/var/run/secrets/kubernetes.io/serviceaccount';
 /** Ignoring one of these would make the guard act as someone other than the file says. */

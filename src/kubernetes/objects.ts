@@ -1,5 +1,5 @@
 /** Reading Kubernetes objects, in which any field may be missing. */
-import { at, textAt } from '../transport/json.ts';
+import { at, listAt, textAt } from '../transport/json.ts';
 
 /** A cordon or `DeletionCandidateOfClusterAutoscaler` is no such sign: that Node may well stay. */
 const LEAVING_TAINTS = new Set([
@@ -8,11 +8,6 @@ const LEAVING_TAINTS = new Set([
   'karpenter.sh/disruption',
   'node.cloudprovider.kubernetes.io/shutdown',
 ]);
-
-export function listAt(value: unknown, ...keys: string[]): unknown[] {
-  const found = at(value, ...keys);
-  return Array.isArray(found) ? found : [];
-}
 
 export function isLeaving(node: unknown): boolean {
   const tainted = listAt(node, 'spec', 'taints').some((taint) => LEAVING_TAINTS.has(textAt(taint, 'key') ?? ''));

@@ -85,7 +85,6 @@ function fieldsOf({ ledger, seenAt }: SavedGroup): Omit<z.infer<typeof GROUP>, '
     seenAt,
     identity,
     trusted,
-    // Deletes can take it below 0, where it means nothing more.
     shown,
     members: [...members].map(([id, { weight }]) => ({ id, weight })),
     deletes: [...deletes].map(([id, { at, shrinks, confirmed, unvouched }]) => ({

@@ -1,7 +1,8 @@
 /** What each provider's folder exports as `connect`: the provider, and what the wiring must know about it. */
 import type { GroupId, InstanceId } from '../core/model.ts';
-import type { Check, Clock, Log } from '../guard/ports.ts';
-import type { Call, Provider, Reply } from '../guard/provider.ts';
+import { causeOf } from '../guard/errors.ts';
+import type { Attempt, Check, Clock, Log } from '../guard/ports.ts';
+import { type Call, type Provider, type Reply, Unanswered } from '../guard/provider.ts';
 import type { Address, Listener, Service } from '../transport/listener.ts';
 import type { UpstreamOptions } from '../transport/upstream.ts';
 
@@ -24,7 +25,7 @@ export interface Adapter {
   /** Tries the guard's own credentials and permissions against the cloud, changing nothing. Never rejects. */
   check?(): Promise<Check[]>;
   /** Takes unfilled slots off a group's target, where the provider can name them. Throws if that fails. */
-  trim?(order: Trim): Promise<{ readonly outcome: 'repaired' | 'conflict' | 'skipped'; readonly detail: string }>;
+  trim?(order: Trim): Promise<Attempt>;
 }
 
 export interface Trim {
@@ -35,4 +36,16 @@ export interface Trim {
   vouched(id: InstanceId): boolean;
   /** Sends a call through the guard's write check. */
   write(call: Call): Promise<Reply>;
+}
+
+/** For an API whose calls start at the root. */
+export function expectNoPath(upstream: URL | undefined, api: string): void {
+  if (upstream && upstream.pathname !== '/') throw new Error(`--upstream: for ${api} it must have no path`);
+}
+
+/** For a question to the cloud without which `classify` cannot tell what a write does. */
+export function answered<T>(question: Promise<T>): Promise<T> {
+  return question.catch((error: unknown) => {
+    throw new Unanswered(causeOf(error));
+  });
 }

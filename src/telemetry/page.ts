@@ -1,5 +1,6 @@
 /** The status page: one document with no script and no outside asset, for loopback callers only. */
 import type { IncomingMessage, ServerResponse } from 'node:http';
+import { counted } from '../core/explain.ts';
 import { causeOf } from '../guard/errors.ts';
 import { isLoopback } from '../transport/listener.ts';
 import type { Finding } from './finding.ts';
@@ -7,7 +8,7 @@ import { type Entry, type History, isRoutine } from './history.ts';
 import { html, type Markup } from './html.ts';
 import { STYLE } from './page-style.ts';
 import { plot, SERIES } from './plot.ts';
-import { briefly, counted, type GroupView, isCalm, type Sources, span } from './status.ts';
+import { briefly, type GroupView, isCalm, type Sources, span } from './status.ts';
 import { standbyNotice, type Status, statusOf, summarize, trafficOf } from './status.ts';
 
 /** Further groups are links, and further verdicts are on the group's own page. */

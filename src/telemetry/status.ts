@@ -1,4 +1,5 @@
 /** A running guard's status, and the words for it that the terminal and the page share. */
+import { counted } from '../core/explain.ts';
 import type { Evidence } from '../core/floor.ts';
 import type { GroupStatus, Guard } from '../guard/guard.ts';
 import type { Clock } from '../guard/ports.ts';
@@ -104,10 +105,6 @@ export function span(ms: number): string {
   if (seconds < 120) return `${seconds}s`;
   if (seconds < 7200) return `${Math.round(seconds / 60)}m`;
   return seconds < 172_800 ? `${Math.round(seconds / 3600)}h` : `${Math.round(seconds / 86_400)}d`;
-}
-
-export function counted(count: number, noun: string): string {
-  return `${count} ${noun}${count === 1 ? '' : 's'}`;
 }
 
 /** Spells out the characters that would steer a terminal or reorder text, in a form that JSON also reads. */

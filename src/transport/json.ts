@@ -1,5 +1,6 @@
 /** JSON from the wire: reading it with certainty, and editing one value while every other byte stays. */
 import { type Node, parseTree, visit } from 'jsonc-parser';
+import type { Reply } from '../guard/provider.ts';
 import { type Splice, spliced } from './splice.ts';
 
 /** Deeper nesting in a request is refused. */
@@ -19,6 +20,17 @@ export function at(value: unknown, ...keys: string[]): unknown {
 export function textAt(value: unknown, ...keys: string[]): string | undefined {
   const found = at(value, ...keys);
   return typeof found === 'string' ? found : undefined;
+}
+
+/** Empty unless there is a list at that path. */
+export function listAt(value: unknown, ...keys: string[]): unknown[] {
+  const found = at(value, ...keys);
+  return Array.isArray(found) ? found : [];
+}
+
+export function jsonReply(status: number, value: unknown): Reply {
+  const headers = { 'content-type': 'application/json; charset=utf-8' };
+  return { status, headers, body: Buffer.from(JSON.stringify(value)) };
 }
 
 function decode(body: Buffer): string {

@@ -50,6 +50,13 @@ describe('size writes', () => {
     expect(writes()).toEqual([]);
   });
 
+  test('deleting a group is unverifiable while the group cannot be looked up', async () => {
+    const { scaler, pool, writes, metric } = await awsStage({}, { instances: 0 });
+    pool.lies.throttled = true;
+    await expect(scaler.destroy!(GROUP)).rejects.toMatchObject({ kind: 'unverifiable' });
+    expect([writes(), await metric('writes_total{group="",outcome="unverifiable"}')]).toEqual([[], 1]);
+  });
+
   test('a name with markup and letters beyond ASCII stays text', async () => {
     const { fleet, scaler, call } = await awsStage();
     const name = 'a <b> & ü+😀';

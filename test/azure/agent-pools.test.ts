@@ -159,7 +159,10 @@ test('without leave to read the cluster, counts do not pass and named deletes do
   const { url, put, big, denied, live } = await setUp();
   denied.add('demo');
   expect((await send(url, 'GET', POOLS)).status).toBe(200);
-  expect((await put(manual({ [BIG]: 91, [SMALL]: 5 }))).error.message).toContain('403');
+  expect((await put(manual({ [BIG]: 91, [SMALL]: 5 }))).error).toEqual({
+    code: 'CapacityGuardUnverifiable',
+    message: expect.stringContaining('403'),
+  });
   expect((await put({}, headers(91))).status).toBe(503);
   expect((await send(url, 'POST', DELETE, { machineNames: [machineName(big.live()[0]!)] })).status).toBe(202);
   expect(live()).toEqual([89, 5]);

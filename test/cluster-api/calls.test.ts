@@ -176,3 +176,11 @@ test('Machines that a rollout replaced a while ago do not block a scale-down', a
   await scaler.remove(GROUP, ids().slice(0, 1));
   expect([pool.running().length, pool.lost]).toEqual([9, 0]);
 });
+
+test('a write that must be compared with the stored group is unverifiable while that cannot be read', async () => {
+  const { url, pool, cloud } = await stage('cluster-api', rig);
+  pool.lies.throttled = true;
+  const body = JSON.stringify({ spec: { replicas: 91, paused: true } });
+  const response = await fetch(`${url}${BASE}/machinedeployments/${GROUP}`, { method: 'PATCH', headers: MERGE, body });
+  expect([response.status, cloud.calls.filter((call) => !call.startsWith('GET'))]).toEqual([503, []]);
+});

@@ -1,5 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
+import { NO_NODES } from '../../src/core/model.ts';
 import { censusOf } from '../../src/providers/cluster-api/census.ts';
 import { machineOf, snapshotOf } from '../../src/providers/cluster-api/machines.ts';
 import { instanceOf, scalableOf } from '../../src/providers/cluster-api/paths.ts';
@@ -26,6 +27,7 @@ function census(objects: object[], spec: any = {}, group = groupOf()) {
   const taken = censusOf(
     { object: { spec }, replicas: spec.replicas, machines: objects.map((each) => machineOf(each, group)) },
     group,
+    NO_NODES,
   );
   const ids = (leaving: boolean) =>
     taken.instances.filter((each) => each.weight && each.leaving === leaving).map(({ id }) => id);

@@ -210,6 +210,22 @@ test('a Node keeps its Machine counted when the list loses it', async () => {
   await expect.poll(() => scaleTo(9), { timeout: 20_000 }).toBe(200);
 });
 
+test('a Ready Node keeps its Machine counted while that has no nodeRef', async () => {
+  const node = () => ({ status: { conditions: [{ type: 'Ready', status: 'True' }] } });
+  const { group, scaleTo } = await stage({ node }, { kubeconfig: cluster.kubeconfig });
+  const machine = `${group.name}-002`;
+  const survives = async () => {
+    await group.reconcile();
+    return (await group.machines()).some(({ metadata }) => metadata.name === machine);
+  };
+  group.quota = 0;
+  await group.setStatus(machine, { nodeRef: null });
+  expect([await scaleTo(9), await survives()]).toEqual([403, true]);
+  await cluster.api('DELETE', `/api/v1/nodes/${machine}`);
+  await expect.poll(() => scaleTo(9), { timeout: 20_000 }).toBe(200);
+  expect(await survives()).toBe(false);
+});
+
 test('GET /scale is corrected, in whatever format it is asked for', async () => {
   const { group, guard, kubectl } = await stage();
   await cluster.api('PATCH', group.path, { spec: { replicas: 0 } });
@@ -273,9 +289,9 @@ test('writes that cost Machines in other ways are refused', async () => {
   const object = await cluster.api('GET', path);
   const owner = { apiVersion: 'v1', kind: 'Secret', name: 'gone', uid: 'gone' };
   const calls: [string, Parameters<typeof send>][] = [
-    ['left out', ['PUT', path, 'application/json', { ...object, spec: { ...object.spec, replicas: undefined } }]],
-    ['left out', ['PATCH', path, MERGE, { spec: { replicas: null } }]],
-    ['left out', ['PATCH', path, JSON_PATCH, [{ op: 'remove', path: '/spec/replicas' }]]],
+    ['missing', ['PUT', path, 'application/json', { ...object, spec: { ...object.spec, replicas: undefined } }]],
+    ['missing', ['PATCH', path, MERGE, { spec: { replicas: null } }]],
+    ['missing', ['PATCH', path, JSON_PATCH, [{ op: 'remove', path: '/spec/replicas' }]]],
     ['to 0', ['PATCH', `${path}/scale`, MERGE, { spec: { replicas: null } }]],
     ['to 0', ['PATCH', `${path}/scale`, MERGE, { spec: null }]],
     ['unknown shape', ['PUT', `${path}/scale`, 'application/json', { metadata: { name }, spec: { Replicas: 11 } }]],

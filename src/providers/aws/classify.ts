@@ -1,6 +1,8 @@
 /** What an Auto Scaling request means. */
 import type { GroupId } from '../../core/model.ts';
 import type { Call, Intent } from '../../guard/provider.ts';
+import { answered } from '../adapter.ts';
+import { requireSize } from '../sizes.ts';
 import type { Zones } from './instances.ts';
 import { callerOf, type Params, paramsOf, sizeIn } from './query.ts';
 import { readGroups } from './replies.ts';
@@ -35,7 +37,7 @@ export async function classify(call: Call, { zones, parked }: Lookups): Promise<
       expectOnly(params, /^ForceDelete$/);
       const group = groupOf(params);
       // No floor counts these instances, yet they would go with the group.
-      const count = await parked(group);
+      const count = await answered(parked(group));
       if (count > 0) throw new Error(`deleting ${group} would also end ${count} standby, retained or warm instances`);
       return { kind: 'resize', group, size: { to: 0 } };
     }
@@ -85,7 +87,5 @@ function groupOf(params: Params): GroupId {
 }
 
 function sizeOf(params: Params, key: string): number {
-  const size = sizeIn(params.get(key));
-  if (size === undefined) throw new Error(`${key} is ${params.has(key) ? 'not a whole number from 0 up' : 'missing'}`);
-  return size;
+  return requireSize(key, params.get(key), sizeIn(params.get(key)));
 }

@@ -4,6 +4,7 @@ import { asSize, type Census, type GroupId, type InstanceId, type Probe } from '
 import { LIMITS } from '../../guard/limits.ts';
 import type { Clock, Log } from '../../guard/ports.ts';
 import type { Cloud } from '../../guard/provider.ts';
+import { Pages } from '../../transport/pages.ts';
 import { isLaunching, launchedAhead, wasDetached } from './activities.ts';
 import { AwsError, type Connection } from './connection.ts';
 import { instancesOf, isLeaving, kept, type Zones } from './instances.ts';
@@ -142,15 +143,13 @@ async function everyPage<Page extends { NextToken?: string | undefined }, Item>(
   itemsOf: (page: Page) => Item[] | undefined,
 ): Promise<Item[]> {
   const items: Item[] = [];
-  let token: string | undefined;
-  for (let count = 0; count < LIMITS.pages; count += 1) {
+  const pages = new Pages();
+  for (let token: string | undefined; ; pages.follow(token)) {
     const page = await get(token);
     const more = itemsOf(page);
     if (!more) throw new Error('the reply holds no list');
     items.push(...more);
-    if (!page.NextToken) return items;
-    if (page.NextToken === token) throw new Error('the pages of the list form a loop');
     token = page.NextToken;
+    if (!token) return items;
   }
-  throw new Error(`the list has over ${LIMITS.pages} pages`);
 }

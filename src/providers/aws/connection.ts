@@ -3,9 +3,10 @@ import { AutoScaling } from '@aws-sdk/client-auto-scaling';
 import { defaultProvider } from '@aws-sdk/credential-provider-node';
 import { SignatureV4 } from '@smithy/signature-v4';
 import { causeOf } from '../../guard/errors.ts';
-import { type Call, type Headers, type Reply, Throttled } from '../../guard/provider.ts';
-import { header, retryAfterMs } from '../../transport/headers.ts';
+import type { Call, Headers, Reply } from '../../guard/provider.ts';
+import { header } from '../../transport/headers.ts';
 import { Upstream, type UpstreamOptions } from '../../transport/upstream.ts';
+import { throwIfThrottled } from '../http.ts';
 import { errorCodeOf, isThrottled } from './xml.ts';
 
 /** The SDK would read these as 0 or another number. Without the element it reads no size. */
@@ -98,8 +99,7 @@ export class Connection {
     const upstream = url.origin === this.upstream.url.origin ? this.upstream : new Upstream(url, this.transport);
     try {
       const reply = await upstream.send({ method, path, headers, body: Buffer.from(body ?? '') }, signal);
-      const wait = retryAfterMs(reply.headers);
-      if (isThrottled(reply) || (reply.status >= 500 && wait)) throw new Throttled(wait ?? 0);
+      throwIfThrottled(reply, isThrottled(reply));
       if (reply.status !== 200) throw new AwsError(reply);
       // The decoder drops a byte order mark, which the SDK cannot read.
       const usable = Buffer.from(new TextDecoder().decode(reply.body).replace(UNUSABLE_SIZE, ''));

@@ -3,8 +3,8 @@ import { randomUUID } from 'node:crypto';
 import { causeOf } from '../../guard/errors.ts';
 import type { Check } from '../../guard/ports.ts';
 import type { Call, Located, Outcome, Provider, Refusal, Reply } from '../../guard/provider.ts';
-import { outcomeOfStatus } from '../../transport/status.ts';
-import type { Adapter, AdapterOptions } from '../adapter.ts';
+import { type Adapter, type AdapterOptions, expectNoPath } from '../adapter.ts';
+import { outcomeOfStatus, REFUSAL_CODES, refusalStatus } from '../http.ts';
 import { checkAccess, notTried } from './check.ts';
 import { classify } from './classify.ts';
 import { AwsCloud } from './cloud.ts';
@@ -13,16 +13,8 @@ import { Zones } from './instances.ts';
 import { callerOf, paramsOf, regionOf } from './query.ts';
 import { element, isThrottled, readXml } from './xml.ts';
 
-/** The SDKs take a 400 with a code of our own as final, and retry a 5xx. */
-const ERRORS: Record<Refusal['kind'], readonly [status: number, code: string]> = {
-  refused: [400, 'CapacityGuardRefused'],
-  unverifiable: [503, 'CapacityGuardUnverifiable'],
-  upstream: [502, 'CapacityGuardUpstreamError'],
-  'bad-request': [400, 'CapacityGuardBadRequest'],
-};
-
 export function connect({ upstream, transport, log, clock }: AdapterOptions): Adapter {
-  if (upstream && upstream.pathname !== '/') throw new Error('--upstream: for AWS it must have no path');
+  expectNoPath(upstream, 'AWS');
   const zones = new Zones();
   let cloud: AwsCloud | undefined;
 
@@ -85,8 +77,9 @@ function outcome(reply: Reply, call: Call): Outcome {
   return 'unknown';
 }
 
+/** The SDKs take a 400 with a code of our own as final, and retry a 5xx. */
 function refusal({ kind, message }: Refusal): Reply {
-  const [status, code] = ERRORS[kind];
+  const [status, code] = [refusalStatus(kind, 400), REFUSAL_CODES[kind]];
   const id = randomUUID();
   const error =
     element('Type', status < 500 ? 'Sender' : 'Receiver') + element('Code', code) + element('Message', message);

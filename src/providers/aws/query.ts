@@ -2,6 +2,7 @@
 import { asSize } from '../../core/model.ts';
 import type { Call } from '../../guard/provider.ts';
 import { header } from '../../transport/headers.ts';
+import { split } from '../../transport/target.ts';
 
 export type Params = ReadonlyMap<string, string>;
 
@@ -61,9 +62,9 @@ export function sizeIn(text: string | undefined): number | undefined {
   return /^\d+$/.test(text ?? '') ? asSize(Number(text)) : undefined;
 }
 
-function formOf({ method, path, headers, body }: Call): string {
-  const [, query] = /^\/(?:\?|$)(.*)$/s.exec(path) ?? [];
-  if (query === undefined || (method !== 'POST' && method !== 'GET')) throw new Error('it is not a GET or POST of /');
+function formOf({ method, path: target, headers, body }: Call): string {
+  const { path, query } = split(target);
+  if (path !== '/' || (method !== 'POST' && method !== 'GET')) throw new Error('it is not a GET or POST of /');
   if (body.length === 0) return query;
   if (query !== '' || method === 'GET') throw new Error('its parameters belong in the URL or in a POST body, not both');
   if (!FORM.test(header(headers, 'content-type') ?? '') || headers['content-encoding']) {

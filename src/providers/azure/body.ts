@@ -3,6 +3,7 @@ import { asSize } from '../../core/model.ts';
 import type { Call } from '../../guard/provider.ts';
 import { header } from '../../transport/headers.ts';
 import { isObject, parseUnambiguous } from '../../transport/json.ts';
+import { requireSize } from '../sizes.ts';
 
 /** Upper case first: it also folds letters such as ſ and ı, which .NET takes for s and i. */
 function fold(key: string): string {
@@ -33,10 +34,8 @@ export function field(value: unknown, ...keys: string[]): unknown {
 
 /** Azure also takes a number in quotes. */
 export function sizeOf(value: unknown, name: string): number {
-  const size = asSize(typeof value === 'string' && /^(0|[1-9]\d*)$/.test(value) ? Number(value) : value);
-  if (size === undefined)
-    throw new Error(`${name} is ${value === undefined ? 'missing' : 'not a whole number from 0 up'}`);
-  return size;
+  const quoted = typeof value === 'string' && /^(0|[1-9]\d*)$/.test(value);
+  return requireSize(name, value, asSize(quoted ? Number(value) : value));
 }
 
 /** The instances that a list names. Empty when it means all of them: absent, null, empty or with a wildcard. */

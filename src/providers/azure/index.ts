@@ -1,8 +1,9 @@
 /** Azure scale sets and AKS agent pools, through Resource Manager. */
 import type { Call, Outcome, Provider, Refusal, Reply } from '../../guard/provider.ts';
-import { outcomeOfStatus } from '../../transport/status.ts';
+import { jsonReply } from '../../transport/json.ts';
 import { Upstream } from '../../transport/upstream.ts';
-import type { Adapter, AdapterOptions } from '../adapter.ts';
+import { type Adapter, type AdapterOptions, expectNoPath } from '../adapter.ts';
+import { outcomeOfStatus, REFUSAL_CODES, refusalStatus } from '../http.ts';
 import { classify } from './classify.ts';
 import { azureCloud } from './cloud.ts';
 import { rewriteLinks } from './links.ts';
@@ -11,17 +12,9 @@ import { openSession } from './session.ts';
 
 const PUBLIC_CLOUD = 'https://management.azure.com';
 
-/** None has `Retry-After`: the autoscaler would take it for throttling and pause every set. */
-const ERRORS: Record<Refusal['kind'], readonly [status: number, code: string]> = {
-  refused: [412, 'CapacityGuardRefused'],
-  unverifiable: [503, 'CapacityGuardUnverifiable'],
-  upstream: [502, 'CapacityGuardUpstreamError'],
-  'bad-request': [400, 'CapacityGuardBadRequest'],
-};
-
 export function connect(options: AdapterOptions): Adapter {
   const url = options.upstream ?? new URL(PUBLIC_CLOUD);
-  if (url.pathname !== '/') throw new Error('--upstream: for Azure it must have no path');
+  expectNoPath(url, 'Azure');
   const upstream = new Upstream(url, options.transport);
   const provider: Provider = {
     classify: (call) => classify(call, (ms) => openSession(upstream, call, AbortSignal.timeout(ms))),
@@ -39,7 +32,7 @@ export function connect(options: AdapterOptions): Adapter {
 async function send(upstream: Upstream, call: Call): Promise<Reply> {
   // From 1.35 the autoscaler starts by asking its endpoint for a list of clouds. An empty one leaves its settings alone.
   if (call.method === 'GET' && /^\/+metadata\/endpoints\/?(\?|$)/i.test(call.path) && call.origin.startsWith('http:')) {
-    return json(200, []);
+    return jsonReply(200, []);
   }
   return rewriteLinks(await upstream.send(call), upstream.url, call.origin);
 }
@@ -50,15 +43,7 @@ function outcome(reply: Reply, call: Call): Outcome {
   return byStatus === 'accepted' && call.method !== 'GET' ? 'pending' : byStatus;
 }
 
+/** None has `Retry-After`: the autoscaler would take it for throttling and pause every set. */
 function refusal({ kind, message }: Refusal): Reply {
-  const [status, code] = ERRORS[kind];
-  return json(status, { error: { code, message } });
-}
-
-function json(status: number, value: unknown): Reply {
-  return {
-    status,
-    headers: { 'content-type': 'application/json; charset=utf-8' },
-    body: Buffer.from(JSON.stringify(value)),
-  };
+  return jsonReply(refusalStatus(kind, 412), { error: { code: REFUSAL_CODES[kind], message } });
 }

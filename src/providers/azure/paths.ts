@@ -1,6 +1,7 @@
 /** Resource Manager paths and ids. Azure ignores letter case, so groups and instances are lower-cased resource ids. */
 import type { GroupId, InstanceId } from '../../core/model.ts';
 import type { Located } from '../../guard/provider.ts';
+import { split } from '../../transport/target.ts';
 
 const SUBSCRIPTION = '/subscriptions/[^/]+';
 const RESOURCE_GROUP = `${SUBSCRIPTION}/resourcegroups/[^/]+`;
@@ -33,7 +34,7 @@ const PLAIN_PATH = /^(?:\/[\w.-]*[\w-])+$/;
 
 /** The path, decoded and lower-cased, without its query or empty segments. Undefined if its meaning is not certain. */
 export function canonical(target: string): string | undefined {
-  const [spelled = ''] = target.split('?', 1);
+  const spelled = split(target).path;
   if (PLAIN_PATH.test(spelled)) return spelled.toLowerCase();
   let path = '';
   for (const raw of spelled.split('/')) {
@@ -53,8 +54,7 @@ export function canonical(target: string): string | undefined {
 
 /** The query with its keys in lower case. */
 export function queryOf(target: string): Map<string, string> {
-  const start = target.indexOf('?');
-  const pairs = start < 0 ? [] : [...new URLSearchParams(target.slice(start + 1))];
+  const pairs = [...new URLSearchParams(split(target).query)];
   return new Map(pairs.map(([key, value]) => [key.toLowerCase(), value]));
 }
 

@@ -3,6 +3,7 @@ import type { GroupId } from '../../core/model.ts';
 import { LIMITS } from '../../guard/limits.ts';
 import type { Call, Intent } from '../../guard/provider.ts';
 import { header } from '../../transport/headers.ts';
+import { answered } from '../adapter.ts';
 import { bodyOf, field, namesOf, sizeOf } from './body.ts';
 import { sizeIn } from './paths.ts';
 import { getPool, isVmsPool, surveyPool, vmsPathOf } from './pools.ts';
@@ -70,10 +71,10 @@ function countsOf(call: Call, pool: string): Counts {
 
 async function resize(pool: string, { bySize, exclusive, total }: Counts, ask: Ask): Promise<Intent | undefined> {
   const session = ask(LIMITS.censusMs);
-  const body = await getPool(session, pool);
+  const body = await answered(getPool(session, pool));
   // The autoscaler resizes any other pool through its scale set.
   if (!isVmsPool(body)) return undefined;
-  const others = exclusive || total !== undefined ? (await surveyPool(session, pool, body)).keys() : [];
+  const others = exclusive || total !== undefined ? (await answered(surveyPool(session, pool, body))).keys() : [];
   const groups = [...new Set([...bySize.keys(), ...others])];
   if (groups.length === 0) throw new Error('the agent pool shows no VM size');
 

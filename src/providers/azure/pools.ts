@@ -1,8 +1,8 @@
 /** AKS agent pools of type VirtualMachines. As in the autoscaler, each VM size in a pool is a group of its own. */
 import { asSize, type Census, type GroupId, type Instance, type InstanceId } from '../../core/model.ts';
-import { at, textAt } from '../../transport/json.ts';
+import { at, listAt, textAt } from '../../transport/json.ts';
 import { partsOf, sizeIn } from './paths.ts';
-import { instanceOf, isState, itemsOf, listAt, MANUAL, soleSize } from './replies.ts';
+import { instanceOf, isState, itemsOf, MANUAL, soleSize } from './replies.ts';
 import type { Session } from './session.ts';
 
 const AKS_VERSION = 'api-version=2025-10-01';

@@ -1,21 +1,17 @@
 /** The sizes and VMs in Resource Manager's replies. */
 import { asSize, type GroupId, type Instance } from '../../core/model.ts';
-import type { Correction, Reading, Readings, Reply } from '../../guard/provider.ts';
-import { at, editJson, isObject, type JsonEdit, parseJson, textAt } from '../../transport/json.ts';
+import type { Readings, Reply } from '../../guard/provider.ts';
+import { at, isObject, listAt, parseJson, textAt } from '../../transport/json.ts';
+import { jsonReadings, type Placed } from '../sizes.ts';
 import { isSet, ROUTES, sizeIn } from './paths.ts';
 
 /** Where an agent pool keeps its counts: a list of `{ size, count }`. */
 export const MANUAL = ['properties', 'virtualMachinesProfile', 'scale', 'manual'] as const;
 
-interface Placed extends Reading {
-  /** Of the number within the reply. */
-  readonly path: JsonEdit['path'];
-}
-
 export function readSet(reply: Reply, group: GroupId): Readings {
   const set = parseJson(reply.body, 'the reply');
   if (!isObject(set) || Object.keys(set).length === 0) throw new Error('the reply is not a scale set');
-  return withPatch(reply, readingOf(set, group, []));
+  return jsonReadings(reply, readingOf(set, group, []));
 }
 
 /** The last list of sets that was read. The next is usually the same to the byte, and parsing is most of its cost. */
@@ -31,11 +27,11 @@ export function readSets(reply: Reply): Readings {
     }
     lastSets = { body: reply.body, readings };
   }
-  return withPatch(reply, lastSets.readings);
+  return jsonReadings(reply, lastSets.readings);
 }
 
 export function readPool(reply: Reply, pool: string): Readings {
-  return withPatch(reply, countsOf(parseJson(reply.body, 'the reply'), pool, []));
+  return jsonReadings(reply, countsOf(parseJson(reply.body, 'the reply'), pool, []));
 }
 
 export function readPools(reply: Reply, pools: string): Readings {
@@ -44,7 +40,7 @@ export function readPools(reply: Reply, pools: string): Readings {
     if (!/^[\w-]+$/.test(name)) throw new Error('an agent pool in the reply has no name');
     return countsOf(pool, `${pools}/${name}`, ['value', index]);
   });
-  return withPatch(reply, readings);
+  return jsonReadings(reply, readings);
 }
 
 /** `whole` says that the request asked for the group's first page, unfiltered. */
@@ -72,11 +68,6 @@ export function soleSize(size: unknown, sizes: unknown): unknown {
   return all.length === 1 ? all[0] : undefined;
 }
 
-export function listAt(value: unknown, ...keys: string[]): unknown[] {
-  const found = at(value, ...keys);
-  return Array.isArray(found) ? found : [];
-}
-
 export function itemsOf(page: unknown): unknown[] {
   const items = at(page, 'value');
   if (!Array.isArray(items)) throw new Error('the reply has no "value" list');
@@ -101,15 +92,4 @@ function readingOf(set: unknown, group: GroupId, path: Placed['path']): Placed[]
   if (flexible && !at(set, 'sku') && !at(set, 'properties', 'virtualMachineProfile')) return [];
   const [size, identity] = [asSize(at(set, 'sku', 'capacity')), textAt(set, 'properties', 'uniqueId')];
   return [{ group, size, identity, path: [...path, 'sku', 'capacity'] }];
-}
-
-function withPatch(reply: Reply, readings: readonly Placed[]): Readings {
-  const patch = (corrections: ReadonlyMap<GroupId, Correction>): Reply => {
-    const edits = readings.flatMap(({ group, path }) => {
-      const value = corrections.get(group)?.size;
-      return value === undefined ? [] : [{ path, value }];
-    });
-    return { ...reply, body: editJson(reply.body, edits) };
-  };
-  return { readings, patch };
 }

@@ -1,9 +1,10 @@
 /** The guard's own GETs for one census or probe, on the caller's token. */
-import { LIMITS } from '../../guard/limits.ts';
-import { type Call, type Reply, Throttled } from '../../guard/provider.ts';
-import { header, retryAfterMs } from '../../transport/headers.ts';
+import type { Call, Reply } from '../../guard/provider.ts';
+import { header } from '../../transport/headers.ts';
 import { parseJson, textAt } from '../../transport/json.ts';
+import { Pages } from '../../transport/pages.ts';
 import type { Upstream } from '../../transport/upstream.ts';
+import { throwIfThrottled } from '../http.ts';
 import { pathOnUpstream } from './links.ts';
 
 export class ArmError extends Error {
@@ -26,16 +27,14 @@ export function openSession(upstream: Upstream, { headers }: Pick<Call, 'headers
     accept: 'application/json',
     'user-agent': 'capacity-guard',
   };
-  const visited = new Set<string>();
+  const pages = new Pages();
+  let asked = 0;
   return async (link) => {
     const path = pathOnUpstream(link, upstream.url);
-    if (visited.has(path)) throw new Error('the pages of the list form a loop');
-    // A census gets the group itself first, which is no page.
-    if (visited.size > LIMITS.pages) throw new Error(`the list has over ${LIMITS.pages} pages`);
-    visited.add(path);
+    // A census gets the group itself, and then the first page, before it follows any link.
+    if (++asked > 2) pages.follow(path);
     const reply = await upstream.send({ method: 'GET', path, headers: own }, signal);
-    const wait = retryAfterMs(reply.headers);
-    if (reply.status === 429 || (reply.status >= 500 && wait)) throw new Throttled(wait ?? 0);
+    throwIfThrottled(reply);
     if (reply.status !== 200) throw new ArmError(reply.status, codeOf(reply));
     return { json: parseJson(reply.body, 'the reply'), text: reply.body.toString('utf8').replace(/^\uFEFF/, '') };
   };

@@ -1,17 +1,16 @@
 /** A group's Machines in the core's terms. A Machine is `leaving` only if Cluster API is sure to delete it first. */
-import { asSize, type Census, type Instance, type InstanceId } from '../../core/model.ts';
-import { listAt } from '../../kubernetes/objects.ts';
-import { at, textAt } from '../../transport/json.ts';
+import { asSize, type Census, type Instance, type InstanceId, type Nodes } from '../../core/model.ts';
+import { at, listAt, textAt } from '../../transport/json.ts';
 import type { Machine, Snapshot } from './machines.ts';
 import { instanceOf, type Scalable } from './paths.ts';
 
-export function censusOf(snapshot: Snapshot, { plural }: Scalable): Census {
+export function censusOf(snapshot: Snapshot, { plural }: Scalable, nodes: Nodes): Census {
   const { object, replicas, machines } = snapshot;
   const rolling = isRolling(machines);
   // In a rollout a drop is split between the MachineSets, whichever of them holds the marked Machine.
   const named = (machine: Machine): boolean => machine.marked && (machine.deleting || !rolling);
   // A pool's infrastructure provider has an order of its own.
-  const doomed = new Set(rolling || plural === 'machinepools' ? [] : firstToGo(machines));
+  const doomed = new Set(rolling || plural === 'machinepools' ? [] : firstToGo(machines, nodes));
 
   const instances = machines.flatMap((machine): Instance[] => {
     const leaving = machine.deleting || named(machine) || doomed.has(machine);
@@ -56,12 +55,13 @@ function setSizes(machines: readonly Machine[]): number[] {
  * The Machines without a Node that come before every running one. After the marked ones, a MachineSet takes those in
  * an in-place update, then the unhealthy ones, which include all without a Node. Within a rank it goes by name.
  */
-function firstToGo(machines: readonly Machine[]): Machine[] {
+function firstToGo(machines: readonly Machine[], nodes: Nodes): Machine[] {
   const rank = ({ updating, unhealthy, hasNode }: Machine): number => (updating ? 0 : unhealthy || !hasNode ? 1 : 2);
   const order = machines
     .filter(({ deleting, marked }) => !deleting && !marked)
     .toSorted((a, b) => rank(a) - rank(b) || (a.name < b.name ? -1 : 1));
-  const running = order.findIndex(({ hasNode }) => hasNode);
+  // The rank goes by `nodeRef`, which stays unset while the management cluster cannot see the Node.
+  const running = order.findIndex((machine) => machine.hasNode || nodes.stateOf(idOf(machine)) === 'vouches');
   return running < 0 ? order : order.slice(0, running);
 }
 

@@ -3,9 +3,11 @@ import { asSize, type GroupId } from '../../core/model.ts';
 import { causeOf } from '../../guard/errors.ts';
 import type { Call, Intent, Readings, Reply } from '../../guard/provider.ts';
 import type { KubeClient } from '../../kubernetes/client.ts';
-import { at, editJson, parseJson, textAt } from '../../transport/json.ts';
+import { at, parseJson, textAt } from '../../transport/json.ts';
 import { isLoopback } from '../../transport/listener.ts';
-import { groupOf, isDiscovery, type Resource, resourceOf, split } from './paths.ts';
+import { split } from '../../transport/target.ts';
+import { jsonReadings } from '../sizes.ts';
+import { groupOf, isDiscovery, type Resource, resourceOf } from './paths.ts';
 import { effectOf } from './writes.ts';
 
 export async function classify(client: KubeClient, call: Call): Promise<Intent> {
@@ -62,12 +64,6 @@ function readScale(reply: Reply, group: GroupId): Readings {
   if (at(scale, 'kind') !== 'Scale') throw new Error('the reply is not a Scale');
   // A Scale leaves out a size of 0.
   const size = asSize(at(scale, 'spec', 'replicas') ?? 0);
-  return {
-    readings: [{ group, size, identity: textAt(scale, 'metadata', 'uid') }],
-    unlisted: true,
-    patch(corrections): Reply {
-      const edits = [...corrections.values()].map(({ size: value }) => ({ path: ['spec', 'replicas'], value }));
-      return { ...reply, body: editJson(reply.body, edits) };
-    },
-  };
+  const reading = { group, size, identity: textAt(scale, 'metadata', 'uid'), path: ['spec', 'replicas'] };
+  return { ...jsonReadings(reply, [reading]), unlisted: true };
 }

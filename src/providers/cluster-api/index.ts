@@ -1,5 +1,5 @@
 /** Cluster API's MachineDeployments, MachineSets and MachinePools, through the management cluster's API server. */
-import type { Census } from '../../core/model.ts';
+import type { Census, Nodes } from '../../core/model.ts';
 import {
   type Call,
   type Cloud,
@@ -12,21 +12,22 @@ import {
 import { ApiError } from '../../kubernetes/access.ts';
 import { KubeClient } from '../../kubernetes/client.ts';
 import { type ClusterConfig, loadConfig } from '../../kubernetes/config.ts';
-import { outcomeOfStatus } from '../../transport/status.ts';
+import { jsonReply } from '../../transport/json.ts';
+import { split } from '../../transport/target.ts';
 import type { Adapter, AdapterOptions } from '../adapter.ts';
+import { outcomeOfStatus, refusalStatus } from '../http.ts';
 import { censusOf } from './census.ts';
 import { check } from './check.ts';
 import { classify, isScaleRead, objectionTo } from './classify.ts';
 import { snapshotOf } from './machines.ts';
-import { instanceOf, nameOf, resourceOf, type Scalable, scalableOf, split } from './paths.ts';
+import { instanceOf, nameOf, resourceOf, type Scalable, scalableOf } from './paths.ts';
 import { trim } from './trim.ts';
 
-/** None has `Retry-After`, which makes client-go send a write again. */
-const STATUSES: Record<Refusal['kind'], readonly [code: number, reason: string]> = {
-  refused: [403, 'Forbidden'],
-  unverifiable: [503, 'ServiceUnavailable'],
-  upstream: [502, 'InternalError'],
-  'bad-request': [400, 'BadRequest'],
+const REASONS: Record<Refusal['kind'], string> = {
+  refused: 'Forbidden',
+  unverifiable: 'ServiceUnavailable',
+  upstream: 'InternalError',
+  'bad-request': 'BadRequest',
 };
 
 interface Options extends AdapterOptions {
@@ -45,7 +46,7 @@ export function connect(options: Options): Adapter {
     refusal,
     cloud(call): Cloud {
       const version = (lastVersion = resourceOf(call.path)?.version ?? '');
-      return { census: (group, signal) => census(client, scalableOf(group, version), signal) };
+      return { census: (group, signal, _, nodes) => census(client, scalableOf(group, version), signal, nodes) };
     },
     locate: (providerId) => ({ id: instanceOf(providerId) }),
     nameOf,
@@ -84,18 +85,19 @@ function outcome(reply: Reply, call: Call): Outcome {
   return dry ? 'rejected' : outcomeOfStatus(reply);
 }
 
-async function census(client: KubeClient, group: Scalable, signal: AbortSignal): Promise<Census> {
+async function census(client: KubeClient, group: Scalable, signal: AbortSignal, nodes: Nodes): Promise<Census> {
   try {
-    return censusOf(await snapshotOf(client, group, signal), group);
+    return censusOf(await snapshotOf(client, group, signal), group, nodes);
   } catch (error) {
     throw error instanceof ApiError && error.status === 429 ? new Throttled(error.retryAfterMs ?? 0) : error;
   }
 }
 
+/** None has `Retry-After`, which makes client-go send a write again. */
 function refusal({ kind, message, group }: Refusal): Reply {
-  const [code, reason] = STATUSES[kind];
+  const [code, reason] = [refusalStatus(kind, 403), REASONS[kind]];
   const about = group === undefined ? undefined : scalableOf(group, '');
   const details = about && { group: about.api, kind: about.plural, name: about.name };
   const status = { kind: 'Status', apiVersion: 'v1', metadata: {}, status: 'Failure', message, reason, details, code };
-  return { status: code, headers: { 'content-type': 'application/json' }, body: Buffer.from(JSON.stringify(status)) };
+  return jsonReply(code, status);
 }

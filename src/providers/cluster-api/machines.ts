@@ -1,8 +1,7 @@
 /** One group and its Machines, read afresh and reduced to what the guard needs. v1beta1 and v1beta2 both fit. */
 import { asSize, type InstanceId } from '../../core/model.ts';
 import type { KubeClient } from '../../kubernetes/client.ts';
-import { listAt } from '../../kubernetes/objects.ts';
-import { at, textAt } from '../../transport/json.ts';
+import { at, listAt, textAt } from '../../transport/json.ts';
 import { instanceOf, pathOf, type Scalable } from './paths.ts';
 
 const UPDATING = 'in-place-updates.internal.cluster.x-k8s.io/update-in-progress';

@@ -1,5 +1,6 @@
 /** The API server's paths, and the ids of groups and instances. */
 import type { GroupId, InstanceId } from '../../core/model.ts';
+import { split } from '../../transport/target.ts';
 
 export const SCALABLE = new Set(['machinedeployments', 'machinesets', 'machinepools']);
 
@@ -27,11 +28,6 @@ export interface Scalable {
   readonly namespace: string;
   readonly plural: string;
   readonly name: string;
-}
-
-export function split(target: string): { readonly path: string; readonly query: string } {
-  const mark = target.indexOf('?');
-  return mark < 0 ? { path: target, query: '' } : { path: target.slice(0, mark), query: target.slice(mark + 1) };
 }
 
 export function isDiscovery(target: string): boolean {

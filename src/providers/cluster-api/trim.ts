@@ -1,21 +1,20 @@
 /** The repair for an unfilled target: mark the Machines that have no Node, then lower `replicas` past them. */
 import { asSize } from '../../core/model.ts';
 import { causeOf } from '../../guard/errors.ts';
+import type { Attempt } from '../../guard/ports.ts';
 import type { Call } from '../../guard/provider.ts';
 import { detailOf, statusOf } from '../../kubernetes/access.ts';
 import type { KubeClient } from '../../kubernetes/client.ts';
 import { at, isObject, textAt } from '../../transport/json.ts';
-import type { Adapter, Trim } from '../adapter.ts';
+import type { Trim } from '../adapter.ts';
 import { idOf, isRolling } from './census.ts';
 import { type Machine, machineOf, markOf, type Snapshot, snapshotOf } from './machines.ts';
 import { pathOf, type Scalable } from './paths.ts';
 
-type Result = Awaited<ReturnType<NonNullable<Adapter['trim']>>>;
-
 const MARK = 'capacity-guard: unfilled-target';
-const CONFLICT: Result = { outcome: 'conflict', detail: 'the group changed meanwhile' };
+const CONFLICT: Attempt = { outcome: 'conflict', detail: 'the group changed meanwhile' };
 
-export async function trim(client: KubeClient, group: Scalable, order: Trim): Promise<Result> {
+export async function trim(client: KubeClient, group: Scalable, order: Trim): Promise<Attempt> {
   const snapshot = await snapshotOf(client, group);
   const plan = planFor(snapshot, group, order);
   if (typeof plan === 'string') return { outcome: 'skipped', detail: plan };

@@ -7,10 +7,11 @@ import { parse } from 'yaml';
 import { asSize } from '../../core/model.ts';
 import type { Call } from '../../guard/provider.ts';
 import type { KubeClient } from '../../kubernetes/client.ts';
-import { listAt } from '../../kubernetes/objects.ts';
 import { header } from '../../transport/headers.ts';
-import { at, isObject, parseUnambiguous, textAt } from '../../transport/json.ts';
-import { split } from './paths.ts';
+import { at, isObject, listAt, parseUnambiguous, textAt } from '../../transport/json.ts';
+import { split } from '../../transport/target.ts';
+import { answered } from '../adapter.ts';
+import { requireSize } from '../sizes.ts';
 
 export interface Effect {
   /** Undefined when the write leaves it alone. */
@@ -51,7 +52,7 @@ async function otherChange(client: KubeClient, call: Call, manner: Manner, sent:
   const { path, query } = split(call.path);
   const fields = guardedFields(sent);
   if (manner === 'merge' && fields.length === 0) return undefined;
-  const stored = await client.json('GET', path);
+  const stored = await answered(client.json('GET', path));
   if (!isObject(at(stored, 'spec'))) throw new Error('the group has no spec to compare it with');
   if (manner === 'replace') fields.push(...guardedFields(stored));
   if (manner === 'apply') {
@@ -104,7 +105,5 @@ function hasOnly(value: unknown, ...keys: string[]): boolean {
 }
 
 function sizeOf(value: unknown): number {
-  const size = asSize(value);
-  if (size !== undefined) return size;
-  throw new Error(`spec.replicas is ${value === undefined ? 'left out' : 'not a whole number from 0 up'}`);
+  return requireSize('spec.replicas', value, asSize(value));
 }

@@ -6,7 +6,7 @@ import { Channel } from '../../transport/grpc-channel.ts';
 import { listenGrpc } from '../../transport/grpc-server.ts';
 import { type Pems, reloading } from '../../transport/grpc-tls.ts';
 import { CODE, codeOf, failure } from '../../transport/grpc.ts';
-import type { Adapter, AdapterOptions } from '../adapter.ts';
+import { type Adapter, type AdapterOptions, expectNoPath } from '../adapter.ts';
 import { classify, type Helpers, isRead } from './classify.ts';
 import { askingAs, grpcCloud } from './cloud.ts';
 import { Memberships } from './memberships.ts';
@@ -37,7 +37,7 @@ const NO_FIELDS = new Uint8Array();
 export function connect(options: GrpcOptions): Adapter {
   const { upstream, transport, clock, log } = options;
   if (!upstream) throw new Error("--upstream is required: the provider's address, such as http://127.0.0.1:8086");
-  if (upstream.pathname !== '/') throw new Error('--upstream: for gRPC it must have no path');
+  expectNoPath(upstream, 'gRPC');
   if (transport.proxy) throw new Error('--upstream-proxy does not work with gRPC');
   const pems = serverPems(options);
   const channel = new Channel(upstream, transport.timeoutMs, clientPems(options, upstream));
