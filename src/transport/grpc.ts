@@ -3,6 +3,7 @@ import { gunzipSync } from 'node:zlib';
 import { LIMITS } from '../guard/limits.ts';
 import type { Headers, Reply } from '../guard/provider.ts';
 import { header } from './headers.ts';
+import { joined } from './bytes.ts';
 
 export const GRPC_LIMITS = {
   /** A larger message, as sent or once inflated, is an error. */
@@ -61,7 +62,7 @@ export class FrameBuffer {
     this.size += chunk.length;
     if (this.size < PREFIX_BYTES) return;
     if (this.expected === undefined) {
-      const start = this.joined();
+      const start = joined(this.chunks);
       if (start.readUInt8(0) > 1) throw new GrpcError(CODE.internal, 'the bytes are not a gRPC frame');
       if (start.readUInt32BE(1) > this.limit) throw tooLarge(this.limit);
       this.expected = PREFIX_BYTES + start.readUInt32BE(1);
@@ -72,11 +73,7 @@ export class FrameBuffer {
   /** The whole frame, or no bytes if none came. */
   end(): Buffer {
     if (this.size > 0 && this.size !== this.expected) throw new GrpcError(CODE.internal, 'the message is cut short');
-    return this.joined();
-  }
-
-  private joined(): Buffer {
-    return (this.chunks.length === 1 && this.chunks[0]) || Buffer.concat(this.chunks, this.size);
+    return joined(this.chunks);
   }
 }
 

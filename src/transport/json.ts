@@ -1,7 +1,7 @@
 /** JSON from the wire: reading it with certainty, and editing one value while every other byte stays. */
 import { type Node, parseTree, visit } from 'jsonc-parser';
 import type { Reply } from '../guard/provider.ts';
-import { type Splice, spliced } from './splice.ts';
+import { type Splice, spliced, textOf } from './bytes.ts';
 
 /** Deeper nesting in a request is refused. */
 const MAX_DEPTH = 64;
@@ -34,7 +34,7 @@ export function jsonReply(status: number, value: unknown): Reply {
 }
 
 function decode(body: Buffer): string {
-  return body.toString('utf8', body[0] === 0xef && body[1] === 0xbb && body[2] === 0xbf ? 3 : 0);
+  return textOf(body[0] === 0xef && body[1] === 0xbb && body[2] === 0xbf ? body.subarray(3) : body);
 }
 
 /** `what` names the body in the error, which quotes none of it. */

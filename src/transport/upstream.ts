@@ -6,6 +6,8 @@ import { type Dispatcher, Pool, ProxyAgent } from 'undici';
 import { LIMITS } from '../guard/limits.ts';
 import type { Headers, Reply } from '../guard/provider.ts';
 import { endToEnd, header } from './headers.ts';
+import { joined } from './bytes.ts';
+import { endOfTurn } from './turn.ts';
 
 const inflate = promisify(gunzip);
 const TOO_LARGE = `the reply is over ${LIMITS.replyBytes / 2 ** 20} MiB`;
@@ -27,6 +29,7 @@ export interface Request {
 
 export class Upstream {
   readonly url: URL;
+  private readonly origin: string;
   private readonly prefix: string;
   private readonly timeoutMs: number;
   private readonly dispatcher: Dispatcher;
@@ -34,6 +37,7 @@ export class Upstream {
   /** A path in `url` goes before every request's. */
   constructor(url: URL, { timeoutMs, tls = {}, proxy }: UpstreamOptions) {
     this.url = url;
+    this.origin = url.origin;
     this.prefix = url.pathname.replace(/\/+$/, '');
     this.timeoutMs = timeoutMs;
     const untimed = { headersTimeout: 0, bodyTimeout: 0 };
@@ -45,6 +49,7 @@ export class Upstream {
   /** Resolves with the whole reply, uncompressed, or rejects. */
   async send(request: Request, signal?: AbortSignal): Promise<Reply> {
     const reply = await this.collect(request, signal);
+    await endOfTurn();
     if (header(reply.headers, 'content-encoding')?.toLowerCase() !== 'gzip' || reply.body.length === 0) return reply;
     const body = await inflate(reply.body, { maxOutputLength: LIMITS.replyBytes }).catch((error: unknown) => {
       throw new Error(error instanceof RangeError ? TOO_LARGE : 'the reply is not valid gzip');
@@ -65,7 +70,7 @@ export class Upstream {
 
   private optionsFor({ method, path, headers, body }: Request): Dispatcher.DispatchOptions & { origin: string } {
     return {
-      origin: this.url.origin,
+      origin: this.origin,
       method,
       path: this.prefix + path,
       // The guard reads replies, so it asks for them uncompressed.
@@ -117,7 +122,7 @@ export class Upstream {
         },
         onResponseEnd(): void {
           finish();
-          resolve({ status, headers, body: (chunks.length === 1 && chunks[0]) || Buffer.concat(chunks, size) });
+          resolve({ status, headers, body: joined(chunks) });
         },
         onResponseError(_, error): void {
           exchange = undefined;

@@ -1,35 +1,39 @@
-import { parseXml } from '@rgrove/parse-xml';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { readPlainXml } from '../../src/providers/aws/plain-xml.ts';
+import { TAGS, type XmlElement } from '../../src/providers/aws/xml-model.ts';
+import { readAnyXml } from '../../src/providers/aws/xml.ts';
 import { hasSamples, sample } from '../support/samples.ts';
 
-const shape = ({ name, start, end, text, children }: any): object => ({
-  name,
-  start,
-  end,
-  text,
-  children: children.filter(({ type }: any) => type === 'element').map(shape),
-});
-const byFullParser = (xml: string) => shape(parseXml(xml, { includeOffsets: true }).root);
+const KEPT = new Set<string>(TAGS);
+const shape = ({ name, start, end, text, firstChild }: XmlElement): object => {
+  const children = [];
+  for (let each = firstChild; each; each = each.nextSibling) if (KEPT.has(each.name)) children.push(shape(each));
+  return { name, start, end, text, children };
+};
+const byFullParser = (xml: string) => shape(readAnyXml(xml)!);
+const readPlain = (xml: string) => readPlainXml(Buffer.from(xml), xml);
 
 const { tree } = fc.letrec<{ tree: string }>((tie) => ({
   tree: fc.oneof(
     { depthSize: 'small' },
-    fc.constantFrom('', '90', ' \n', 'a &amp;lt; b > "c"', 'é', '<a/>'),
+    fc.constantFrom('', '90', ' \n', 'a &amp;lt; b > "c"', 'é', '\u{1F600}', '\u013C', '<a/>', '<member/>'),
     fc
-      .tuple(fc.constantFrom('a', 'ab', 'V2'), fc.array(tie('tree'), { maxLength: 3 }))
+      .tuple(
+        fc.constantFrom('a', 'V2', 'member', 'memben', 'InstanceId', 'Instances', 'Overrides'),
+        fc.array(tie('tree'), { maxLength: 3 }),
+      )
       .map(([name, inner]) => `<${name}>${inner.join('')}</${name}>`),
   ),
 }));
 const documents = fc
-  .tuple(fc.constantFrom('', '<?xml version="1.0"?>\n'), fc.constantFrom('', ' xmlns="x>y"'), tree)
+  .tuple(fc.constantFrom('', '<?xml version="1.0"?>\n'), fc.constantFrom('', ' xmlns="http://x/y-1.0/"'), tree)
   .map(([prolog, attribute, inner]) => `${prolog}<R${attribute}>${inner}</R>\n`);
 
 test('it reads plain XML just as the full parser does', () => {
   fc.assert(
     fc.property(documents, (xml) => {
-      expect(shape(readPlainXml(xml))).toEqual(byFullParser(xml));
+      expect(shape(readPlain(xml)!)).toEqual(byFullParser(xml));
     }),
     { seed: 1, numRuns: 500 },
   );
@@ -48,6 +52,9 @@ test('whatever is done to a document, it agrees with the full parser or gives up
     '1',
     '</a>',
     '<a>',
+    '</member>',
+    '\uFFFE',
+    '\x7F',
     ']]>',
     '<!--a-->',
     '<![CDATA[1]]>',
@@ -58,8 +65,8 @@ test('whatever is done to a document, it agrees with the full parser or gives up
   fc.assert(
     fc.property(documents, fc.nat(), fc.nat(3), junk, (xml, place, cut, added) => {
       const at = place % xml.length;
-      const spoiled = xml.slice(0, at) + added + xml.slice(at + cut);
-      const root = readPlainXml(spoiled);
+      const spoiled = Buffer.from(xml.slice(0, at) + added + xml.slice(at + cut)).toString();
+      const root = readPlain(spoiled);
       if (root) expect(shape(root)).toEqual(byFullParser(spoiled));
     }),
     { seed: 1, numRuns: 10_000 },
@@ -68,5 +75,5 @@ test('whatever is done to a document, it agrees with the full parser or gives up
 
 test.skipIf(!hasSamples)('a recorded reply is plain', () => {
   const xml = sample('aws/describe-groups.xml');
-  expect(shape(readPlainXml(xml))).toEqual(byFullParser(xml));
+  expect(shape(readPlain(xml)!)).toEqual(byFullParser(xml));
 });

@@ -45,7 +45,7 @@ export function connect({ upstream, transport, log, clock }: AdapterOptions): Ad
       const own = cloudFor(call);
       return classify(call, { zones, parked: (group) => own.parked(group) });
     },
-    send: async (call) => cloudFor(call).connection.forward(call),
+    send: async (call) => await cloudFor(call).connection.forward(call),
     outcome,
     refusal,
     cloud: cloudFor,

@@ -25,7 +25,8 @@ export interface GroupModel {
 
 /** A copy. A substring would keep the whole reply in memory for as long as a ledger holds it. */
 export function kept(text: string): string {
-  return Buffer.from(text).toString();
+  // To take a part of two joined strings, V8 first copies them into one.
+  return ` ${text}`.slice(1);
 }
 
 /** Where instances run. The autoscaler matches an instance to its Node by zone and id, so a restored one needs both. */
@@ -57,20 +58,21 @@ export function isLeaving({ LifecycleState: state = '' }: Row): boolean {
 export function instancesOf(group: GroupModel, zones: Zones): Instance[] {
   if (!group.Instances) throw new Error('the reply has no instance list');
   const instances = new Map<InstanceId, Instance>();
+  const overrides = group.MixedInstancesPolicy?.LaunchTemplate?.Overrides ?? [];
+  const weighted = overrides.filter((each) => each.WeightedCapacity !== undefined);
+  const unit = group.DesiredCapacityType || 'units';
   for (const row of group.Instances) {
     if (!row.InstanceId) throw new Error('an instance in the reply has no id');
     const id = zones.note(row.InstanceId, row.AvailabilityZone);
     const leaving = isLeaving(row);
-    instances.set(id, { id, leaving, weight: leaving ? 1 : weightOf(row, group) });
+    instances.set(id, { id, leaving, weight: leaving ? 1 : weightOf(row, weighted, unit) });
   }
   return [...instances.values()];
 }
 
-function weightOf(row: Row, { DesiredCapacityType: type, MixedInstancesPolicy: policy }: GroupModel): number {
-  const weighted = policy?.LaunchTemplate?.Overrides?.filter((each) => each.WeightedCapacity !== undefined) ?? [];
+function weightOf(row: Row, weighted: readonly Row[], unit: string): number {
   const text =
     row.WeightedCapacity ?? weighted.find((each) => each.InstanceType === row.InstanceType)?.WeightedCapacity;
-  const unit = type || 'units';
   if (text === undefined && weighted.length === 0 && unit === 'units') return 1;
   const weight = sizeIn(text);
   if (!weight) throw new Error(`the group is sized in ${unit}, and ${row.InstanceId} has no usable weight`);

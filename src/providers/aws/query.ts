@@ -74,6 +74,7 @@ function formOf({ method, path: target, headers, body }: Call): string {
 }
 
 function decode(key: string, value: string): string {
+  if (!/[%+]/.test(value)) return value;
   try {
     return decodeURIComponent(value.replaceAll('+', ' '));
   } catch {

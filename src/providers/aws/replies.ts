@@ -1,68 +1,63 @@
 /** The sizes and instances in a `DescribeAutoScalingGroups` reply, and their correction in place. */
-import type { GroupId } from '../../core/model.ts';
+import type { GroupId, Instance } from '../../core/model.ts';
 import type { Correction, Listing, Reading, Readings, Reply } from '../../guard/provider.ts';
-import { type Splice, spliced } from '../../transport/splice.ts';
+import { type Splice, spliced } from '../../transport/bytes.ts';
 import { instancesOf, kept, type Row, type Zones } from './instances.ts';
-import type { XmlElement } from './plain-xml.ts';
 import { sizeIn } from './query.ts';
-import { childAt, childrenOf, element, fieldsOf, readXml, textAt } from './xml.ts';
+import { child, membersIn, textAt, type XmlElement } from './xml-model.ts';
+import { element, readXml } from './xml.ts';
 
 /** `listed` says that the request asked for instances. */
 export function readGroups(reply: Reply, listed: boolean, zones: Zones): Readings {
-  const groups = groupsIn(readXml(reply.body).root);
-  return {
-    readings: groups.map(readingOf),
-    listings: listed ? groups.flatMap((group) => listingOf(group, zones)) : [],
-    patch: patcher(reply, listed, zones),
-  };
+  const readings: Reading[] = [];
+  const listings: Listing[] = [];
+  for (const group of groupsIn(readXml(reply.body).root)) {
+    const [name, arn] = [kept(nameOf(group)), textAt(group, 'AutoScalingGroupARN')];
+    readings.push({
+      group: name,
+      identity: arn ? kept(arn) : undefined,
+      size: sizeIn(textAt(group, 'DesiredCapacity')),
+    });
+    const instances = listed && instancesIn(group, zones);
+    if (instances) listings.push({ group: name, instances });
+  }
+  return { readings, listings, patch: patcher(reply, listed, zones) };
 }
 
 function groupsIn(root: XmlElement): XmlElement[] {
-  const list = childAt(root, 'DescribeAutoScalingGroupsResult', 'AutoScalingGroups');
+  const list = child(child(root, 'DescribeAutoScalingGroupsResult'), 'AutoScalingGroups');
   if (!list) throw new Error('the reply has no AutoScalingGroups list');
-  return childrenOf(list, 'member');
+  return membersIn(list);
 }
 
 function nameOf(group: XmlElement): GroupId {
   const name = textAt(group, 'AutoScalingGroupName');
   if (!name) throw new Error('a group in the reply has no name');
-  return kept(name);
+  return name;
 }
 
-function readingOf(group: XmlElement): Reading {
-  const arn = textAt(group, 'AutoScalingGroupARN');
+function rowOf(row: XmlElement): Row {
   return {
-    group: nameOf(group),
-    identity: arn ? kept(arn) : undefined,
-    size: sizeIn(textAt(group, 'DesiredCapacity')),
+    InstanceId: textAt(row, 'InstanceId'),
+    InstanceType: textAt(row, 'InstanceType'),
+    AvailabilityZone: textAt(row, 'AvailabilityZone'),
+    LifecycleState: textAt(row, 'LifecycleState'),
+    WeightedCapacity: textAt(row, 'WeightedCapacity'),
   };
 }
 
-function rowsAt(group: XmlElement, ...path: string[]): Row[] {
-  return childrenOf(childAt(group, ...path), 'member').map((row) => {
-    const field = fieldsOf(row);
-    return {
-      InstanceId: field('InstanceId'),
-      InstanceType: field('InstanceType'),
-      AvailabilityZone: field('AvailabilityZone'),
-      LifecycleState: field('LifecycleState'),
-      WeightedCapacity: field('WeightedCapacity'),
-    };
-  });
-}
-
-function listingOf(group: XmlElement, zones: Zones): Listing[] {
-  const Overrides = rowsAt(group, 'MixedInstancesPolicy', 'LaunchTemplate', 'Overrides');
+function instancesIn(group: XmlElement, zones: Zones): Instance[] | undefined {
+  const template = child(child(group, 'MixedInstancesPolicy'), 'LaunchTemplate');
   const model = {
     DesiredCapacityType: textAt(group, 'DesiredCapacityType'),
-    MixedInstancesPolicy: { LaunchTemplate: { Overrides } },
-    Instances: rowsAt(group, 'Instances'),
+    MixedInstancesPolicy: { LaunchTemplate: { Overrides: membersIn(child(template, 'Overrides')).map(rowOf) } },
+    Instances: membersIn(child(group, 'Instances')).map(rowOf),
   };
   try {
-    return [{ group: nameOf(group), instances: instancesOf(model, zones) }];
+    return instancesOf(model, zones);
   } catch {
     // One such group must not fail the reply for all. Its census fails too, and reports why.
-    return [];
+    return undefined;
   }
 }
 
@@ -75,7 +70,7 @@ function patcher(reply: Reply, listed: boolean, zones: Zones): NonNullable<Readi
       if (!correction) return [];
       const size = element('DesiredCapacity', correction.size);
       const rows = listed ? lostRows(group, correction, zones) : '';
-      const resized = replace(text, group, childAt(group, 'DesiredCapacity'), size);
+      const resized = replace(text, group, child(group, 'DesiredCapacity'), size);
       return rows ? [resized, restore(text, group, rows)] : [resized];
     });
     return { ...reply, body: Buffer.from(spliced(text, edits)) };
@@ -84,8 +79,8 @@ function patcher(reply: Reply, listed: boolean, zones: Zones): NonNullable<Readi
 
 /** Without these rows the autoscaler would invent placeholders for running instances. */
 function lostRows(group: XmlElement, { members }: Correction, zones: Zones): string {
-  const shown = new Set(rowsAt(group, 'Instances').map((row) => row.InstanceId));
-  const groupZones = childrenOf(childAt(group, 'AvailabilityZones'), 'member');
+  const shown = new Set(membersIn(child(group, 'Instances')).map((row) => textAt(row, 'InstanceId')));
+  const groupZones = membersIn(child(group, 'AvailabilityZones'));
   const rows = members.map(({ id, weight }) => {
     const zone = zones.of(id) ?? (groupZones.length === 1 ? groupZones[0]?.text : undefined);
     // In a guessed zone it would match no Node, and the autoscaler would in time terminate it by name.
@@ -104,10 +99,8 @@ function lostRows(group: XmlElement, { members }: Correction, zones: Zones): str
 }
 
 function restore(text: string, group: XmlElement, rows: string): Splice {
-  const list = childAt(group, 'Instances');
-  return list?.children.length
-    ? append(text, list, rows)
-    : replace(text, group, list, `<Instances>${rows}</Instances>`);
+  const list = child(group, 'Instances');
+  return list?.firstChild ? append(text, list, rows) : replace(text, group, list, `<Instances>${rows}</Instances>`);
 }
 
 function replace(text: string, parent: XmlElement, old: XmlElement | undefined, markup: string): Splice {

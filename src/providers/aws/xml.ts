@@ -1,8 +1,10 @@
 /** Strict XML, with the offsets that editing a reply in place needs. */
 import { isUtf8 } from 'node:buffer';
-import { parseXml } from '@rgrove/parse-xml';
+import { parseXml, XmlElement as Parsed } from '@rgrove/parse-xml';
 import type { Reply } from '../../guard/provider.ts';
-import { readPlainXml, type XmlElement } from './plain-xml.ts';
+import { textOf } from '../../transport/bytes.ts';
+import { readPlainXml } from './plain-xml.ts';
+import type { XmlElement } from './xml-model.ts';
 
 export interface Xml {
   readonly text: string;
@@ -12,8 +14,8 @@ export interface Xml {
 /** Throws on a body that is blank, cut off, not UTF-8, or nested deeper than the call stack. */
 export function readXml(body: Buffer): Xml {
   try {
-    const text = body.toString();
-    const root = readPlainXml(text) ?? parseXml(text, { includeOffsets: true }).root;
+    const text = textOf(body);
+    const root = readPlainXml(body, text) ?? readAnyXml(text);
     if (root && isUtf8(body)) return { text, root };
   } catch {
     // The parser's message quotes the body.
@@ -21,37 +23,22 @@ export function readXml(body: Buffer): Xml {
   throw new Error('the reply is not a whole XML document');
 }
 
-function isNamed(node: XmlElement['children'][number], name: string): node is XmlElement {
-  return node.name === name && node.type === 'element';
-}
-
-export function childrenOf(parent: XmlElement | undefined, name: string): XmlElement[] {
-  return parent?.children.filter((node) => isNamed(node, name)) ?? [];
-}
-
-/** Throws on a repeated element, which parsers resolve in different ways. */
-function only(nodes: XmlElement['children'], name: string): XmlElement | undefined {
-  let found: XmlElement | undefined;
-  for (const node of nodes) {
-    if (!isNamed(node, name)) continue;
-    if (found) throw new Error(`the reply repeats ${name}`);
-    found = node;
-  }
-  return found;
-}
-
-/** The element at a path of names. */
-export function childAt(parent: XmlElement | undefined, ...path: string[]): XmlElement | undefined {
-  return path.reduce((outer, name) => outer && only(outer.children, name), parent);
-}
-
-/** Looks up the texts of an element's children by name. */
-export function fieldsOf({ children }: XmlElement): (name: string) => string | undefined {
-  return (name) => only(children, name)?.text;
-}
-
-export function textAt(parent: XmlElement, name: string): string | undefined {
-  return fieldsOf(parent)(name);
+/** By the full parser. */
+export function readAnyXml(text: string): XmlElement | undefined {
+  const chain = (nextSibling: XmlElement | undefined, node: unknown): XmlElement | undefined => {
+    if (!(node instanceof Parsed)) return nextSibling;
+    const { name, start, end, children } = node;
+    // After a character beyond 16 bits, the parser gives the end of the document as Infinity.
+    return {
+      name,
+      start,
+      end: Math.min(end, text.length),
+      text: node.text,
+      firstChild: children.reduceRight(chain, undefined),
+      nextSibling,
+    };
+  };
+  return chain(undefined, parseXml(text, { includeOffsets: true }).root);
 }
 
 export function element(name: string, text: string | number): string {
