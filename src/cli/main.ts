@@ -1,24 +1,13 @@
 /** The `capacity-guard` command. */
-import { setFlagsFromString } from 'node:v8';
 import { Command } from 'commander';
 import manifest from '../../package.json' with { type: 'json' };
 import { printable } from '../telemetry/status.ts';
+import { boundHeap } from './heap.ts';
 import { addOperatorCommands } from './operate.ts';
 import { addSettings, loadSettings } from './settings.ts';
 import { stopSignal } from './signals.ts';
 
 type Flags = Record<string, unknown>;
-
-/**
- * V8 sizes its heap by the host's memory, so on a large node garbage alone would double the sidecar's footprint.
- * The limits cannot be set once Node runs, but the growth can, at some cost in speed.
- */
-function boundHeap(): void {
-  // Node 20's young generation has a small limit of its own.
-  const small = process.versions.node.startsWith('20.');
-  if (!small) setFlagsFromString('--semi-space-growth-factor=1');
-  setFlagsFromString(`--heap-growing-percent=${small ? 150 : 50}`);
-}
 
 const program = new Command('capacity-guard').description(manifest.description).version(manifest.version);
 

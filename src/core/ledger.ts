@@ -9,8 +9,13 @@ export type Draft = { -readonly [K in keyof Ledger]: Ledger[K] } & {
 };
 
 export function draftOf(ledger: Ledger): Draft {
-  const { members, deletes, departed } = ledger;
-  return { ...ledger, members: new Map(members), deletes: new Map(deletes), departed: new Map(departed) };
+  const { identity, trusted, shown, suspect, raise, lowering } = ledger;
+  const [members, deletes, departed] = [new Map(ledger.members), new Map(ledger.deletes), new Map(ledger.departed)];
+  // With a spread, V8 would give each ledger a shape of its own, and a list of many groups would be slow to judge.
+  return { identity, trusted, shown, suspect, members, deletes, departed, raise, lowering } satisfies Record<
+    keyof Ledger,
+    unknown
+  >;
 }
 
 /** Takes the weight of an instance that was deleted by name off the targets that included it. */
@@ -86,7 +91,8 @@ export function recordResize(ledger: Ledger, { target, reading, certain }: Resiz
   draft.lowering = target < trusted ? change : undefined;
   if (!certain) return draft;
   for (const [id, named] of draft.deletes) draft.deletes.set(id, { ...named, shrinks: false });
-  return { ...draft, trusted: target };
+  draft.trusted = target;
+  return draft;
 }
 
 /** For when the cloud agrees with the ledger again: the next fault gets the whole of `confirm-after` to itself. */
@@ -104,5 +110,7 @@ export function acceptMissing(ledger: Ledger, world: World): Ledger {
     draft.members.delete(id);
     draft.departed.set(id, world.now);
   }
-  return { ...draft, suspect: false, trusted: undefined };
+  draft.suspect = false;
+  draft.trusted = undefined;
+  return draft;
 }

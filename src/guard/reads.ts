@@ -125,7 +125,9 @@ function serve(
       groups.update(group, restartTimers(ledger));
     }
     const served = enforcing ? size : reported;
-    if (fresh || wrong) group.lastRead = { reported, served, confirmed: size };
+    const last = group.lastRead;
+    const changed = !last || last.reported !== reported || last.served !== served || last.confirmed !== size;
+    if (changed && (fresh || wrong)) group.lastRead = { reported, served, confirmed: size };
     report({
       type: 'reading',
       group: group.name,

@@ -71,7 +71,7 @@ export class Relay {
     const { policy, clock, report } = this.context;
     const key = intent.cacheKey;
     if (key === undefined || policy.mode === 'observe' || (policy.cacheTtl === 0 && policy.staleFor === 0)) {
-      return this.fetch(call, intent);
+      return await this.fetch(call, intent);
     }
     if (policy.cacheTtl > 0) {
       const recalled = intent.recall && (await intent.recall());

@@ -10,8 +10,6 @@ import { type Access, accessOf, ApiError, detailOf } from './access.ts';
 import type { ClusterConfig } from './config.ts';
 import type { Credential } from './credentials.ts';
 
-/** A page of 100 large Nodes is about 2 MB of JSON. */
-const PAGE_SIZE = 100;
 const REVIEWS = '/apis/authorization.k8s.io/v1/selfsubjectaccessreviews';
 const REVIEW_MS = 5000;
 const OWN_HEADERS = { accept: 'application/json', 'user-agent': 'capacity-guard' };
@@ -75,17 +73,22 @@ export class KubeClient {
     path: string,
     reduce: (object: unknown) => T | undefined,
     signal?: AbortSignal,
+    pageSize: number = 100,
   ): Promise<{ items: T[]; version: string | undefined }> {
     const items: T[] = [];
-    const pages = new Pages();
-    for (let next: string | undefined; ; pages.follow(next)) {
-      const query = { limit: String(PAGE_SIZE), ...(next && { continue: next }) };
-      const page = await this.json('GET', withQuery(path, query), { signal });
-      const [objects, version] = [at(page, 'items'), textAt(page, 'metadata', 'resourceVersion')];
+    // A function of its own, so that no variable holds one page in memory while the next is read.
+    const take = (page: unknown): { next: string | undefined; version: string | undefined } => {
+      const objects = at(page, 'items');
       if (!Array.isArray(objects)) throw new Error(`the reply for ${path} is not a list`);
       for (const item of objects.map((object) => reduce(object))) if (item !== undefined) items.push(item);
-      next = textAt(page, 'metadata', 'continue');
+      return { next: textAt(page, 'metadata', 'continue'), version: textAt(page, 'metadata', 'resourceVersion') };
+    };
+    const pages = new Pages();
+    for (let token: string | undefined; ; pages.follow(token)) {
+      const query = { limit: String(pageSize), ...(token && { continue: token }) };
+      const { next, version } = await this.json('GET', withQuery(path, query), { signal }).then(take);
       if (!next) return { items, version };
+      token = next;
     }
   }
 
@@ -120,11 +123,12 @@ export class KubeClient {
 
   /** A 401 renews the credential. Only a read is then sent again. */
   private async exchange(how: 'send' | 'stream', request: Request, signal: AbortSignal | undefined): Promise<Reply> {
-    for (let mayRetry = request.method === 'GET'; ; mayRetry = false) {
+    const { method, path, body } = request;
+    for (let mayRetry = method === 'GET'; ; mayRetry = false) {
       const credential = await this.currentCredential();
       const headers = endToEnd(request.headers, 'authorization');
       if (credential.token) headers.authorization = `Bearer ${credential.token}`;
-      const reply = await this.upstreamFor(credential)[how]({ ...request, headers }, signal);
+      const reply = await this.upstreamFor(credential)[how]({ method, path, headers, body }, signal);
       if (reply.status !== 401) return reply;
       if (this.credential === credential) this.credential = undefined;
       if (!mayRetry) return reply;

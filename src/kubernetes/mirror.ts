@@ -7,6 +7,9 @@ import { accessOf, ApiError, statusOf } from './access.ts';
 import type { KubeClient } from './client.ts';
 import { linesOf } from './lines.ts';
 
+/** So many large Nodes are under 1 MB of JSON. Larger pages add much to the peak of memory. */
+const PAGE_SIZE = 40;
+
 /** Milliseconds. */
 export const TIMING = {
   /** Bookmarks are no heartbeat, so watches are short: each clean end shows that the connection was alive. */
@@ -105,7 +108,7 @@ export class Mirror<T> {
       const item = reduce(object);
       return item === undefined ? undefined : [keyOf(object), item];
     };
-    const { items, version } = await this.client.list(path, entryOf, this.stopping.signal);
+    const { items, version } = await this.client.list(path, entryOf, this.stopping.signal, PAGE_SIZE);
     const previous = this.copy;
     this.copy = new Map(items);
     for (const [key, item] of previous) if (!this.copy.has(key)) onChange?.(undefined, item);

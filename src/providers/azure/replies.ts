@@ -14,20 +14,14 @@ export function readSet(reply: Reply, group: GroupId): Readings {
   return jsonReadings(reply, readingOf(set, group, []));
 }
 
-/** The last list of sets that was read. The next is usually the same to the byte, and parsing is most of its cost. */
-let lastSets: { readonly body: Buffer; readonly readings: readonly Placed[] } | undefined;
-
 export function readSets(reply: Reply): Readings {
-  if (!lastSets?.body.equals(reply.body)) {
-    const readings: Placed[] = [];
-    for (const [index, set] of pageOf(reply).items.entries()) {
-      const id = textAt(set, 'id')?.toLowerCase() ?? '';
-      if (!isSet(id)) throw new Error('a scale set in the reply has no id');
-      readings.push(...readingOf(set, id, ['value', index]));
-    }
-    lastSets = { body: reply.body, readings };
+  const readings: Placed[] = [];
+  for (const [index, set] of pageOf(reply).items.entries()) {
+    const id = textAt(set, 'id')?.toLowerCase() ?? '';
+    if (!isSet(id)) throw new Error('a scale set in the reply has no id');
+    readings.push(...readingOf(set, id, ['value', index]));
   }
-  return jsonReadings(reply, lastSets.readings);
+  return jsonReadings(reply, readings);
 }
 
 export function readPool(reply: Reply, pool: string): Readings {
@@ -49,7 +43,7 @@ export function readVms(reply: Reply, group: GroupId | undefined, whole: boolean
   if (group === undefined) return {};
   const instances = items.map((vm) => instanceOf(textAt(vm, 'id'), textAt(vm, 'properties', 'provisioningState')));
   // Under a Flexible set's own path its VMs have ids that no census or Node uses.
-  if (instances.some(({ id }) => ROUTES.setVm.test(id) && !/\/\d+$/.test(id))) return {};
+  if (instances.some(({ id }) => !/^\d+$/.test(id.slice(id.lastIndexOf('/') + 1)) && ROUTES.setVm.test(id))) return {};
   return { listings: [{ group, instances, page: { first: whole, last: !more } }] };
 }
 

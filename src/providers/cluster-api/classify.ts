@@ -45,7 +45,7 @@ export function isScaleRead({ method, path }: Call): boolean {
 /** Why a call may not borrow the guard's credentials in any mode, if there is a reason. */
 export function objectionTo({ origin, headers, method, path }: Call): string | undefined {
   // A web page can reach loopback under a name of its own.
-  const host = URL.canParse(origin) ? new URL(origin).hostname.replace(/^\[|\]$/g, '') : undefined;
+  const host = URL.parse(origin)?.hostname.replace(/^\[|\]$/g, '');
   if (!isLoopback(host)) return 'its Host header is not a loopback address';
   const disguise = Object.keys(headers).find((name) => name.startsWith('impersonate-'));
   if (disguise) return `the ${disguise} header would act as someone else with the guard's credentials`;
@@ -65,5 +65,6 @@ function readScale(reply: Reply, group: GroupId): Readings {
   // A Scale leaves out a size of 0.
   const size = asSize(at(scale, 'spec', 'replicas') ?? 0);
   const reading = { group, size, identity: textAt(scale, 'metadata', 'uid'), path: ['spec', 'replicas'] };
-  return { ...jsonReadings(reply, [reading]), unlisted: true };
+  const { readings, patch } = jsonReadings(reply, [reading]);
+  return { readings, patch, unlisted: true };
 }

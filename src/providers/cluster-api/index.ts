@@ -12,6 +12,7 @@ import {
 import { ApiError } from '../../kubernetes/access.ts';
 import { KubeClient } from '../../kubernetes/client.ts';
 import { type ClusterConfig, loadConfig } from '../../kubernetes/config.ts';
+import { endToEnd } from '../../transport/headers.ts';
 import { jsonReply } from '../../transport/json.ts';
 import { split } from '../../transport/target.ts';
 import type { Adapter, AdapterOptions } from '../adapter.ts';
@@ -75,7 +76,11 @@ async function send(client: KubeClient, call: Call): Promise<Reply> {
   const objection = objectionTo(call);
   if (objection) return refusal({ kind: 'refused', message: `capacity-guard refused a call: ${objection}` });
   // Whatever the caller prefers, the guard must be able to read the size. Every client takes JSON.
-  if (isScaleRead(call)) return client.send({ ...call, headers: { ...call.headers, accept: 'application/json' } });
+  if (isScaleRead(call)) {
+    const headers = endToEnd(call.headers);
+    headers.accept = 'application/json';
+    return await client.send({ method: call.method, path: call.path, headers });
+  }
   return call.method === 'GET' ? client.stream(call) : client.send(call);
 }
 
