@@ -81,7 +81,8 @@ describe.each([
   });
 
   test('holds a write until a lagging delete shows', async () => {
-    const { pool, scaler, cloud } = await azure({ ...options, deleteLag: 3_600_000 });
+    // On one page: a list that shifts between its pages drops running VMs, and is rightly held suspect.
+    const { pool, scaler, cloud } = await azure({ ...options, deleteLag: 3_600_000, pageSize: 100 });
     await scaler.remove(GROUP, [1, 2, 3]);
     const before = cloud.calls.length;
     const write = scaler.write(GROUP, 88, 87);

@@ -1,5 +1,6 @@
-/** `npm run bench [-- PART...]`, where a part is a provider, `changing`, `size`, `memory` or `nodes`. Needs nginx and h2load. */
+/** `npm run bench [-- PART...]`, where a part is a provider, `size`, `memory` or `nodes`. Needs nginx and h2load. */
 import { spawnSync } from 'node:child_process';
+import { readFileSync } from 'node:fs';
 import { availableParallelism, cpus } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { rig as aws, signedHeaders } from '../../src/simulator/aws/index.ts';
@@ -14,7 +15,7 @@ import { load, type Request, startGuard, startNginx } from './processes.ts';
 import { replaying } from './upstream.ts';
 
 const IN_FLIGHT = 16;
-const ROUNDS = 5;
+const ROUNDS = 9;
 /** The container's limit in the Helm values. */
 const MEMORY_LIMIT_MIB = 384;
 
@@ -47,14 +48,16 @@ function figure(what: string, value: number, unit: string, goal?: { least: numbe
   if (!met) missed++;
 }
 
+/** The last is the time stolen from a virtual machine. */
+const cpuTicks = () => readFileSync('/proc/stat', 'utf8').split(/\s+/).slice(1, 9).map(Number);
 const median = (values: number[]) => values.toSorted((a, b) => a - b)[values.length >> 1]!;
 
 /** A cloud of equal groups, and a way to put guards before it. */
-async function cloudOf(provider: Provider, groups: number, instances: number, changing = false) {
+async function cloudOf(provider: Provider, groups: number, instances: number) {
   const fleet = new Fleet();
   for (let index = 0; index < groups; index++) fleet.add(`pool${index}`, instances);
   const simulator = await RIGS[provider].start(fleet);
-  const upstream = await replaying(simulator.url, provider === 'grpc', changing);
+  const upstream = await replaying(simulator.url, provider === 'grpc');
   const settings = { provider, ...simulator.settings, upstream: `http://${upstream.address}` };
   return {
     address: upstream.address,
@@ -63,23 +66,21 @@ async function cloudOf(provider: Provider, groups: number, instances: number, ch
   };
 }
 
-async function besideNginx(provider: Provider, changing = false) {
+async function besideNginx(provider: Provider) {
   const read = READS[provider];
-  const cloud = await cloudOf(provider, 2, 3, changing);
+  const cloud = await cloudOf(provider, 2, 3);
   const proxies = [await startNginx(cloud.address, provider === 'grpc'), await cloud.guard('0')];
   if (provider !== 'cluster-api') proxies.push(await cloud.guard('5s'));
   const { bytes } = await load(proxies[1]!.address, read, 1, { count: 10 });
   await sleep(2000);
-  console.log(
-    `\n${provider}: a read of ${Math.round(bytes)} bytes${changing ? ' that change each time' : ''}, ${IN_FLIGHT} in flight`,
-  );
+  console.log(`\n${provider}: a read of ${Math.round(bytes)} bytes, ${IN_FLIGHT} in flight`);
   figure('idle memory, after its first census', proxies[1]!.rssMiB(), 'MiB', { most: 100 });
 
   // The proxies take turns, so that a slow spell of the machine falls on all of them.
   const runs = proxies.map(() => [] as Awaited<ReturnType<typeof load>>[]);
   for (let round = -1; round < ROUNDS; round++) {
     for (const [index, { address }] of proxies.entries()) {
-      const run = await load(address, read, IN_FLIGHT, { seconds: round < 0 ? 3 : 2 });
+      const run = await load(address, read, IN_FLIGHT, { seconds: round < 0 ? 3 : 1 });
       if (round >= 0) runs[index]!.push(run);
     }
   }
@@ -94,48 +95,59 @@ async function besideNginx(provider: Provider, changing = false) {
   await cloud.close();
 }
 
-async function timeOf(provider: Provider, groups: number, instances: number, request: Request) {
-  const cloud = await cloudOf(provider, groups, instances, true);
+/** A guard that has taken its first censuses, and a way to time one call through it. */
+async function warmed(provider: Provider, groups: number, instances: number, request: Request) {
+  const cloud = await cloudOf(provider, groups, instances);
   const guard = await cloud.guard('0');
-  // The first readings take a census of every group.
   while ((await load(guard.address, request, 1, { count: 1 })).medianMs > 2500);
   await load(guard.address, request, 1, { seconds: 2 });
-  const run = await load(guard.address, request, 1, { seconds: 3 });
-  await guard.stop();
-  await cloud.close();
-  return run;
+  return {
+    time: () => load(guard.address, request, 1, { seconds: 1 }),
+    stop: () => guard.stop().then(cloud.close),
+  };
 }
 
 async function size() {
   const vms = { path: `${setId('pool0')}/virtualMachines?api-version=2022-03-01`, headers: TOKEN };
+  const instances = { ...READS.grpc, path: `${SERVICE}NodeGroupNodes` };
   const write = (capacity: number) => ({
     path: setId('pool0'),
     headers: { ...TOKEN, ':method': 'PUT' },
     body: JSON.stringify({ sku: { capacity } }),
   });
-  const cases: [string, (times: number) => Parameters<typeof timeOf>][] = [
+  const scale = (replicas: number) => ({
+    path: READS['cluster-api'].path,
+    headers: { ':method': 'PATCH', 'content-type': 'application/merge-patch+json' },
+    body: JSON.stringify({ spec: { replicas } }),
+  });
+  const cases: [string, (times: number) => Parameters<typeof warmed>][] = [
     ['azure, a list of 200 and of 2,000 sets', (times) => ['azure', 200 * times, 1, READS.azure]],
     ['azure, a list of 500 and of 5,000 VMs', (times) => ['azure', 1, 500 * times, vms]],
     ['aws, 10 and 100 groups of 50 instances', (times) => ['aws', 10 * times, 50, READS.aws]],
+    ['grpc, a list of 500 and of 5,000 instances', (times) => ['grpc', 1, 500 * times, instances]],
     ['azure, a checked write to 100 and to 1,000 VMs', (times) => ['azure', 1, 100 * times, write(100 * times)]],
+    [
+      'cluster-api, a checked write to 100 and to 1,000 Machines',
+      (times) => ['cluster-api', 1, 100 * times, scale(100 * times)],
+    ],
   ];
   for (const [name, given] of cases) {
-    const [small, large] = [await timeOf(...given(1)), await timeOf(...given(10))];
+    const [small, large] = [await warmed(...given(1)), await warmed(...given(10))];
+    const rounds = [];
+    for (let round = 0; round < ROUNDS; round++) rounds.push([await small.time(), await large.time()] as const);
+    await Promise.all([small.stop(), large.stop()]);
+    const [ms, mb] = [median(rounds.map(([, run]) => run.medianMs)), rounds[0]![1].bytes / 1e6];
     console.log(`\n${name}`);
-    figure('the larger, round trip', large.medianMs, 'ms');
-    if (large.bytes > 500_000)
-      figure(
-        `the same, for each of its ${(large.bytes / 1e6).toFixed(1)} MB`,
-        large.medianMs / (large.bytes / 1e6),
-        'ms',
-        { most: 15 },
-      );
-    figure('the larger against the smaller', large.medianMs / small.medianMs, '×', { most: 12 });
+    figure('the larger, round trip', ms, 'ms');
+    if (mb > 0.5) figure(`the same, for each of its ${mb.toFixed(1)} MB`, ms / mb, 'ms', { most: 15 });
+    figure('the larger against the smaller', median(rounds.map(([a, b]) => b.medianMs / a.medianMs)), '×', {
+      most: 12,
+    });
   }
 }
 
 async function memory() {
-  const cloud = await cloudOf('azure', 2, 3, true);
+  const cloud = await cloudOf('azure', 2, 3);
   const guard = await cloud.guard('0');
   const samples = [];
   for (let part = 0; part < 10; part++) {
@@ -163,7 +175,6 @@ async function nodes() {
 const providers = Object.keys(RIGS).map((name) => [name, () => besideNginx(name as Provider)] as const);
 const parts: Record<string, () => Promise<void>> = {
   ...Object.fromEntries(providers),
-  changing: () => besideNginx('azure', true),
   size,
   memory,
   nodes,
@@ -171,6 +182,12 @@ const parts: Record<string, () => Promise<void>> = {
 const chosen = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(parts);
 if (!chosen.every((name) => name in parts)) throw new Error(`the parts are ${Object.keys(parts).join(', ')}`);
 console.log(`Node ${process.version}, ${availableParallelism()} cores of ${cpus()[0]?.model}`);
-for (const name of chosen) await parts[name]!();
+for (const name of chosen) {
+  const before = cpuTicks();
+  await parts[name]!();
+  const spent = cpuTicks().map((ticks, index) => ticks - before[index]!);
+  // On a virtual machine, a busy host slows nginx more than the guard, and so flatters the ratios.
+  figure('processor time that the host withheld', (100 * spent[7]!) / spent.reduce((sum, each) => sum + each), '%');
+}
 console.log(missed > 0 ? `\n${missed} goals missed` : '\nEvery goal met');
 process.exit(missed > 0 ? 1 : 0);

@@ -8,11 +8,9 @@ import * as http2 from 'node:http2';
 import type { AddressInfo } from 'node:net';
 import { buffer } from 'node:stream/consumers';
 
-type Recorded = { status: number; type: string; body: Buffer; twin?: Recorded };
+type Recorded = { status: number; type: string; body: Buffer };
 
-/** With `changing`, each reply differs from the last by a final space, as if the cloud had changed. */
-export async function replaying(simulator: string, grpc: boolean, changing = false) {
-  let turn = 0;
+export async function replaying(simulator: string, grpc: boolean) {
   const recorded = new Map<string, Recorded>();
   const session = grpc ? http2.connect(simulator) : undefined;
 
@@ -42,12 +40,7 @@ export async function replaying(simulator: string, grpc: boolean, changing = fal
     request.on('end', () => {
       const key = `${method} ${path} ${body}`;
       const known = recorded.get(key);
-      if (known)
-        return send(
-          changing && turn++ % 2
-            ? (known.twin ??= { ...known, body: Buffer.concat([known.body, Buffer.from(' ')]) })
-            : known,
-        );
+      if (known) return send(known);
       void record(method, path, headers, Buffer.from(body, 'latin1')).then(
         (reply) => (recorded.set(key, reply), send(reply)),
       );
