@@ -43,7 +43,7 @@ spec:
           labels:
             severity: critical
           annotations:
-            summary: Writes to {{ $labels.group }} cannot be checked against the cloud, so it does not scale.
+            summary: Writes to {{ or $labels.group "an unknown group" }} cannot be checked against the cloud, so it does not scale.
             runbook: docs/runbook.md#capacityguardcannotverify
         - alert: CapacityGuardCorrectionLasting
           expr: |

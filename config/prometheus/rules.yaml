@@ -49,7 +49,7 @@ groups:
           and max_over_time(capacity_guard:stopped_writes:recent[30m])
         labels: { severity: critical }
         annotations:
-          summary: Writes to {{ $labels.group }} cannot be checked against the cloud, so it does not scale.
+          summary: Writes to {{ or $labels.group "an unknown group" }} cannot be checked against the cloud, so it does not scale.
           runbook: docs/runbook.md#capacityguardcannotverify
 
       # After a true eviction the floor comes down to the reported size within `confirm-after` and two refreshes.

@@ -147,7 +147,7 @@ export class Throttled extends Error {
   }
 }
 
-/** Thrown by `classify` when it had to ask the cloud and got no answer. The call is unverifiable, not refused. */
+/** Thrown by `classify` when a lookup fails. As after a failed census, the call is unverifiable and not refused. */
 export class Unanswered extends Error {}
 
 export interface Located {

@@ -98,6 +98,14 @@ describe('corrections', () => {
     });
     fc.assert(property, { seed: 3, numRuns: 300 });
   });
+
+  test.each(['\n  ', '<Other/>', '<!-- none -->'])('an instance list that holds only %j keeps it', (content) => {
+    const zones = '<AvailabilityZones><member>a</member></AvailabilityZones>';
+    const group = `<AutoScalingGroupName>g</AutoScalingGroupName>${zones}<Instances>${content}</Instances>`;
+    const members = [{ id: 'i-1', weight: 1, leaving: false }];
+    const patched = read(groups(group)).patch!(new Map([['g', { size: 1, members }]]));
+    expect(String(patched.body)).toContain(`<Instances>${content}<member><InstanceId>i-1<`);
+  });
 });
 
 describe('damaged replies are errors, never 0', () => {

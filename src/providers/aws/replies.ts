@@ -100,7 +100,8 @@ function lostRows(group: XmlElement, { members }: Correction, zones: Zones): str
 
 function restore(text: string, group: XmlElement, rows: string): Splice {
   const list = child(group, 'Instances');
-  return list?.firstChild ? append(text, list, rows) : replace(text, group, list, `<Instances>${rows}</Instances>`);
+  const open = list && !text.endsWith('/>', list.end);
+  return open ? append(text, list, rows) : replace(text, group, list, `<Instances>${rows}</Instances>`);
 }
 
 function replace(text: string, parent: XmlElement, old: XmlElement | undefined, markup: string): Splice {

@@ -28,12 +28,15 @@ export function readAnyXml(text: string): XmlElement | undefined {
   const chain = (nextSibling: XmlElement | undefined, node: unknown): XmlElement | undefined => {
     if (!(node instanceof Parsed)) return nextSibling;
     const { name, start, end, children } = node;
-    // After a character beyond 16 bits, the parser gives the end of the document as Infinity.
     return {
       name,
       start,
+      // After a character beyond 16 bits, the parser gives the end of the document as Infinity.
       end: Math.min(end, text.length),
-      text: node.text,
+      // On demand: the parser gathers it from every element inside.
+      get text(): string {
+        return node.text;
+      },
       firstChild: children.reduceRight(chain, undefined),
       nextSibling,
     };
