@@ -1,4 +1,6 @@
+import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
+import { rewriteLinks } from '../../src/providers/azure/links.ts';
 import { locate } from '../../src/providers/azure/paths.ts';
 import { readVms } from '../../src/providers/azure/replies.ts';
 import { COMPUTE, setId, vmId } from '../../src/simulator/azure/models.ts';
@@ -50,6 +52,23 @@ test('links move to the guard with their signatures as they were', async () => {
   );
   const { text, headers } = await send(url, 'GET', SETS);
   expect([text, headers.location, headers['azure-asyncoperation']]).toEqual([body(url), url + signed, url + signed]);
+});
+
+test("the page's own nextLink moves, wherever it stands and whatever resembles it", () => {
+  const upstream = new URL('http://127.0.0.1:1');
+  const decoys = fc.subarray<[string, unknown]>([
+    ['tags', { nextLink: 'http://127.0.0.1:2/nested' }],
+    ['note', ',"nextLink":"http://127.0.0.1:2/quoted"}'],
+    ['a,"nextLink', 'http://127.0.0.1:2/key'],
+  ]);
+  const path = fc.constantFrom(null, '/a?b="}', '/é', `/${'long'.repeat(3000)}`);
+  const property = fc.property(decoys, path, fc.nat(3), fc.nat(2), (others, next, place, indent) => {
+    const page = (origin: string) =>
+      JSON.stringify(Object.fromEntries(others.toSpliced(place, 0, ['nextLink', next && origin + next])), null, indent);
+    const reply = { status: 200, headers: {}, body: Buffer.from(page(upstream.origin)) };
+    expect(String(rewriteLinks(reply, upstream, 'http://guard').body)).toBe(page('http://guard'));
+  });
+  fc.assert(property, { seed: 1, numRuns: 500 });
 });
 
 test('the list of clouds that autoscalers from 1.35 ask for at start is empty', async () => {

@@ -26,6 +26,8 @@ export const ROUTES = {
   pool: new RegExp(`^(${POOLS}/[^/]+)(?:/([^/]+))?$`),
 } as const;
 
+const SET_ALONE = new RegExp(`^${SET}$`);
+
 /** What a server could read in more than one way: separators, wildcards, controls, and a trailing dot or space. */
 const AMBIGUOUS_SEGMENT = /[/\\%;?#*\p{Cc}]|^\s|[.\s]$/u;
 
@@ -70,8 +72,7 @@ export function partsOf(id: string): ResourceName {
 }
 
 export function isSet(id: string): boolean {
-  const match = ROUTES.set.exec(id);
-  return match !== null && match[2] === undefined;
+  return SET_ALONE.test(id);
 }
 
 /** A call names a Uniform set's VM by its number and a Flexible set's by its name. */

@@ -11,16 +11,16 @@ export const MANUAL = ['properties', 'virtualMachinesProfile', 'scale', 'manual'
 export function readSet(reply: Reply, group: GroupId): Readings {
   const set = parseJson(reply.body, 'the reply');
   if (!isObject(set) || Object.keys(set).length === 0) throw new Error('the reply is not a scale set');
-  return jsonReadings(reply, readingOf(set, group, []));
+  return jsonReadings(reply, hasCapacity(set) ? [readingOf(set, group, ['sku', 'capacity'])] : []);
 }
 
 export function readSets(reply: Reply): Readings {
   const readings: Placed[] = [];
-  for (const [index, set] of pageOf(reply).items.entries()) {
+  pageOf(reply).items.forEach((set, index) => {
     const id = textAt(set, 'id')?.toLowerCase() ?? '';
     if (!isSet(id)) throw new Error('a scale set in the reply has no id');
-    readings.push(...readingOf(set, id, ['value', index]));
-  }
+    if (hasCapacity(set)) readings.push(readingOf(set, id, ['value', index, 'sku', 'capacity']));
+  });
   return jsonReadings(reply, readings);
 }
 
@@ -80,10 +80,12 @@ function countsOf(body: unknown, pool: string, path: Placed['path']): Placed[] {
   });
 }
 
-function readingOf(set: unknown, group: GroupId, path: Placed['path']): Placed[] {
-  // A Flexible set without a VM profile only gathers VMs made elsewhere. It has no capacity, and none must be added.
-  const flexible = isState(at(set, 'properties', 'orchestrationMode'), 'flexible');
-  if (flexible && !at(set, 'sku') && !at(set, 'properties', 'virtualMachineProfile')) return [];
-  const [size, identity] = [asSize(at(set, 'sku', 'capacity')), textAt(set, 'properties', 'uniqueId')];
-  return [{ group, size, identity, path: [...path, 'sku', 'capacity'] }];
+/** A Flexible set without a VM profile only gathers VMs made elsewhere. It has no capacity, and none must be added. */
+function hasCapacity(set: unknown): boolean {
+  if (at(set, 'sku') || at(set, 'properties', 'virtualMachineProfile')) return true;
+  return !isState(at(set, 'properties', 'orchestrationMode'), 'flexible');
+}
+
+function readingOf(set: unknown, group: GroupId, path: Placed['path']): Placed {
+  return { group, size: asSize(at(set, 'sku', 'capacity')), identity: textAt(set, 'properties', 'uniqueId'), path };
 }
