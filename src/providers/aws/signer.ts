@@ -1,6 +1,6 @@
 /**
- * Signature Version 4 for relayed calls. The SDK's signer, which signs the guard's own calls, would add a third to the
- * cost of a read. A test holds the two to the same result.
+ * Signature Version 4 for relayed calls. The SDK's signer, which signs the guard's own calls, is several times
+ * slower. A test holds the two to the same result.
  */
 import { createHmac, hash } from 'node:crypto';
 import { posix } from 'node:path';
