@@ -25,14 +25,14 @@ const keys = fc.record({ accessKeyId: word, secretAccessKey: word, sessionToken:
 test("it signs as the SDK's signer does, as time passes and keys rotate", async () => {
   const signer = new Signer(region, host);
   const property = fc.asyncProperty(keys, fc.array(calls, { minLength: 1, maxLength: 4 }), async (credentials, all) => {
-    const sdk = new SignatureV4({ service: 'autoscaling', region, credentials, sha256, applyChecksum: false });
+    const sdk = new SignatureV4({ service: 'autoscaling', region, credentials, sha256 });
     for (const { method, path, query, type, body, now } of all) {
       const headers = type ? { 'content-type': type } : {};
       const request = { method, protocol: 'http:', hostname: host, path, query: Object.fromEntries(query), body };
       const theirs = await sdk.sign({ ...request, headers: { host, ...headers } }, { signingDate: new Date(now) });
       const target = query.length > 0 ? `${path}?${new URLSearchParams(query).toString()}` : path;
       const ours = signer.sign({ method, path: target, headers, body }, credentials, now);
-      for (const name of ['authorization', 'x-amz-date', 'x-amz-security-token']) {
+      for (const name of ['authorization', 'x-amz-content-sha256', 'x-amz-date', 'x-amz-security-token']) {
         expect(ours[name]).toBe(theirs.headers[name]);
       }
     }

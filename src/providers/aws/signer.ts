@@ -44,9 +44,15 @@ export class Signer {
     const { time, scope, key } = this.momentOf(Math.floor(now / 1000), keys);
     const type = header(headers, 'content-type')?.replace(/[ \t]+/g, ' ');
     const token = keys.sessionToken || undefined;
-    const names = `${type ? 'content-type;' : ''}host;x-amz-date${token ? ';x-amz-security-token' : ''}`;
-    const lines = `${line('content-type', type)}${line('host', this.host)}${line('x-amz-date', time)}${line('x-amz-security-token', token)}`;
-    const request = `${method}\n${canonicalTarget(path)}\n${lines}\n${names}\n${hash('sha256', body)}`;
+    const digest = hash('sha256', body);
+    const names = `${type ? 'content-type;' : ''}host;x-amz-content-sha256;x-amz-date${token ? ';x-amz-security-token' : ''}`;
+    const lines =
+      line('content-type', type) +
+      line('host', this.host) +
+      line('x-amz-content-sha256', digest) +
+      line('x-amz-date', time) +
+      line('x-amz-security-token', token);
+    const request = `${method}\n${canonicalTarget(path)}\n${lines}\n${names}\n${digest}`;
     const signature = createHmac('sha256', key)
       .update(`${ALGORITHM}\n${time}\n${scope}\n${hash('sha256', request)}`)
       .digest('hex');
@@ -54,6 +60,7 @@ export class Signer {
       authorization: `${ALGORITHM} Credential=${keys.accessKeyId}/${scope}, SignedHeaders=${names}, Signature=${signature}`,
       'content-type': type,
       'user-agent': headers['user-agent'],
+      'x-amz-content-sha256': digest,
       'x-amz-date': time,
       'x-amz-security-token': token,
     };
