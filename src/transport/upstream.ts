@@ -29,7 +29,6 @@ export interface Request {
 
 export class Upstream {
   readonly url: URL;
-  private readonly origin: string;
   private readonly prefix: string;
   private readonly timeoutMs: number;
   private readonly dispatcher: Dispatcher;
@@ -37,7 +36,6 @@ export class Upstream {
   /** A path in `url` goes before every request's. */
   constructor(url: URL, { timeoutMs, tls = {}, proxy }: UpstreamOptions) {
     this.url = url;
-    this.origin = url.origin;
     this.prefix = url.pathname.replace(/\/+$/, '');
     this.timeoutMs = timeoutMs;
     const untimed = { headersTimeout: 0, bodyTimeout: 0 };
@@ -70,7 +68,7 @@ export class Upstream {
 
   private optionsFor({ method, path, headers, body }: Request): Dispatcher.DispatchOptions & { origin: string } {
     return {
-      origin: this.origin,
+      origin: this.url.origin,
       method,
       path: this.prefix + path,
       // The guard reads replies, so it asks for them uncompressed.

@@ -2,7 +2,7 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { readPlainXml } from '../../src/providers/aws/plain-xml.ts';
 import { TAGS, type XmlElement } from '../../src/providers/aws/xml-model.ts';
-import { readAnyXml } from '../../src/providers/aws/xml.ts';
+import { readAnyXml, readXml } from '../../src/providers/aws/xml.ts';
 import { hasSamples, sample } from '../support/samples.ts';
 
 const KEPT = new Set<string>(TAGS);
@@ -71,6 +71,11 @@ test('whatever is done to a document, it agrees with the full parser or gives up
     }),
     { seed: 1, numRuns: 10_000 },
   );
+});
+
+test('an attribute that holds a > ends no tag', () => {
+  const { root } = readXml(Buffer.from('<R xmlns="x>y"><member>90</member></R>'));
+  expect([root.text, root.firstChild?.start, root.firstChild?.text]).toEqual(['90', 15, '90']);
 });
 
 test.skipIf(!hasSamples)('a recorded reply is plain', () => {

@@ -42,28 +42,28 @@ export class Signer {
     now: number,
   ): Headers {
     const { time, scope, key } = this.momentOf(Math.floor(now / 1000), keys);
-    const type = header(headers, 'content-type')?.replace(/[ \t]+/g, ' ');
-    const token = keys.sessionToken || undefined;
     const digest = hash('sha256', body);
-    const names = `${type ? 'content-type;' : ''}host;x-amz-content-sha256;x-amz-date${token ? ';x-amz-security-token' : ''}`;
-    const lines =
-      line('content-type', type) +
-      line('host', this.host) +
-      line('x-amz-content-sha256', digest) +
-      line('x-amz-date', time) +
-      line('x-amz-security-token', token);
+    // The signed ones, in the order of their names.
+    const sent: Record<string, string | undefined> = {
+      'content-type': header(headers, 'content-type')?.replace(/[ \t]+/g, ' '),
+      host: this.host,
+      'x-amz-content-sha256': digest,
+      'x-amz-date': time,
+      'x-amz-security-token': keys.sessionToken || undefined,
+    };
+    let [names, lines] = ['', ''];
+    for (const name in sent) {
+      if (!sent[name]) continue;
+      names += names ? `;${name}` : name;
+      lines += `${name}:${sent[name]}\n`;
+    }
     const request = `${method}\n${canonicalTarget(path)}\n${lines}\n${names}\n${digest}`;
     const signature = createHmac('sha256', key)
       .update(`${ALGORITHM}\n${time}\n${scope}\n${hash('sha256', request)}`)
       .digest('hex');
-    return {
-      authorization: `${ALGORITHM} Credential=${keys.accessKeyId}/${scope}, SignedHeaders=${names}, Signature=${signature}`,
-      'content-type': type,
-      'user-agent': headers['user-agent'],
-      'x-amz-content-sha256': digest,
-      'x-amz-date': time,
-      'x-amz-security-token': token,
-    };
+    sent.authorization = `${ALGORITHM} Credential=${keys.accessKeyId}/${scope}, SignedHeaders=${names}, Signature=${signature}`;
+    sent['user-agent'] = header(headers, 'user-agent');
+    return sent;
   }
 
   private momentOf(second: number, keys: Keys): Moment {
@@ -74,10 +74,6 @@ export class Signer {
     const key = scope.split('/').reduce(derive, Buffer.from(`AWS4${keys.secretAccessKey}`));
     return (this.moment = { second, keys, time, scope, key });
   }
-}
-
-function line(name: string, value: string | undefined): string {
-  return value ? `${name}:${value}\n` : '';
 }
 
 /** The path on one line, and the sorted query on the next. */
