@@ -1,9 +1,9 @@
 /** The lines of `capacity-guard check`. Nothing here changes anything in the cloud. */
-import { counted } from '../core/explain.ts';
-import { causeOf } from '../guard/errors.ts';
-import type { Check } from '../guard/ports.ts';
-import type { Provider } from '../guard/provider.ts';
-import { SYSTEM_CLOCK, within } from '../guard/time.ts';
+import { counted } from '../policy/explain.ts';
+import { causeOf } from '../lib/errors.ts';
+import type { Check } from '../engine/ports.ts';
+import type { Provider } from '../engine/provider.ts';
+import { SYSTEM_CLOCK, within } from '../lib/clock.ts';
 import { type Sources, standbyNotice, trafficOf } from '../telemetry/status.ts';
 
 const ITEMS = ['settings', 'upstream', 'credentials', 'permissions', 'witness', 'state', 'traffic'] as const;

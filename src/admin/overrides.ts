@@ -1,5 +1,5 @@
 /** `accept` and `pause`: what each puts at risk, and doing it once the operator has confirmed. */
-import { counted } from '../core/explain.ts';
+import { counted } from '../policy/explain.ts';
 import { groupNamed, type Sources, span, standbyNotice, summarize } from '../telemetry/status.ts';
 import { someOf } from './terminal.ts';
 

@@ -6,8 +6,8 @@ import { connect } from 'node:net';
 import { tmpdir } from 'node:os';
 import { basename, dirname, join, resolve } from 'node:path';
 import { text } from 'node:stream/consumers';
-import { causeOf } from '../guard/errors.ts';
-import type { Check } from '../guard/ports.ts';
+import { causeOf } from '../lib/errors.ts';
+import type { Check } from '../engine/ports.ts';
 import type { Status } from '../telemetry/status.ts';
 import type { Override } from './overrides.ts';
 

@@ -1,5 +1,5 @@
 /** Status and checks as lines for a terminal. */
-import type { Check } from '../guard/ports.ts';
+import type { Check } from '../engine/ports.ts';
 import type { Entry } from '../telemetry/history.ts';
 import { briefly, type GroupView, printable, span, standbyNotice } from '../telemetry/status.ts';
 import { type Status, summarize, trafficOf } from '../telemetry/status.ts';

@@ -2,9 +2,9 @@
 import { Registry } from 'prom-client';
 import { runChecks } from '../admin/check.ts';
 import { ask, NoGuard, type Params } from '../admin/socket.ts';
-import { causeOf } from '../guard/errors.ts';
-import type { Check } from '../guard/ports.ts';
-import { SYSTEM_CLOCK } from '../guard/time.ts';
+import { causeOf } from '../lib/errors.ts';
+import type { Check } from '../engine/ports.ts';
+import { SYSTEM_CLOCK } from '../lib/clock.ts';
 import { createLog } from '../telemetry/log.ts';
 import { connectProvider } from './providers.ts';
 import type { Runtime } from './runtime.ts';

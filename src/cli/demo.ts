@@ -2,7 +2,7 @@
 import { setTimeout } from 'node:timers/promises';
 import { styleText } from 'node:util';
 import { defaultSocket } from '../admin/socket.ts';
-import { causeOf } from '../guard/errors.ts';
+import { causeOf } from '../lib/errors.ts';
 import { Fleet, type Pool } from '../simulator/fleet.ts';
 import { Rejected, type Rig, type Scaler } from '../simulator/rig.ts';
 import { createLog } from '../telemetry/log.ts';

@@ -1,7 +1,7 @@
 /** The providers. Each one, with its SDK, loads only when it is selected. */
 import { rootCertificates } from 'node:tls';
-import type { Clock, Log } from '../guard/ports.ts';
-import { SYSTEM_CLOCK } from '../guard/time.ts';
+import type { Log } from '../engine/ports.ts';
+import { type Clock, SYSTEM_CLOCK } from '../lib/clock.ts';
 import type { Adapter, AdapterOptions } from '../providers/adapter.ts';
 import { readPem } from '../transport/pem.ts';
 import type { UpstreamOptions } from '../transport/upstream.ts';

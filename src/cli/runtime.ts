@@ -1,5 +1,6 @@
 import type { Registry } from 'prom-client';
-import type { Clock, Log, Report } from '../guard/ports.ts';
+import type { Log, Report } from '../engine/ports.ts';
+import type { Clock } from '../lib/clock.ts';
 import type { Adapter } from '../providers/adapter.ts';
 import type { Settings } from './schema.ts';
 

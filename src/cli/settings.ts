@@ -2,7 +2,7 @@
 import { readFileSync, statSync } from 'node:fs';
 import { type Command, Option } from 'commander';
 import { parse, YAMLParseError } from 'yaml';
-import { causeOf } from '../guard/errors.ts';
+import { causeOf } from '../lib/errors.ts';
 import { isObject } from '../transport/json.ts';
 import { SCHEMA, type Setting, type Settings } from './schema.ts';
 

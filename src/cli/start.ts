@@ -1,10 +1,10 @@
 /** Wires a guard together from its settings, and starts it. */
 import { Registry } from 'prom-client';
 import manifest from '../../package.json' with { type: 'json' };
-import { causeOf, naming } from '../guard/errors.ts';
-import { Guard } from '../guard/guard.ts';
-import type { Clock, Log, Report } from '../guard/ports.ts';
-import { SYSTEM_CLOCK } from '../guard/time.ts';
+import { causeOf, naming } from '../lib/errors.ts';
+import { Guard } from '../engine/guard.ts';
+import type { Log, Report } from '../engine/ports.ts';
+import { type Clock, SYSTEM_CLOCK } from '../lib/clock.ts';
 import { createLog, logEvents } from '../telemetry/log.ts';
 import { countEvents, registerGauges } from '../telemetry/metrics.ts';
 import { listenMetrics } from '../telemetry/server.ts';

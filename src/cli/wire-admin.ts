@@ -2,9 +2,9 @@
 import { runChecks } from '../admin/check.ts';
 import { accept, pause } from '../admin/overrides.ts';
 import { defaultSocket, type Handlers, listenAdmin, type Params } from '../admin/socket.ts';
-import { causeOf } from '../guard/errors.ts';
-import type { Guard } from '../guard/guard.ts';
-import type { Check } from '../guard/ports.ts';
+import { causeOf } from '../lib/errors.ts';
+import type { Guard } from '../engine/guard.ts';
+import type { Check } from '../engine/ports.ts';
 import type { Finding } from '../telemetry/finding.ts';
 import { History } from '../telemetry/history.ts';
 import type { Info } from '../telemetry/metrics.ts';

@@ -1,17 +1,17 @@
 /** Connects the guard to its cluster and its saved state. */
 import { hostname } from 'node:os';
 import { Counter, Gauge } from 'prom-client';
-import { type Check, NO_STORE, NO_WITNESS, type Store, type Witness } from '../guard/ports.ts';
-import { SYSTEM_CLOCK, waitAtMost } from '../guard/time.ts';
+import { type Check, NO_STORE, NO_WITNESS, type Store, type Witness } from '../engine/ports.ts';
+import { SYSTEM_CLOCK, waitAtMost } from '../lib/clock.ts';
 import { KubeClient } from '../kubernetes/client.ts';
 import { loadConfig } from '../kubernetes/config.ts';
 import { Events, type Notice } from '../kubernetes/events.ts';
 import { type Named, parseName } from '../kubernetes/names.ts';
 import { postNotices } from '../kubernetes/notices.ts';
 import { Permissions } from '../kubernetes/permissions.ts';
-import { ConfigMapShelf, FolderShelf, type Shelf } from '../kubernetes/shelves.ts';
-import { STATE_ERRORS, Trouble } from '../kubernetes/state-trouble.ts';
-import { SavedState } from '../kubernetes/store.ts';
+import { ConfigMapBackend, FolderBackend, type StateBackend } from '../state/backends.ts';
+import { STATE_ERRORS, StateErrors } from '../state/errors.ts';
+import { SavedState } from '../state/store.ts';
 import { NodeWitness } from '../kubernetes/witness.ts';
 import type { Runtime } from './runtime.ts';
 
@@ -55,7 +55,7 @@ export async function wireCluster(runtime: Runtime): Promise<Cluster> {
 
   const witness = client && wireWitness(runtime, client, permissions);
   const events = client && wireEvents(runtime, client, permissions);
-  const store = await wireStore(runtime, shelfOf(runtime, client, permissions));
+  const store = await wireStore(runtime, backendOf(runtime, client, permissions));
   const review = async (): Promise<Check[]> => (client ? permissions.review(client) : []);
   const timer = setInterval(() => permissions.denied.size > 0 && void review(), REVIEW_EVERY_MS);
   runtime.onStop(() => clearInterval(timer));
@@ -115,38 +115,42 @@ function wireEvents(runtime: Runtime, client: KubeClient, { needs }: Permissions
   return events;
 }
 
-function shelfOf({ settings }: Runtime, client: KubeClient | undefined, { needs }: Permissions): Shelf | undefined {
+function backendOf(
+  { settings }: Runtime,
+  client: KubeClient | undefined,
+  { needs }: Permissions,
+): StateBackend | undefined {
   const { stateConfigmap, stateDir } = settings;
-  if (stateConfigmap === undefined) return stateDir === undefined ? undefined : new FolderShelf(stateDir);
+  if (stateConfigmap === undefined) return stateDir === undefined ? undefined : new FolderBackend(stateDir);
   if (!client)
     throw new Error('--state-configmap needs a cluster: run in a pod with a service account, or set --kubeconfig');
   const target = named('--state-configmap', stateConfigmap, client);
-  const shelf = new ConfigMapShelf(client, target);
+  const backend = new ConfigMapBackend(client, target);
   const need = { resource: 'configmaps', namespace: target.namespace, otherwise: 'ledgers are not saved' };
   needs.push(
     { ...need, verb: 'get', name: target.name },
     { ...need, verb: 'update', name: target.name },
-    { ...need, verb: 'create', waived: () => shelf.exists },
+    { ...need, verb: 'create', waived: () => backend.exists },
   );
-  return shelf;
+  return backend;
 }
 
-async function wireStore(runtime: Runtime, shelf: Shelf | undefined): Promise<SavedState | undefined> {
+async function wireStore(runtime: Runtime, backend: StateBackend | undefined): Promise<SavedState | undefined> {
   const { registry, clock, log } = runtime;
-  const errors = new Counter({
+  const counter = new Counter({
     name: 'capacity_guard_state_errors_total',
     help: 'Failures to load or save the ledgers',
     labelNames: ['kind'],
     registers: [registry],
   });
-  for (const kind of STATE_ERRORS) errors.inc({ kind }, 0);
-  if (!shelf) return undefined;
+  for (const kind of STATE_ERRORS) counter.inc({ kind }, 0);
+  if (!backend) return undefined;
   let lastTraffic = 0;
   runtime.subscribe(({ type }) => {
     if (type === 'request') lastTraffic = clock.now();
   });
-  const trouble = new Trouble(shelf.name, log, (kind) => errors.inc({ kind }));
-  const store = new SavedState({ shelf, clock, trouble, lastTraffic: (): number => lastTraffic });
+  const errors = new StateErrors(backend.name, log, (kind) => counter.inc({ kind }));
+  const store = new SavedState({ backend, clock, errors, lastTraffic: (): number => lastTraffic });
   runtime.onStop(() => store.close());
   await store.open();
   return store;

@@ -1,8 +1,8 @@
 /** Starts the findings, if they are on. */
 import type { Detector } from '../findings/detector.ts';
-import type { Guard, GroupStatus } from '../guard/guard.ts';
-import type { Attempt } from '../guard/ports.ts';
-import type { Call, Reply } from '../guard/provider.ts';
+import type { Guard, GroupStatus } from '../engine/guard.ts';
+import type { Attempt } from '../engine/ports.ts';
+import type { Call, Reply } from '../engine/provider.ts';
 import type { Finding } from '../telemetry/finding.ts';
 import type { Runtime } from './runtime.ts';
 import type { Cluster } from './wire-cluster.ts';

@@ -2,8 +2,8 @@
 import { mkdirSync, realpathSync } from 'node:fs';
 import type { Server } from 'node:http';
 import { join, sep } from 'node:path';
-import { naming } from '../guard/errors.ts';
-import type { Guard } from '../guard/guard.ts';
+import { naming } from '../lib/errors.ts';
+import type { Guard } from '../engine/guard.ts';
 import { listenHttp } from '../transport/http-server.ts';
 import { isLoopback, type Listener, type Service } from '../transport/listener.ts';
 import { transportOf } from './providers.ts';

@@ -1,5 +1,5 @@
 /** What each kind of finding gives the loop that reports and repairs it. */
-import type { Attempt } from '../guard/ports.ts';
+import type { Attempt } from '../engine/ports.ts';
 import type { Notice } from '../kubernetes/events.ts';
 
 export interface Problem {

@@ -1,9 +1,9 @@
 /** Runs the detectors, reports what they find and paces the repairs. No call through the proxy waits on any of it. */
 import { LRUCache } from 'lru-cache';
 import { Counter, Gauge, type Registry } from 'prom-client';
-import { causeOf } from '../guard/errors.ts';
-import type { Attempt, Clock, Log } from '../guard/ports.ts';
-import { waitAtMost } from '../guard/time.ts';
+import { causeOf } from '../lib/errors.ts';
+import type { Attempt, Log } from '../engine/ports.ts';
+import { type Clock, waitAtMost } from '../lib/clock.ts';
 import { statusOf } from '../kubernetes/access.ts';
 import type { Notice } from '../kubernetes/events.ts';
 import type { Finding } from '../telemetry/finding.ts';

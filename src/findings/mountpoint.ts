@@ -1,5 +1,5 @@
 /** `pinned-by-mountpoint`: Mountpoint for S3 pods, which have no controller and so keep their Nodes from scale-down. */
-import type { Attempt, Log } from '../guard/ports.ts';
+import type { Attempt, Log } from '../engine/ports.ts';
 import type { KubeClient } from '../kubernetes/client.ts';
 import { Mirror } from '../kubernetes/mirror.ts';
 import { at, listAt, textAt } from '../transport/json.ts';

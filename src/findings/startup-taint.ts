@@ -1,5 +1,6 @@
 /** `startup-taint`: a CSI start-up taint on a Node whose driver is ready, so that the Node takes no pods. */
-import type { Attempt, Clock, Log } from '../guard/ports.ts';
+import type { Attempt, Log } from '../engine/ports.ts';
+import type { Clock } from '../lib/clock.ts';
 import type { KubeClient } from '../kubernetes/client.ts';
 import { Mirror } from '../kubernetes/mirror.ts';
 import { isLeaving } from '../kubernetes/objects.ts';

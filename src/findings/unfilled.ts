@@ -1,7 +1,8 @@
 /** `unfilled-target`: slots that a group's target has held for a long time, and that nothing has filled. */
-import type { Census } from '../core/model.ts';
-import type { Guard, GroupStatus } from '../guard/guard.ts';
-import type { Attempt, Clock } from '../guard/ports.ts';
+import type { Census } from '../policy/model.ts';
+import type { Guard, GroupStatus } from '../engine/guard.ts';
+import type { Attempt } from '../engine/ports.ts';
+import type { Clock } from '../lib/clock.ts';
 import type { Detector, Problem } from './detector.ts';
 
 /** Censuses cost API quota. In each `--unfilled-after`, a full group gets this many and a short one this many. */

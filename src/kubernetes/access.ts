@@ -1,6 +1,6 @@
 /** Requests in RBAC's terms, and the errors that the API server answers them with. */
-import { causeOf } from '../guard/errors.ts';
-import type { Reply } from '../guard/provider.ts';
+import { causeOf } from '../lib/errors.ts';
+import type { Reply } from '../engine/provider.ts';
 import { parseJson, textAt } from '../transport/json.ts';
 
 const VERBS: Record<string, string> = { POST: 'create', PUT: 'update', PATCH: 'patch', DELETE: 'delete' };

@@ -1,7 +1,7 @@
 /** Requests to one API server, with the guard's own credentials. */
 import type { Readable } from 'node:stream';
 import { LRUCache } from 'lru-cache';
-import type { Reply } from '../guard/provider.ts';
+import type { Reply } from '../engine/provider.ts';
 import { endToEnd, retryAfterMs } from '../transport/headers.ts';
 import { at, parseJson, textAt } from '../transport/json.ts';
 import { Pages } from '../transport/pages.ts';

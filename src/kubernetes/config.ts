@@ -2,7 +2,7 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
 import { parse, YAMLError } from 'yaml';
-import { causeOf } from '../guard/errors.ts';
+import { causeOf } from '../lib/errors.ts';
 import { at, listAt, textAt } from '../transport/json.ts';
 import type { UpstreamOptions } from '../transport/upstream.ts';
 import { type CredentialSource, fromPlugin, rereading } from './credentials.ts';

@@ -1,9 +1,10 @@
 /** Kubernetes events (core/v1), rate-limited. They are a courtesy: no call waits for one, and a lost one stays lost. */
 import { randomUUID } from 'node:crypto';
 import { LRUCache } from 'lru-cache';
-import { causeOf } from '../guard/errors.ts';
-import { LIMITS } from '../guard/limits.ts';
-import type { Clock, Log } from '../guard/ports.ts';
+import { causeOf } from '../lib/errors.ts';
+import { LIMITS } from '../lib/limits.ts';
+import type { Log } from '../engine/ports.ts';
+import type { Clock } from '../lib/clock.ts';
 import { textAt } from '../transport/json.ts';
 import { statusOf } from './access.ts';
 import type { KubeClient } from './client.ts';

@@ -1,7 +1,7 @@
 /** A reduced copy of one kind of object, kept current by list and watch. */
 import { setTimeout as sleep } from 'node:timers/promises';
-import { causeOf } from '../guard/errors.ts';
-import type { Log } from '../guard/ports.ts';
+import { causeOf } from '../lib/errors.ts';
+import type { Log } from '../engine/ports.ts';
 import { at, parseJson, textAt } from '../transport/json.ts';
 import { accessOf, ApiError, statusOf } from './access.ts';
 import type { KubeClient } from './client.ts';

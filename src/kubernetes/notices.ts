@@ -1,5 +1,5 @@
 /** Which of the guard's own events become Kubernetes events. */
-import type { Report, WriteOutcome } from '../guard/ports.ts';
+import type { Report, WriteOutcome } from '../engine/ports.ts';
 import type { Notice } from './events.ts';
 
 /** Forwarded and deferred writes are routine. */

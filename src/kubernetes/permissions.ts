@@ -1,6 +1,6 @@
 /** Which Kubernetes permissions the guard lacks. Each one turns off one feature, until it is granted. */
-import { causeOf } from '../guard/errors.ts';
-import type { Check, Log } from '../guard/ports.ts';
+import { causeOf } from '../lib/errors.ts';
+import type { Check, Log } from '../engine/ports.ts';
 import type { Access } from './access.ts';
 import type { KubeClient } from './client.ts';
 

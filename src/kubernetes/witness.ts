@@ -1,10 +1,10 @@
 /** The cluster's Nodes as a second witness to which instances are running. */
 import { setTimeout as sleep } from 'node:timers/promises';
 import { LRUCache } from 'lru-cache';
-import { type GroupId, type InstanceId, NO_NODES, type Nodes } from '../core/model.ts';
-import type { Check, Log, Witness } from '../guard/ports.ts';
-import type { Located, Provider } from '../guard/provider.ts';
-import { SYSTEM_CLOCK, waitAtMost } from '../guard/time.ts';
+import { type GroupId, type InstanceId, NO_NODES, type Nodes } from '../policy/model.ts';
+import type { Check, Log, Witness } from '../engine/ports.ts';
+import type { Located, Provider } from '../engine/provider.ts';
+import { SYSTEM_CLOCK, waitAtMost } from '../lib/clock.ts';
 import { textAt } from '../transport/json.ts';
 import type { KubeClient } from './client.ts';
 import { Mirror, type TIMING } from './mirror.ts';

@@ -1,8 +1,9 @@
 /** What each provider's folder exports as `connect`: the provider, and what the wiring must know about it. */
-import type { GroupId, InstanceId } from '../core/model.ts';
-import { causeOf } from '../guard/errors.ts';
-import type { Attempt, Check, Clock, Log } from '../guard/ports.ts';
-import { type Call, type Provider, type Reply, Unanswered } from '../guard/provider.ts';
+import type { GroupId, InstanceId } from '../policy/model.ts';
+import { causeOf } from '../lib/errors.ts';
+import type { Attempt, Check, Log } from '../engine/ports.ts';
+import type { Clock } from '../lib/clock.ts';
+import { type Call, type Provider, type Reply, Unanswered } from '../engine/provider.ts';
 import type { Address, Listener, Service } from '../transport/listener.ts';
 import type { UpstreamOptions } from '../transport/upstream.ts';
 

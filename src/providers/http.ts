@@ -1,5 +1,5 @@
 /** What the providers that speak plain HTTP agree on. */
-import { type Outcome, type Refusal, type Reply, Throttled } from '../guard/provider.ts';
+import { type Outcome, type Refusal, type Reply, Throttled } from '../engine/provider.ts';
 import { retryAfterMs } from '../transport/headers.ts';
 
 /** The error codes of the guard's own replies, where an API has room for one. */

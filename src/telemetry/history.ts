@@ -1,6 +1,7 @@
 /** What the guard has lately seen and decided, for `status` and the status page. Kept in memory only. */
-import type { Evidence } from '../core/floor.ts';
-import type { Clock, GuardEvent } from '../guard/ports.ts';
+import type { Evidence } from '../policy/floor.ts';
+import type { GuardEvent } from '../engine/ports.ts';
+import type { Clock } from '../lib/clock.ts';
 
 /** Per group. A further point drops the oldest; a further verdict drops the oldest routine one, if there is one. */
 export const KEPT = { points: 60, verdicts: 12 } as const;

@@ -1,6 +1,6 @@
 /** JSON logs: one line, with its evidence, for everything that the guard does besides relaying. */
 import { type DestinationStream, pino } from 'pino';
-import type { GuardEvent, Log, Report } from '../guard/ports.ts';
+import type { GuardEvent, Log, Report } from '../engine/ports.ts';
 
 export function createLog(level: string, destination?: DestinationStream): Log {
   const formatters = { level: (label: string): object => ({ level: label }) };

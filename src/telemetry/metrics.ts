@@ -1,7 +1,7 @@
 /** The pipeline's Prometheus metrics. Other parts of the program register theirs on the same registry. */
 import { collectDefaultMetrics, Counter, Gauge, Histogram, type Registry } from 'prom-client';
-import type { GroupStatus } from '../guard/guard.ts';
-import type { GuardEvent, ReadingOutcome, Report, WriteOutcome } from '../guard/ports.ts';
+import type { GroupStatus } from '../engine/guard.ts';
+import type { GuardEvent, ReadingOutcome, Report, WriteOutcome } from '../engine/ports.ts';
 
 const WRITE_OUTCOMES: WriteOutcome[] = ['forwarded', 'refused', 'deferred', 'clamped', 'unverifiable', 'would_refuse'];
 const READING_OUTCOMES: ReadingOutcome[] = ['accepted', 'corrected', 'would_correct'];

@@ -1,7 +1,7 @@
 /** The status page: one document with no script and no outside asset, for loopback callers only. */
 import type { IncomingMessage, ServerResponse } from 'node:http';
-import { counted } from '../core/explain.ts';
-import { causeOf } from '../guard/errors.ts';
+import { counted } from '../policy/explain.ts';
+import { causeOf } from '../lib/errors.ts';
 import { isLoopback } from '../transport/listener.ts';
 import type { Finding } from './finding.ts';
 import { type Entry, type History, isRoutine } from './history.ts';

@@ -1,8 +1,8 @@
 /** A running guard's status, and the words for it that the terminal and the page share. */
-import { counted } from '../core/explain.ts';
-import type { Evidence } from '../core/floor.ts';
-import type { GroupStatus, Guard } from '../guard/guard.ts';
-import type { Clock } from '../guard/ports.ts';
+import { counted } from '../policy/explain.ts';
+import type { Evidence } from '../policy/floor.ts';
+import type { GroupStatus, Guard } from '../engine/guard.ts';
+import type { Clock } from '../lib/clock.ts';
 import type { Finding } from './finding.ts';
 import type { Entry, History } from './history.ts';
 import type { Info } from './metrics.ts';

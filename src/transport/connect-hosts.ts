@@ -1,7 +1,7 @@
 /** Which host a CONNECT means, however it is spelled. */
 import { lookup } from 'node:dns/promises';
 import { BlockList, isIP } from 'node:net';
-import { SYSTEM_CLOCK, within } from '../guard/time.ts';
+import { SYSTEM_CLOCK, within } from '../lib/clock.ts';
 import { isLoopback } from './listener.ts';
 
 /** A name that has not resolved by then counts as having no address, as it may behind a corporate proxy. */

@@ -2,8 +2,8 @@
 import { type ClientHttp2Session, connect, constants } from 'node:http2';
 import { unescape } from 'node:querystring';
 import { rootCertificates } from 'node:tls';
-import { causeOf } from '../guard/errors.ts';
-import type { Headers, Reply } from '../guard/provider.ts';
+import { causeOf } from '../lib/errors.ts';
+import type { Headers, Reply } from '../engine/provider.ts';
 import type { Pems } from './grpc-tls.ts';
 import { CODE, codeOf, failure, frame, FrameBuffer, GRPC_LIMITS, isCompressed, messageOf, metadataOf } from './grpc.ts';
 import { header } from './headers.ts';

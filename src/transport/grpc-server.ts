@@ -10,10 +10,10 @@ import {
 } from 'node:http2';
 import type { Socket } from 'node:net';
 import type { TLSSocket } from 'node:tls';
-import { causeOf } from '../guard/errors.ts';
-import type { Clock, Log } from '../guard/ports.ts';
-import type { Reply } from '../guard/provider.ts';
-import { waitAtMost } from '../guard/time.ts';
+import { causeOf } from '../lib/errors.ts';
+import type { Log } from '../engine/ports.ts';
+import type { Reply } from '../engine/provider.ts';
+import { type Clock, waitAtMost } from '../lib/clock.ts';
 import type { Pems } from './grpc-tls.ts';
 import { CODE, failure, FrameBuffer, GRPC_LIMITS, GrpcError, parseTimeout } from './grpc.ts';
 import { header } from './headers.ts';

@@ -1,8 +1,8 @@
 /** Certificates from files, read again for each new connection so that a renewal needs no restart. */
 import { X509Certificate } from 'node:crypto';
 import { createSecureContext } from 'node:tls';
-import { causeOf, naming } from '../guard/errors.ts';
-import type { Log } from '../guard/ports.ts';
+import { causeOf, naming } from '../lib/errors.ts';
+import type { Log } from '../engine/ports.ts';
 import { readPem } from './pem.ts';
 
 export type Pems = Readonly<Record<'cert' | 'key' | 'ca', string | undefined>>;

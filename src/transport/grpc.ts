@@ -1,7 +1,7 @@
 /** gRPC's own layer over HTTP/2: frames, statuses and time-outs. Unary calls only. */
 import { gunzipSync } from 'node:zlib';
-import { LIMITS } from '../guard/limits.ts';
-import type { Headers, Reply } from '../guard/provider.ts';
+import { LIMITS } from '../lib/limits.ts';
+import type { Headers, Reply } from '../engine/provider.ts';
 import { header } from './headers.ts';
 import { joined } from './bytes.ts';
 

@@ -1,4 +1,4 @@
-import type { Headers } from '../guard/provider.ts';
+import type { Headers } from '../engine/provider.ts';
 
 /** Headers that describe one connection or one framing of the body. Each hop sets its own. */
 const PER_HOP = new Set([

@@ -7,8 +7,8 @@ import {
   type ServerResponse,
 } from 'node:http';
 import { pipeline } from 'node:stream';
-import { LIMITS } from '../guard/limits.ts';
-import type { Reply } from '../guard/provider.ts';
+import { LIMITS } from '../lib/limits.ts';
+import type { Reply } from '../engine/provider.ts';
 import { type Address, bind, type Listener, type Service } from './listener.ts';
 import { joined } from './bytes.ts';
 import { endOfTurn } from './turn.ts';

@@ -1,6 +1,6 @@
 /** JSON from the wire: reading it with certainty, and editing one value while every other byte stays. */
 import { type Node, parseTree, visit } from 'jsonc-parser';
-import type { Reply } from '../guard/provider.ts';
+import type { Reply } from '../engine/provider.ts';
 import { type Splice, spliced, textOf } from './bytes.ts';
 
 /** Deeper nesting in a request is refused. */

@@ -1,7 +1,7 @@
 /** What every listening socket has in common. */
 import { once } from 'node:events';
 import { BlockList, isIP, type Server } from 'node:net';
-import type { Call, Refusal, Reply } from '../guard/provider.ts';
+import type { Call, Refusal, Reply } from '../engine/provider.ts';
 
 export interface Address {
   /** Undefined: every interface. */

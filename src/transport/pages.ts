@@ -1,4 +1,4 @@
-import { LIMITS } from '../guard/limits.ts';
+import { LIMITS } from '../lib/limits.ts';
 
 /** Follows one list from page to page, and throws if it would never end. */
 export class Pages {

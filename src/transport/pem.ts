@@ -1,5 +1,5 @@
 import { readFileSync } from 'node:fs';
-import { naming } from '../guard/errors.ts';
+import { naming } from '../lib/errors.ts';
 
 /** The PEM blocks in the file that a flag names, without whatever an editor put before them. */
 export function readPem(flag: string, file: string | undefined): string | undefined {

@@ -4,7 +4,7 @@ import type { AddressInfo } from 'node:net';
 import { expect, onTestFinished, test } from 'vitest';
 import { runChecks } from '../../src/admin/check.ts';
 import { ask } from '../../src/admin/socket.ts';
-import type { Check } from '../../src/guard/ports.ts';
+import type { Check } from '../../src/engine/ports.ts';
 import { rig } from '../../src/simulator/azure/index.ts';
 import { GROUP, scratch, stage, startCloud, startGuard } from '../support/stage.ts';
 import { operated, runAlone } from './support.ts';

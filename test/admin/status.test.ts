@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { statusLines } from '../../src/admin/terminal.ts';
-import { SYSTEM_CLOCK } from '../../src/guard/time.ts';
+import { SYSTEM_CLOCK } from '../../src/lib/clock.ts';
 import { History, KEPT } from '../../src/telemetry/history.ts';
 import { printable } from '../../src/telemetry/status.ts';
 import { GROUP } from '../support/stage.ts';

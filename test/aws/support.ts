@@ -1,4 +1,4 @@
-import { SYSTEM_CLOCK } from '../../src/guard/time.ts';
+import { SYSTEM_CLOCK } from '../../src/lib/clock.ts';
 import { connect } from '../../src/providers/aws/index.ts';
 import { paramsIn } from '../../src/simulator/aws/auto-scaling.ts';
 import { type AwsOptions, awsRig, signedHeaders } from '../../src/simulator/aws/index.ts';

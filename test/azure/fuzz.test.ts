@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import type { Intent } from '../../src/guard/provider.ts';
+import type { Intent } from '../../src/engine/provider.ts';
 import { classify } from '../../src/providers/azure/classify.ts';
 import { pathOnUpstream } from '../../src/providers/azure/links.ts';
 import { canonical } from '../../src/providers/azure/paths.ts';

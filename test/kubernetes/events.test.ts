@@ -2,7 +2,7 @@ import { expect, test } from 'vitest';
 import { Events, type Notice } from '../../src/kubernetes/events.ts';
 import { postNotices } from '../../src/kubernetes/notices.ts';
 import { createLog } from '../../src/telemetry/log.ts';
-import { SYSTEM_CLOCK } from '../../src/guard/time.ts';
+import { SYSTEM_CLOCK } from '../../src/lib/clock.ts';
 import { clientFor, fakeApi } from './fake-api.ts';
 
 test('a repeat waits a minute, and a flood of one reason does not crowd out another', async () => {

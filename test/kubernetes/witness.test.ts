@@ -1,7 +1,7 @@
 import { PassThrough, Readable } from 'node:stream';
 import fc from 'fast-check';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { NO_NODES } from '../../src/core/model.ts';
+import { NO_NODES } from '../../src/policy/model.ts';
 import { linesOf } from '../../src/kubernetes/lines.ts';
 import { TIMING } from '../../src/kubernetes/mirror.ts';
 import { Permissions } from '../../src/kubernetes/permissions.ts';

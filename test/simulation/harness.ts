@@ -1,8 +1,8 @@
 /** Joins the real pipeline to a simulated world: a provider with no wire, a witness and a store. */
-import { NO_NODES, type Probe } from '../../src/core/model.ts';
-import { Guard } from '../../src/guard/guard.ts';
-import type { Ledgers, Policy } from '../../src/guard/ports.ts';
-import { type Call, type Cloud, type Intent, type Provider, type Reply, Throttled } from '../../src/guard/provider.ts';
+import { NO_NODES, type Probe } from '../../src/policy/model.ts';
+import { Guard } from '../../src/engine/guard.ts';
+import type { Ledgers, Policy } from '../../src/engine/ports.ts';
+import { type Call, type Cloud, type Intent, type Provider, type Reply, Throttled } from '../../src/engine/provider.ts';
 import { type Checker, CONFIRM_MS, DELETE_LAG_MS, SETTLE_MS } from './checker.ts';
 import type { Random, VirtualClock } from './time.ts';
 import { Busy, type Row, type World } from './world.ts';

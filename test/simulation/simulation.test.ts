@@ -10,7 +10,7 @@ import { simulate, sweep } from './run.ts';
 
 /** The simulation as plain JavaScript, with one piece of a source file replaced. */
 async function mutant(file: string, from: string, to: string): Promise<{ simulate: typeof simulate }> {
-  const path = `src/core/${file}`;
+  const path = `src/policy/${file}`;
   const source = readFileSync(path, 'utf8');
   expect(source.split(from), `${from} must stand once in ${path}`).toHaveLength(2);
   const outfile = join(scratch(), 'mutant.cjs');
@@ -24,7 +24,7 @@ async function mutant(file: string, from: string, to: string): Promise<{ simulat
       {
         name: 'mutate',
         setup: (plugin) =>
-          plugin.onLoad({ filter: new RegExp(`core.${file}$`) }, () => ({
+          plugin.onLoad({ filter: new RegExp(`policy.${file}$`) }, () => ({
             contents: source.replace(from, to),
             loader: 'ts',
           })),

@@ -5,7 +5,7 @@ import { Registry } from 'prom-client';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { loadSettings } from '../../src/cli/settings.ts';
 import { wireCluster } from '../../src/cli/wire-cluster.ts';
-import { SYSTEM_CLOCK } from '../../src/guard/time.ts';
+import { SYSTEM_CLOCK } from '../../src/lib/clock.ts';
 import { locate } from '../../src/providers/azure/paths.ts';
 import { rig } from '../../src/simulator/azure/index.ts';
 import { createLog } from '../../src/telemetry/log.ts';

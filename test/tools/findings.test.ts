@@ -2,7 +2,7 @@
 import { afterAll, afterEach, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { connectProvider } from '../../src/cli/providers.ts';
 import { loadSettings } from '../../src/cli/settings.ts';
-import type { Call } from '../../src/guard/provider.ts';
+import type { Call } from '../../src/engine/provider.ts';
 import { createLog } from '../../src/telemetry/log.ts';
 import { run } from '../support/command.ts';
 import { startGuard } from '../support/stage.ts';

@@ -3,7 +3,7 @@ import { readdirSync, readFileSync, watch } from 'node:fs';
 import { join } from 'node:path';
 import { gunzipSync, gzipSync } from 'node:zlib';
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { decode } from '../../src/kubernetes/state-format.ts';
+import { decode } from '../../src/state/format.ts';
 import { rig } from '../../src/simulator/azure/index.ts';
 import { serve } from '../support/command.ts';
 import { GROUP, scratch, startCloud } from '../support/stage.ts';

@@ -1,11 +1,11 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { explain } from '../../src/core/explain.ts';
-import { standingFloor, weigh } from '../../src/core/floor.ts';
-import { acceptMissing, recordDelete, recordResize } from '../../src/core/ledger.ts';
-import { EMPTY_LEDGER, type Ledger, type Probe } from '../../src/core/model.ts';
-import { absorb, reconcile } from '../../src/core/reconcile.ts';
-import { giveUp, judge, judgeBlind, lateLaunch, type Write } from '../../src/core/verdict.ts';
+import { explain } from '../../src/policy/explain.ts';
+import { standingFloor, weigh } from '../../src/policy/floor.ts';
+import { acceptMissing, recordDelete, recordResize } from '../../src/policy/ledger.ts';
+import { EMPTY_LEDGER, type Ledger, type Probe } from '../../src/policy/model.ts';
+import { absorb, reconcile } from '../../src/policy/reconcile.ts';
+import { giveUp, judge, judgeBlind, lateLaunch, type Write } from '../../src/policy/verdict.ts';
 
 const MINUTE = 60_000;
 const ids = (from: number, to: number) => Array.from({ length: to - from }, (_, index) => `i${from + index}`);

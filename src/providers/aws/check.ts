@@ -1,8 +1,8 @@
 /** Tries the guard's credentials and read permissions. Auto Scaling has no dry run, so writes go untried. */
-import { causeOf } from '../../guard/errors.ts';
-import { LIMITS } from '../../guard/limits.ts';
-import type { Check } from '../../guard/ports.ts';
-import { Throttled } from '../../guard/provider.ts';
+import { causeOf } from '../../lib/errors.ts';
+import { LIMITS } from '../../lib/limits.ts';
+import type { Check } from '../../engine/ports.ts';
+import { Throttled } from '../../engine/provider.ts';
 import { OPTIONAL_READS } from './cloud.ts';
 import { AwsError, type Connection, CredentialsError } from './connection.ts';
 

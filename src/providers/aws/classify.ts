@@ -1,6 +1,6 @@
 /** What an Auto Scaling request means. */
-import type { GroupId } from '../../core/model.ts';
-import type { Call, Intent } from '../../guard/provider.ts';
+import type { GroupId } from '../../policy/model.ts';
+import type { Call, Intent } from '../../engine/provider.ts';
 import { answered } from '../adapter.ts';
 import { requireSize } from '../sizes.ts';
 import type { Zones } from './instances.ts';

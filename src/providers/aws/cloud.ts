@@ -1,9 +1,10 @@
 /** Censuses, probes and the one write of the guard's own, with the Auto Scaling SDK. */
 import type { Activity, AutoScalingGroup, AutoScalingInstanceDetails } from '@aws-sdk/client-auto-scaling';
-import { asSize, type Census, type GroupId, type InstanceId, type Probe } from '../../core/model.ts';
-import { LIMITS } from '../../guard/limits.ts';
-import type { Clock, Log } from '../../guard/ports.ts';
-import type { Cloud } from '../../guard/provider.ts';
+import { asSize, type Census, type GroupId, type InstanceId, type Probe } from '../../policy/model.ts';
+import { LIMITS } from '../../lib/limits.ts';
+import type { Log } from '../../engine/ports.ts';
+import type { Clock } from '../../lib/clock.ts';
+import type { Cloud } from '../../engine/provider.ts';
 import { Pages } from '../../transport/pages.ts';
 import { isLaunching, launchedAhead, wasDetached } from './activities.ts';
 import { AwsError, type Connection } from './connection.ts';

@@ -1,8 +1,8 @@
 /** The way to one region's Auto Scaling API, on the guard's own credentials. */
 import { AutoScaling } from '@aws-sdk/client-auto-scaling';
 import { defaultProvider } from '@aws-sdk/credential-provider-node';
-import { causeOf } from '../../guard/errors.ts';
-import type { Call, Headers, Reply } from '../../guard/provider.ts';
+import { causeOf } from '../../lib/errors.ts';
+import type { Call, Headers, Reply } from '../../engine/provider.ts';
 import { type Request, Upstream, type UpstreamOptions } from '../../transport/upstream.ts';
 import { throwIfThrottled } from '../http.ts';
 import { Signer } from './signer.ts';

@@ -1,8 +1,8 @@
 /** AWS Auto Scaling groups, through the Query API. A group's id is its name. */
 import { randomUUID } from 'node:crypto';
-import { causeOf } from '../../guard/errors.ts';
-import type { Check } from '../../guard/ports.ts';
-import type { Call, Located, Outcome, Provider, Refusal, Reply } from '../../guard/provider.ts';
+import { causeOf } from '../../lib/errors.ts';
+import type { Check } from '../../engine/ports.ts';
+import type { Call, Located, Outcome, Provider, Refusal, Reply } from '../../engine/provider.ts';
 import { type Adapter, type AdapterOptions, expectNoPath } from '../adapter.ts';
 import { outcomeOfStatus, REFUSAL_CODES, refusalStatus } from '../http.ts';
 import { checkAccess, notTried } from './check.ts';

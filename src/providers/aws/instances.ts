@@ -1,6 +1,6 @@
 /** A group's instances in the core's terms: what each weighs, and whether it holds a slot. */
 import { LRUCache } from 'lru-cache';
-import type { Instance, InstanceId } from '../../core/model.ts';
+import type { Instance, InstanceId } from '../../policy/model.ts';
 import { sizeIn } from './query.ts';
 
 /** Every other state holds a slot, those that AWS may add included. */

@@ -1,6 +1,6 @@
 /** A Query API request, read as AWS reads it or not at all. */
-import { asSize } from '../../core/model.ts';
-import type { Call } from '../../guard/provider.ts';
+import { asSize } from '../../policy/model.ts';
+import type { Call } from '../../engine/provider.ts';
 import { header } from '../../transport/headers.ts';
 import { split } from '../../transport/target.ts';
 

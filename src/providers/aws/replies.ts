@@ -1,6 +1,6 @@
 /** The sizes and instances in a `DescribeAutoScalingGroups` reply, and their correction in place. */
-import type { GroupId, Instance } from '../../core/model.ts';
-import type { Correction, Listing, Reading, Readings, Reply } from '../../guard/provider.ts';
+import type { GroupId, Instance } from '../../policy/model.ts';
+import type { Correction, Listing, Reading, Readings, Reply } from '../../engine/provider.ts';
 import { type Splice, spliced } from '../../transport/bytes.ts';
 import { instancesOf, kept, type Row, type Zones } from './instances.ts';
 import { sizeIn } from './query.ts';

@@ -4,7 +4,7 @@
  */
 import { createHmac, hash } from 'node:crypto';
 import { posix } from 'node:path';
-import type { Call, Headers } from '../../guard/provider.ts';
+import type { Call, Headers } from '../../engine/provider.ts';
 import { header } from '../../transport/headers.ts';
 import { split } from '../../transport/target.ts';
 

@@ -1,7 +1,7 @@
 /** Strict XML, with the offsets that editing a reply in place needs. */
 import { isUtf8 } from 'node:buffer';
 import { parseXml, XmlElement as Parsed } from '@rgrove/parse-xml';
-import type { Reply } from '../../guard/provider.ts';
+import type { Reply } from '../../engine/provider.ts';
 import { textOf } from '../../transport/bytes.ts';
 import { readPlainXml } from './plain-xml.ts';
 import type { XmlElement } from './xml-model.ts';

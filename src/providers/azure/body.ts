@@ -1,6 +1,6 @@
 /** A write's body, read as Azure reads it or not at all. */
-import { asSize } from '../../core/model.ts';
-import type { Call } from '../../guard/provider.ts';
+import { asSize } from '../../policy/model.ts';
+import type { Call } from '../../engine/provider.ts';
 import { header } from '../../transport/headers.ts';
 import { isObject, parseUnambiguous } from '../../transport/json.ts';
 import { requireSize } from '../sizes.ts';

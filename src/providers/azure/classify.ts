@@ -1,6 +1,6 @@
 /** What a Resource Manager request means. */
-import type { GroupId } from '../../core/model.ts';
-import type { Call, Intent, ReadIntent } from '../../guard/provider.ts';
+import type { GroupId } from '../../policy/model.ts';
+import type { Call, Intent, ReadIntent } from '../../engine/provider.ts';
 import { header } from '../../transport/headers.ts';
 import { bodyOf, field, namesOf, sizeOf } from './body.ts';
 import { canonical, instanceIn, isSet, queryOf, ROUTES } from './paths.ts';

@@ -1,8 +1,8 @@
 /** Censuses of scale sets and probes of VMs, with the Compute SDK. */
 import { ComputeManagementClient, type VirtualMachineScaleSet } from '@azure/arm-compute';
 import { createHttpHeaders, type PipelineRequest, type PipelineResponse } from '@azure/core-rest-pipeline';
-import { asSize, type Census, type GroupId, type Instance, type InstanceId, type Probe } from '../../core/model.ts';
-import type { Call, Cloud } from '../../guard/provider.ts';
+import { asSize, type Census, type GroupId, type Instance, type InstanceId, type Probe } from '../../policy/model.ts';
+import type { Call, Cloud } from '../../engine/provider.ts';
 import { at } from '../../transport/json.ts';
 import type { Upstream } from '../../transport/upstream.ts';
 import { partsOf, poolOf, ROUTES } from './paths.ts';

@@ -1,5 +1,5 @@
 /** Azure scale sets and AKS agent pools, through Resource Manager. */
-import type { Call, Outcome, Provider, Refusal, Reply } from '../../guard/provider.ts';
+import type { Call, Outcome, Provider, Refusal, Reply } from '../../engine/provider.ts';
 import { jsonReply } from '../../transport/json.ts';
 import { Upstream } from '../../transport/upstream.ts';
 import { type Adapter, type AdapterOptions, expectNoPath } from '../adapter.ts';

@@ -1,5 +1,5 @@
 /** Keeps the caller on the guard: links in a reply name the upstream, and following one would bypass it. */
-import type { Reply } from '../../guard/provider.ts';
+import type { Reply } from '../../engine/provider.ts';
 import { header } from '../../transport/headers.ts';
 import { parseJson, textAt } from '../../transport/json.ts';
 

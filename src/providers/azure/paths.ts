@@ -1,6 +1,6 @@
 /** Resource Manager paths and ids. Azure ignores letter case, so groups and instances are lower-cased resource ids. */
-import type { GroupId, InstanceId } from '../../core/model.ts';
-import type { Located } from '../../guard/provider.ts';
+import type { GroupId, InstanceId } from '../../policy/model.ts';
+import type { Located } from '../../engine/provider.ts';
 import { split } from '../../transport/target.ts';
 
 const SUBSCRIPTION = '/subscriptions/[^/]+';

@@ -1,7 +1,7 @@
 /** What a write to an AKS agent pool means. Azure is asked, because a size that the call leaves out may go too. */
-import type { GroupId } from '../../core/model.ts';
-import { LIMITS } from '../../guard/limits.ts';
-import type { Call, Intent } from '../../guard/provider.ts';
+import type { GroupId } from '../../policy/model.ts';
+import { LIMITS } from '../../lib/limits.ts';
+import type { Call, Intent } from '../../engine/provider.ts';
 import { header } from '../../transport/headers.ts';
 import { answered } from '../adapter.ts';
 import { bodyOf, field, namesOf, sizeOf } from './body.ts';

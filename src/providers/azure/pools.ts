@@ -1,5 +1,5 @@
 /** AKS agent pools of type VirtualMachines. As in the autoscaler, each VM size in a pool is a group of its own. */
-import { asSize, type Census, type GroupId, type Instance, type InstanceId } from '../../core/model.ts';
+import { asSize, type Census, type GroupId, type Instance, type InstanceId } from '../../policy/model.ts';
 import { at, listAt, textAt } from '../../transport/json.ts';
 import { partsOf, sizeIn } from './paths.ts';
 import { instanceOf, isState, itemsOf, MANUAL, soleSize } from './replies.ts';

@@ -1,6 +1,6 @@
 /** The sizes and VMs in Resource Manager's replies. */
-import { asSize, type GroupId, type Instance } from '../../core/model.ts';
-import type { Readings, Reply } from '../../guard/provider.ts';
+import { asSize, type GroupId, type Instance } from '../../policy/model.ts';
+import type { Readings, Reply } from '../../engine/provider.ts';
 import { at, isObject, listAt, parseJson, textAt } from '../../transport/json.ts';
 import { jsonReadings, type Placed } from '../sizes.ts';
 import { isSet, ROUTES, sizeIn } from './paths.ts';

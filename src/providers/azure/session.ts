@@ -1,5 +1,5 @@
 /** The guard's own GETs for one census or probe, on the caller's token. */
-import type { Call, Reply } from '../../guard/provider.ts';
+import type { Call, Reply } from '../../engine/provider.ts';
 import { header } from '../../transport/headers.ts';
 import { parseJson, textAt } from '../../transport/json.ts';
 import { Pages } from '../../transport/pages.ts';

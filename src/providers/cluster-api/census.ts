@@ -1,5 +1,5 @@
 /** A group's Machines in the core's terms. A Machine is `leaving` only if Cluster API is sure to delete it first. */
-import { asSize, type Census, type Instance, type InstanceId, type Nodes } from '../../core/model.ts';
+import { asSize, type Census, type Instance, type InstanceId, type Nodes } from '../../policy/model.ts';
 import { at, listAt, textAt } from '../../transport/json.ts';
 import type { Machine, Snapshot } from './machines.ts';
 import { instanceOf, type Scalable } from './paths.ts';

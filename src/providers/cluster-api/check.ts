@@ -1,6 +1,6 @@
 /** Whether the guard's credentials reach Cluster API, and may do all that the autoscaler and a census ask of it. */
-import { causeOf } from '../../guard/errors.ts';
-import type { Check } from '../../guard/ports.ts';
+import { causeOf } from '../../lib/errors.ts';
+import type { Check } from '../../engine/ports.ts';
 import { statusOf } from '../../kubernetes/access.ts';
 import type { KubeClient } from '../../kubernetes/client.ts';
 import { textAt } from '../../transport/json.ts';

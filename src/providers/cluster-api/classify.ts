@@ -1,7 +1,7 @@
 /** What a call means. Callers borrow the guard's credentials, so only the calls that scaling needs are known. */
-import { asSize, type GroupId } from '../../core/model.ts';
-import { causeOf } from '../../guard/errors.ts';
-import type { Call, Intent, Readings, Reply } from '../../guard/provider.ts';
+import { asSize, type GroupId } from '../../policy/model.ts';
+import { causeOf } from '../../lib/errors.ts';
+import type { Call, Intent, Readings, Reply } from '../../engine/provider.ts';
 import type { KubeClient } from '../../kubernetes/client.ts';
 import { at, parseJson, textAt } from '../../transport/json.ts';
 import { isLoopback } from '../../transport/listener.ts';

@@ -1,5 +1,5 @@
 /** Cluster API's MachineDeployments, MachineSets and MachinePools, through the management cluster's API server. */
-import type { Census, Nodes } from '../../core/model.ts';
+import type { Census, Nodes } from '../../policy/model.ts';
 import {
   type Call,
   type Cloud,
@@ -8,7 +8,7 @@ import {
   type Refusal,
   type Reply,
   Throttled,
-} from '../../guard/provider.ts';
+} from '../../engine/provider.ts';
 import { ApiError } from '../../kubernetes/access.ts';
 import { KubeClient } from '../../kubernetes/client.ts';
 import { type ClusterConfig, loadConfig } from '../../kubernetes/config.ts';

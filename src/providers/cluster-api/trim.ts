@@ -1,8 +1,8 @@
 /** The repair for an unfilled target: mark the Machines that have no Node, then lower `replicas` past them. */
-import { asSize } from '../../core/model.ts';
-import { causeOf } from '../../guard/errors.ts';
-import type { Attempt } from '../../guard/ports.ts';
-import type { Call } from '../../guard/provider.ts';
+import { asSize } from '../../policy/model.ts';
+import { causeOf } from '../../lib/errors.ts';
+import type { Attempt } from '../../engine/ports.ts';
+import type { Call } from '../../engine/provider.ts';
 import { detailOf, statusOf } from '../../kubernetes/access.ts';
 import type { KubeClient } from '../../kubernetes/client.ts';
 import { at, isObject, textAt } from '../../transport/json.ts';

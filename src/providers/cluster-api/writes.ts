@@ -4,8 +4,8 @@
  */
 import { isDeepStrictEqual } from 'node:util';
 import { parse } from 'yaml';
-import { asSize } from '../../core/model.ts';
-import type { Call } from '../../guard/provider.ts';
+import { asSize } from '../../policy/model.ts';
+import type { Call } from '../../engine/provider.ts';
 import type { KubeClient } from '../../kubernetes/client.ts';
 import { header } from '../../transport/headers.ts';
 import { at, isObject, listAt, parseUnambiguous, textAt } from '../../transport/json.ts';

@@ -1,7 +1,7 @@
 /** What each of the 15 calls means to the guard. */
 import { hash } from 'node:crypto';
-import type { GroupId } from '../../core/model.ts';
-import type { Call, Intent, ReadIntent, Readings, Reply } from '../../guard/provider.ts';
+import type { GroupId } from '../../policy/model.ts';
+import type { Call, Intent, ReadIntent, Readings, Reply } from '../../engine/provider.ts';
 import { CODE, codeOf, frame, messageOf, success } from '../../transport/grpc.ts';
 import type { Memberships } from './memberships.ts';
 import { readDelete, readGroupId, readInstances, readNode, readResize, readSize } from './messages.ts';

@@ -1,7 +1,7 @@
 /** The guard's own questions to the provider. The interface has no way to probe one instance. */
-import type { Census, GroupId } from '../../core/model.ts';
-import { causeOf } from '../../guard/errors.ts';
-import type { Cloud, Headers } from '../../guard/provider.ts';
+import type { Census, GroupId } from '../../policy/model.ts';
+import { causeOf } from '../../lib/errors.ts';
+import type { Cloud, Headers } from '../../engine/provider.ts';
 import type { Channel, SendOptions } from '../../transport/grpc-channel.ts';
 import { CODE, codeOf, frame, GRPC_HEADERS, messageOf, metadataOf } from '../../transport/grpc.ts';
 import type { Memberships } from './memberships.ts';

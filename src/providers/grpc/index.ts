@@ -1,7 +1,7 @@
 /** Any cloud that is served through the autoscaler's `externalgrpc` interface. */
-import { causeOf } from '../../guard/errors.ts';
-import type { Check } from '../../guard/ports.ts';
-import type { Call, Outcome, Provider, Refusal, Reply } from '../../guard/provider.ts';
+import { causeOf } from '../../lib/errors.ts';
+import type { Check } from '../../engine/ports.ts';
+import type { Call, Outcome, Provider, Refusal, Reply } from '../../engine/provider.ts';
 import { Channel } from '../../transport/grpc-channel.ts';
 import { listenGrpc } from '../../transport/grpc-server.ts';
 import { type Pems, reloading } from '../../transport/grpc-tls.ts';

@@ -3,10 +3,10 @@
  * group's latest list holds the node, and this loop's `NodeGroups` describes the group just as the answer does.
  */
 import { LRUCache } from 'lru-cache';
-import type { GroupId, Instance, InstanceId } from '../../core/model.ts';
-import { LIMITS } from '../../guard/limits.ts';
-import type { Clock } from '../../guard/ports.ts';
-import type { Call, Reply } from '../../guard/provider.ts';
+import type { GroupId, Instance, InstanceId } from '../../policy/model.ts';
+import { LIMITS } from '../../lib/limits.ts';
+import type { Clock } from '../../lib/clock.ts';
+import type { Call, Reply } from '../../engine/provider.ts';
 import { messageOf } from '../../transport/grpc.ts';
 import { readDescriptions } from './messages.ts';
 

@@ -1,5 +1,5 @@
 /** What is wrong with the saved state, for the log, the metric and `check`. */
-import type { Check, Log } from '../guard/ports.ts';
+import type { Check, Log } from '../engine/ports.ts';
 
 /** The gravest first. */
 export const STATE_ERRORS = ['load', 'newer', 'save', 'damaged'] as const;
@@ -18,7 +18,7 @@ const WORDS: Record<StateError, readonly [what: string, fix: string]> = {
   ],
 };
 
-export class Trouble {
+export class StateErrors {
   private readonly place: string;
   private readonly log: Log;
   private readonly count: (kind: StateError) => void;

@@ -2,9 +2,9 @@ import { readFileSync } from 'node:fs';
 import { gzipSync } from 'node:zlib';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { recordDelete } from '../../src/core/ledger.ts';
-import { EMPTY_LEDGER, NO_NODES } from '../../src/core/model.ts';
-import { decode, encode, savesAlike } from '../../src/kubernetes/state-format.ts';
+import { recordDelete } from '../../src/policy/ledger.ts';
+import { EMPTY_LEDGER, NO_NODES } from '../../src/policy/model.ts';
+import { decode, encode, savesAlike } from '../../src/state/format.ts';
 
 /** Released guards wrote this format. Never edit the file: a new format gets a file of its own. */
 const V1 = readFileSync(new URL('state-v1.json', import.meta.url));

@@ -3,15 +3,15 @@
  * later change stands, and a guard that changed nothing writes nothing.
  */
 import PQueue from 'p-queue';
-import type { GroupId } from '../core/model.ts';
-import { causeOf } from '../guard/errors.ts';
-import { LIMITS } from '../guard/limits.ts';
-import type { Check, Clock, Ledgers, Store } from '../guard/ports.ts';
-import { waitAtMost } from '../guard/time.ts';
-import { statusOf } from './access.ts';
-import type { Shelf } from './shelves.ts';
-import { decode, encode, type Entries, type Entry, savesAlike } from './state-format.ts';
-import type { Trouble } from './state-trouble.ts';
+import type { GroupId } from '../policy/model.ts';
+import { causeOf } from '../lib/errors.ts';
+import { LIMITS } from '../lib/limits.ts';
+import type { Check, Ledgers, Store } from '../engine/ports.ts';
+import { type Clock, waitAtMost } from '../lib/clock.ts';
+import { statusOf } from '../kubernetes/access.ts';
+import type { StateBackend } from './backends.ts';
+import { decode, encode, type Entries, type Entry, savesAlike } from './format.ts';
+import type { StateErrors } from './errors.ts';
 
 /** Changes within this time share one save. */
 const SAVE_DELAY_MS = 500;
@@ -21,9 +21,9 @@ const LAST_RETRY_MS = 15_000;
 const WAIT_MS = 3000;
 
 export interface StoreOptions {
-  readonly shelf: Shelf;
+  readonly backend: StateBackend;
   readonly clock: Clock;
-  readonly trouble: Trouble;
+  readonly errors: StateErrors;
   /** When the autoscaler last called. Changes bear this date, so that an idle guard's lose to an active one's. */
   readonly lastTraffic: () => number;
 }
@@ -31,9 +31,9 @@ export interface StoreOptions {
 export class SavedState implements Store {
   private readonly options: StoreOptions;
   private readonly queue = new PQueue({ concurrency: 1 });
-  /** What the guard holds, as of the last `takeStock`. */
+  /** What the guard holds, as of the last `stampChanges`. */
   private readonly held = new Map<GroupId, Entry>();
-  /** What the shelf held when it was last read or written. */
+  /** What the backend held when it was last read or written. */
   private stored: { readonly data?: Buffer; readonly entries: Entries; readonly newer?: boolean } = {
     entries: new Map(),
   };
@@ -55,7 +55,7 @@ export class SavedState implements Store {
 
   async load(): Promise<Ledgers | undefined> {
     if (this.behind === 'unreadable') return undefined;
-    if (!this.behind) this.takeStock();
+    if (!this.behind) this.stampChanges();
     this.behind = (await this.readBriefly()) ? undefined : 'unreadable';
     this.schedule();
     const later = this.laterThan(this.held, this.stored.entries);
@@ -74,13 +74,13 @@ export class SavedState implements Store {
 
   async check(): Promise<Check> {
     await this.readBriefly();
-    const { shelf, trouble } = this.options;
-    await shelf.probe?.().catch((error: unknown) => trouble.add('save', causeOf(error)));
+    const { backend, errors } = this.options;
+    await backend.probe?.().catch((error: unknown) => errors.add('save', causeOf(error)));
     return (
-      trouble.check() ?? {
+      errors.check() ?? {
         item: 'state',
         result: 'ok',
-        detail: `${shelf.name} holds ${this.stored.entries.size} ledgers`,
+        detail: `${backend.name} holds ${this.stored.entries.size} ledgers`,
       }
     );
   }
@@ -110,7 +110,7 @@ export class SavedState implements Store {
   }
 
   /** Dates the ledgers that have changed. Dates only rise, so a replica with a slow clock can still take over. */
-  private takeStock(): void {
+  private stampChanges(): void {
     if (!this.change) return;
     const ledgers = this.change.current();
     for (const id of this.held.keys()) if (!ledgers.has(id)) this.held.delete(id);
@@ -133,7 +133,7 @@ export class SavedState implements Store {
 
   /** Resolves to whether there is nothing left to try again. */
   private async save(): Promise<boolean> {
-    this.takeStock();
+    this.stampChanges();
     if (this.laterThan(this.stored.entries, this.held).length === 0) return true;
     try {
       await this.refresh();
@@ -141,14 +141,14 @@ export class SavedState implements Store {
       if (later.length > 0 && !this.stored.newer) {
         const entries = new Map([...this.laterThan(new Map(), this.stored.entries), ...later]);
         const data = encode(entries);
-        await this.options.shelf.write(data);
+        await this.options.backend.write(data);
         this.stored = { data, entries };
       }
-      this.options.trouble.clear('save');
+      this.options.errors.clear('save');
       return true;
     } catch (error) {
       // After a conflict, the next attempt merges the other guard's save.
-      if (statusOf(error) !== 409) this.options.trouble.add('save', causeOf(error));
+      if (statusOf(error) !== 409) this.options.errors.add('save', causeOf(error));
       return false;
     }
   }
@@ -160,7 +160,7 @@ export class SavedState implements Store {
       WAIT_MS,
       this.queue.add(async () => (done = await this.read())),
     );
-    if (done === undefined) this.options.trouble.add('load', `no answer within ${WAIT_MS / 1000} s`);
+    if (done === undefined) this.options.errors.add('load', `no answer within ${WAIT_MS / 1000} s`);
     return done === true;
   }
 
@@ -168,23 +168,23 @@ export class SavedState implements Store {
     try {
       await this.refresh();
     } catch (error) {
-      this.options.trouble.add('load', causeOf(error));
+      this.options.errors.add('load', causeOf(error));
       return false;
     }
     this.behind &&= 'readable';
-    this.options.trouble.clear('load');
+    this.options.errors.clear('load');
     return true;
   }
 
   private async refresh(): Promise<void> {
-    const { shelf, trouble } = this.options;
-    const data = await shelf.read();
+    const { backend, errors } = this.options;
+    const data = await backend.read();
     if (data && this.stored.data?.equals(data)) return;
     const decoded = data && decode(data);
     const newer = decoded?.kind === 'newer';
-    if (!newer) trouble.clear('newer');
-    if (decoded && decoded.kind !== 'readable') trouble.add(decoded.kind, decoded.cause);
-    if (decoded?.kind === 'damaged') await shelf.setAside();
+    if (!newer) errors.clear('newer');
+    if (decoded && decoded.kind !== 'readable') errors.add(decoded.kind, decoded.cause);
+    if (decoded?.kind === 'damaged') await backend.setAside();
     this.stored =
       decoded?.kind === 'readable'
         ? { data, entries: decoded.entries }

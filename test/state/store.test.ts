@@ -2,10 +2,10 @@ import { existsSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { gunzipSync } from 'node:zlib';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { FolderShelf } from '../../src/kubernetes/shelves.ts';
+import { FolderBackend } from '../../src/state/backends.ts';
 import { rig } from '../../src/simulator/azure/index.ts';
 import { GROUP, scratch, startCloud, startGuard } from '../support/stage.ts';
-import { fakeApi, PATIENT } from './fake-api.ts';
+import { fakeApi, PATIENT } from '../kubernetes/fake-api.ts';
 
 const BLANK = { reading: 0, listed: 0, probes: 'gone' } as const;
 const KEY = 'state.json.gz';
@@ -153,7 +153,7 @@ test.each(['before the start', 'while it runs'])(
 
 test('a failed save is tried again without a further change', async () => {
   const { guard, saved } = await inFolder();
-  const write = vi.spyOn(FolderShelf.prototype, 'write').mockRejectedValue(new Error('ENOSPC'));
+  const write = vi.spyOn(FolderBackend.prototype, 'write').mockRejectedValue(new Error('ENOSPC'));
   onTestFinished(() => write.mockRestore());
   const { scaler, metric, logs } = await guard();
   await scaler.write(GROUP, 31, 30);

@@ -1,14 +1,14 @@
 /** The write path: forward a target only if it is at least the floor, from a census taken for this write. */
-import { recordDelete, recordResize } from '../core/ledger.ts';
-import type { GroupId } from '../core/model.ts';
-import { targetOf, type Verdict, type Write } from '../core/verdict.ts';
+import { recordDelete, recordResize } from '../policy/ledger.ts';
+import type { GroupId } from '../policy/model.ts';
+import { targetOf, type Verdict, type Write } from '../policy/verdict.ts';
 import { apply, decide } from './decide.ts';
 import type { Group } from './groups.ts';
 import { watchForLateLaunches } from './late-launches.ts';
-import { LIMITS } from './limits.ts';
+import { LIMITS } from '../lib/limits.ts';
 import { budget, type Pipeline } from './pipeline.ts';
 import type { Call, DeleteIntent, Outcome, Reply, ResizeIntent } from './provider.ts';
-import { waitAtMost, within } from './time.ts';
+import { waitAtMost, within } from '../lib/clock.ts';
 
 /** What one call does to one of the groups that it resizes. */
 type Part = Omit<ResizeIntent, 'kind' | 'group'> & { readonly group: Group };

@@ -2,14 +2,14 @@
  * A launch can land just as a write drops its slot. The group then stands above its target, and the cloud picks an
  * old, busy instance to end. No census before the write can see that coming, so the group is watched after it.
  */
-import { recordResize } from '../core/ledger.ts';
-import { lateLaunch } from '../core/verdict.ts';
-import { causeOf } from './errors.ts';
+import { recordResize } from '../policy/ledger.ts';
+import { lateLaunch } from '../policy/verdict.ts';
+import { causeOf } from '../lib/errors.ts';
 import type { Group } from './groups.ts';
-import { LIMITS } from './limits.ts';
+import { LIMITS } from '../lib/limits.ts';
 import type { Pipeline } from './pipeline.ts';
 import type { Cloud } from './provider.ts';
-import { sleep, within } from './time.ts';
+import { sleep, within } from '../lib/clock.ts';
 
 const FIRST_POLL_MS = 100;
 const watched = new WeakSet<Group>();

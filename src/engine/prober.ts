@@ -1,10 +1,10 @@
 /** Asks the cloud about one group's doubtful members by id, and remembers the answers for a while. */
-import { missingMembers, pendingDeletes } from '../core/ledger.ts';
-import type { Census, InstanceId, Probe } from '../core/model.ts';
+import { missingMembers, pendingDeletes } from '../policy/ledger.ts';
+import type { Census, InstanceId, Probe } from '../policy/model.ts';
 import { Backoff } from './backoff.ts';
-import { causeOf } from './errors.ts';
+import { causeOf } from '../lib/errors.ts';
 import type { Group } from './groups.ts';
-import { LIMITS } from './limits.ts';
+import { LIMITS } from '../lib/limits.ts';
 import type { Context } from './ports.ts';
 import type { Cloud } from './provider.ts';
 

@@ -1,7 +1,7 @@
 /** The groups that the guard knows: their ledgers, their locks, and the way to and from the store. */
 import PQueue from 'p-queue';
-import type { Evidence } from '../core/floor.ts';
-import { restartTimers } from '../core/ledger.ts';
+import type { Evidence } from '../policy/floor.ts';
+import { restartTimers } from '../policy/ledger.ts';
 import {
   type Census,
   EMPTY_LEDGER,
@@ -10,9 +10,10 @@ import {
   type InstanceId,
   type Ledger,
   type World,
-} from '../core/model.ts';
-import { LIMITS } from './limits.ts';
-import type { Clock, Context, Ledgers } from './ports.ts';
+} from '../policy/model.ts';
+import { LIMITS } from '../lib/limits.ts';
+import type { Context, Ledgers } from './ports.ts';
+import type { Clock } from '../lib/clock.ts';
 
 /** `seenAt` moves in steps this large, so that steady traffic changes no saved state. */
 const SEEN_STEP_MS = 3_600_000;

@@ -1,6 +1,6 @@
 /** What a provider gives the pipeline: its wire format in the core's terms, and no policy. */
 import type { Readable } from 'node:stream';
-import type { Census, GroupId, Instance, InstanceId, Nodes, Probe } from '../core/model.ts';
+import type { Census, GroupId, Instance, InstanceId, Nodes, Probe } from '../policy/model.ts';
 
 /** Names are lower case. */
 export type Headers = Record<string, string | string[] | undefined>;

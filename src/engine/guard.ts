@@ -1,17 +1,17 @@
 /** The pipeline's front door: every call comes in through `handle`, and operators through the rest. */
-import { type Evidence, standingFloor } from '../core/floor.ts';
-import { acceptMissing, missingMembers, pendingDeletes } from '../core/ledger.ts';
-import type { Census, GroupId, InstanceId } from '../core/model.ts';
-import { causeOf } from './errors.ts';
+import { type Evidence, standingFloor } from '../policy/floor.ts';
+import { acceptMissing, missingMembers, pendingDeletes } from '../policy/ledger.ts';
+import type { Census, GroupId, InstanceId } from '../policy/model.ts';
+import { causeOf } from '../lib/errors.ts';
 import { type Group, Groups } from './groups.ts';
-import { LIMITS } from './limits.ts';
+import { LIMITS } from '../lib/limits.ts';
 import type { Pipeline } from './pipeline.ts';
 import type { Context } from './ports.ts';
 import { type Call, type Intent, type Reply, Unanswered } from './provider.ts';
 import { read } from './reads.ts';
 import { Relay } from './relay.ts';
 import { Surveyor } from './surveyor.ts';
-import { within } from './time.ts';
+import { within } from '../lib/clock.ts';
 import { remove, resize } from './writes.ts';
 
 export interface GroupStatus {

@@ -1,14 +1,8 @@
 /** What the pipeline needs from the rest of the program. */
-import type { Evidence } from '../core/floor.ts';
-import { type GroupId, type Ledger, NO_NODES, type Nodes } from '../core/model.ts';
+import type { Evidence } from '../policy/floor.ts';
+import { type GroupId, type Ledger, NO_NODES, type Nodes } from '../policy/model.ts';
+import type { Clock } from '../lib/clock.ts';
 import type { Provider } from './provider.ts';
-
-export interface Clock {
-  /** Epoch milliseconds that never jump. */
-  now(): number;
-  /** Returns a function that cancels the timer. */
-  after(ms: number, run: () => void): () => void;
-}
 
 export interface Witness {
   /** Resolves at the first sync, or after a brief wait without one. Never rejects. */

@@ -1,7 +1,6 @@
-import { LIMITS } from './limits.ts';
-import type { Clock } from './ports.ts';
+import { LIMITS } from '../lib/limits.ts';
 import { Throttled } from './provider.ts';
-import { within } from './time.ts';
+import { type Clock, within } from '../lib/clock.ts';
 
 /** Runs one kind of call about one group under a time limit, and honours `Retry-After`. */
 export class Backoff {

@@ -1,16 +1,16 @@
 /** The read path: serve `max(reading, floor)`. */
-import { standingFloor } from '../core/floor.ts';
-import { membersOf, restartTimers } from '../core/ledger.ts';
-import type { GroupId } from '../core/model.ts';
-import { isRecreated } from '../core/reconcile.ts';
-import { serveUnconfirmed } from '../core/verdict.ts';
+import { standingFloor } from '../policy/floor.ts';
+import { membersOf, restartTimers } from '../policy/ledger.ts';
+import type { GroupId } from '../policy/model.ts';
+import { isRecreated } from '../policy/reconcile.ts';
+import { serveUnconfirmed } from '../policy/verdict.ts';
 import { attemptWithin, type Group } from './groups.ts';
-import { LIMITS } from './limits.ts';
+import { LIMITS } from '../lib/limits.ts';
 import { takeIn } from './listings.ts';
 import { budget, type Pipeline } from './pipeline.ts';
 import type { Call, Correction, ReadIntent, Reading, Reply } from './provider.ts';
 import type { Fetched } from './relay.ts';
-import { waitAtMost } from './time.ts';
+import { waitAtMost } from '../lib/clock.ts';
 
 /** How much of the caller's time the cloud gets before a fallback answers. */
 const CLOUD_SHARE = 0.8;

@@ -1,5 +1,5 @@
 /** Instance lists that pass through on their way to the autoscaler. They cost nothing, and keep the members current. */
-import { absorb, lacksMember } from '../core/reconcile.ts';
+import { absorb, lacksMember } from '../policy/reconcile.ts';
 import { attemptWithin, type Group } from './groups.ts';
 import type { Pipeline } from './pipeline.ts';
 import type { Listing } from './provider.ts';

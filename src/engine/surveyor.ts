@@ -1,14 +1,14 @@
 /** Takes censuses and probes, and folds them into the ledgers. */
 import PQueue from 'p-queue';
-import { weigh } from '../core/floor.ts';
-import { pendingDeletes } from '../core/ledger.ts';
-import type { Census, InstanceId, Probe } from '../core/model.ts';
-import { type Reconciled, reconcile } from '../core/reconcile.ts';
-import { isBlank } from '../core/verdict.ts';
+import { weigh } from '../policy/floor.ts';
+import { pendingDeletes } from '../policy/ledger.ts';
+import type { Census, InstanceId, Probe } from '../policy/model.ts';
+import { type Reconciled, reconcile } from '../policy/reconcile.ts';
+import { isBlank } from '../policy/verdict.ts';
 import { Backoff } from './backoff.ts';
-import { causeOf } from './errors.ts';
+import { causeOf } from '../lib/errors.ts';
 import type { Group, Groups } from './groups.ts';
-import { LIMITS } from './limits.ts';
+import { LIMITS } from '../lib/limits.ts';
 import type { Context } from './ports.ts';
 import { Prober } from './prober.ts';
 import type { Cloud } from './provider.ts';

@@ -1,13 +1,13 @@
 /** Reaching a verdict on a write, and acting on it as the mode says. The caller holds the group's lock. */
-import { explain } from '../core/explain.ts';
-import { giveUp, judge, judgeBlind, type Verdict, type Write } from '../core/verdict.ts';
-import { causeOf } from './errors.ts';
+import { explain } from '../policy/explain.ts';
+import { giveUp, judge, judgeBlind, type Verdict, type Write } from '../policy/verdict.ts';
+import { causeOf } from '../lib/errors.ts';
 import type { Group } from './groups.ts';
-import { LIMITS } from './limits.ts';
+import { LIMITS } from '../lib/limits.ts';
 import { budget, type Pipeline } from './pipeline.ts';
 import type { Call, Reply } from './provider.ts';
 import type { Survey } from './surveyor.ts';
-import { sleep, waitAtMost } from './time.ts';
+import { sleep, waitAtMost } from '../lib/clock.ts';
 
 const FIRST_RECHECK_MS = 250;
 

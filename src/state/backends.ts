@@ -5,9 +5,9 @@ import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { gzip } from 'node:zlib';
 import { at, isObject, textAt } from '../transport/json.ts';
-import { statusOf } from './access.ts';
-import type { KubeClient } from './client.ts';
-import type { Named } from './names.ts';
+import { statusOf } from '../kubernetes/access.ts';
+import type { KubeClient } from '../kubernetes/client.ts';
+import type { Named } from '../kubernetes/names.ts';
 
 const FILE = 'state.json';
 const KEY = 'state.json.gz';
@@ -16,7 +16,7 @@ const DAMAGED = '.damaged';
 const CONFIGMAP_BYTES = 2 ** 20;
 const REQUEST_MS = 10_000;
 
-export interface Shelf {
+export interface StateBackend {
   /** For messages. */
   readonly name: string;
   /** Undefined if nothing is saved. */
@@ -29,7 +29,7 @@ export interface Shelf {
   probe?(): Promise<void>;
 }
 
-export class FolderShelf implements Shelf {
+export class FolderBackend implements StateBackend {
   /** The state's file. */
   readonly name: string;
   private readonly folder: string;
@@ -72,7 +72,7 @@ export class FolderShelf implements Shelf {
 }
 
 /** A write fails with 409 if another came since the last `read`. Labels and other keys are kept. */
-export class ConfigMapShelf implements Shelf {
+export class ConfigMapBackend implements StateBackend {
   readonly name: string;
   readonly target: Named;
   private readonly client: KubeClient;

@@ -1,11 +1,14 @@
 /** Waiting, always on a `Clock` so that a simulation can own time. */
-import { performance } from 'node:perf_hooks';
-import type { Clock } from './ports.ts';
 
-const { timeOrigin } = performance;
+export interface Clock {
+  /** Epoch milliseconds that never jump. */
+  now(): number;
+  /** Returns a function that cancels the timer. */
+  after(ms: number, run: () => void): () => void;
+}
 
 export const SYSTEM_CLOCK: Clock = {
-  now: () => timeOrigin + performance.now(),
+  now: () => performance.timeOrigin + performance.now(),
   after(ms: number, run: () => void): () => void {
     const timer = setTimeout(run, Math.max(0, ms));
     return () => clearTimeout(timer);

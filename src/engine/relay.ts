@@ -1,7 +1,7 @@
 /** The one way upstream for callers' requests, with the cache of their replies. */
 import { LRUCache } from 'lru-cache';
-import { causeOf } from './errors.ts';
-import { LIMITS } from './limits.ts';
+import { causeOf } from '../lib/errors.ts';
+import { LIMITS } from '../lib/limits.ts';
 import type { Context } from './ports.ts';
 import type { Call, ReadIntent, Readings, Reply } from './provider.ts';
 

@@ -4,9 +4,9 @@
  */
 import { gunzipSync } from 'node:zlib';
 import * as z from 'zod';
-import type { GroupId, Ledger } from '../core/model.ts';
-import { causeOf } from '../guard/errors.ts';
-import type { SavedGroup } from '../guard/ports.ts';
+import type { GroupId, Ledger } from '../policy/model.ts';
+import { causeOf } from '../lib/errors.ts';
+import type { SavedGroup } from '../engine/ports.ts';
 import { at, parseJson } from '../transport/json.ts';
 
 const VERSION = 1;
