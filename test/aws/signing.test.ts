@@ -39,6 +39,9 @@ test("the body goes on as it came, under the guard's signature for the caller's 
   expect((await post(url, body, headers)).status).toBe(200);
   expect(received).toHaveLength(2);
   expect(received[1]!.body).toBe(body);
+  expect(received[1]!.headers.authorization).toContain(
+    'SignedHeaders=content-type;host;x-amz-content-sha256;x-amz-date,',
+  );
   for (const asked of received) {
     expect(asked.headers.authorization).toMatch(/Credential=simulated\/\d{8}\/eu-west-1\/autoscaling\//);
     expect(JSON.stringify(asked.headers)).not.toMatch(/caller|theirs|x-amz-target/);

@@ -1,23 +1,22 @@
 /** The way to one region's Auto Scaling API, on the guard's own credentials. */
 import { AutoScaling } from '@aws-sdk/client-auto-scaling';
 import { defaultProvider } from '@aws-sdk/credential-provider-node';
+import { SignatureV4 } from '@smithy/signature-v4';
 import { causeOf } from '../../lib/errors.ts';
 import type { Call, Headers, Reply } from '../../engine/provider.ts';
-import { type Request, Upstream, type UpstreamOptions } from '../../transport/upstream.ts';
+import { header } from '../../transport/headers.ts';
+import { split } from '../../transport/target.ts';
+import { Upstream, type UpstreamOptions } from '../../transport/upstream.ts';
 import { throwIfThrottled } from '../http.ts';
-import { Signer } from './signer.ts';
 import { errorCodeOf, isThrottled } from './xml.ts';
 
 /** The SDK would read these as 0 or another number. Without the element it reads no size. */
 const UNUSABLE_SIZE = /<DesiredCapacity\b[^>]*\/>|<DesiredCapacity\b[^>]*>(?!\d+<\/).*?<\/DesiredCapacity\s*>/gs;
+/** Of the caller's headers only these go on, so that none can change what the checked parameters mean. */
+const RELAYED_HEADERS = ['content-type', 'user-agent'];
 
 type Credentials = Awaited<ReturnType<ReturnType<typeof defaultProvider>>>;
-interface SdkRequest extends Request {
-  readonly protocol: string;
-  readonly hostname: string;
-  readonly port?: number | undefined;
-  readonly query?: Record<string, unknown> | undefined;
-}
+type SdkRequest = Parameters<SignatureV4['presign']>[0];
 interface SdkResponse {
   readonly response: { readonly statusCode: number; readonly headers: Headers; readonly body: Buffer };
 }
@@ -48,7 +47,6 @@ export class Connection {
   readonly upstream: Upstream;
   readonly sdk: AutoScaling;
   private readonly transport: UpstreamOptions;
-  private readonly signer: Signer;
   private readonly chain: ReturnType<typeof defaultProvider>;
 
   constructor(region: string, url: URL | undefined, transport: UpstreamOptions) {
@@ -57,7 +55,6 @@ export class Connection {
     this.region = region;
     this.transport = transport;
     this.upstream = new Upstream(url ?? publicEndpoint(region), transport);
-    this.signer = new Signer(region, this.upstream.url.host);
     const shared = { region, maxAttempts: 1, requestHandler: { handle: this.handle } };
     this.chain = defaultProvider({ clientConfig: shared });
     this.sdk = new AutoScaling({
@@ -71,10 +68,21 @@ export class Connection {
 
   /** Sends the caller's path and body as they came, under the guard's signature. */
   async forward(call: Call): Promise<Reply> {
-    const { method, path, body } = call;
+    const { method, body } = call;
+    const { host, hostname, protocol } = this.upstream.url;
+    const headers: Record<string, string> = { host };
+    for (const name of RELAYED_HEADERS) {
+      const value = header(call.headers, name);
+      if (value) headers[name] = value;
+    }
+    const target = split(call.path);
+    const query = Object.fromEntries(new URLSearchParams(target.query));
     const credentials = await this.credentials();
-    const headers = this.signer.sign(call, credentials, Date.now());
-    return withoutToken(await this.upstream.send({ method, path, headers, body }), credentials);
+    const { region, sdk } = this;
+    const signer = new SignatureV4({ service: 'autoscaling', region, credentials, sha256: sdk.config.sha256 });
+    const signed = await signer.sign({ method, protocol, hostname, path: target.path, query, headers, body });
+    const reply = await this.upstream.send({ method, path: call.path, headers: signed.headers, body });
+    return withoutToken(reply, credentials);
   }
 
   private readonly credentials = (): Promise<Credentials> =>
