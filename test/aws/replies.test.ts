@@ -1,8 +1,8 @@
-import { parseXml } from '@rgrove/parse-xml';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { Zones } from '../../src/providers/aws/instances.ts';
 import { readGroups } from '../../src/providers/aws/replies.ts';
+import { readXml } from '../../src/providers/aws/xml.ts';
 import { awsResult } from '../../src/simulator/aws/auto-scaling.ts';
 import { providerId, signedHeaders } from '../../src/simulator/aws/index.ts';
 import { hasSamples, sample } from '../support/samples.ts';
@@ -154,7 +154,8 @@ describe('damaged replies are errors, never 0', () => {
 test('a refusal is well-formed, whatever the request quoted', async () => {
   const { call } = await awsStage();
   const { text } = await call('SetDesiredCapacity', { AutoScalingGroupName: '</Message>\uFFFF', DesiredCapacity: 1 });
-  expect(parseXml(text).root!.text).toContain('</Message>');
+  expect(readXml(Buffer.from(text)).root.name).toBe('ErrorResponse');
+  expect(readXml(Buffer.from(/<Message>.*<\/Message>/.exec(text)![0])).root.text).toContain('</Message>');
 });
 
 describe.skipIf(!hasSamples)('recorded replies', () => {

@@ -70,8 +70,8 @@ function patcher(reply: Reply, listed: boolean, zones: Zones): NonNullable<Readi
       if (!correction) return [];
       const size = element('DesiredCapacity', correction.size);
       const rows = listed ? lostRows(group, correction, zones) : '';
-      const resized = replace(text, group, child(group, 'DesiredCapacity'), size);
-      return rows ? [resized, restore(text, group, rows)] : [resized];
+      const resized = replace(group, child(group, 'DesiredCapacity'), size);
+      return rows ? [resized, restore(group, rows)] : [resized];
     });
     return { ...reply, body: Buffer.from(spliced(text, edits)) };
   };
@@ -98,18 +98,16 @@ function lostRows(group: XmlElement, { members }: Correction, zones: Zones): str
   return rows.join('');
 }
 
-function restore(text: string, group: XmlElement, rows: string): Splice {
+function restore(group: XmlElement, rows: string): Splice {
   const list = child(group, 'Instances');
-  const open = list && !text.endsWith('/>', list.end);
-  return open ? append(text, list, rows) : replace(text, group, list, `<Instances>${rows}</Instances>`);
+  return list?.endTag ? append(list, rows) : replace(group, list, `<Instances>${rows}</Instances>`);
 }
 
-function replace(text: string, parent: XmlElement, old: XmlElement | undefined, markup: string): Splice {
-  return old ? { start: old.start, end: old.end, text: markup } : append(text, parent, markup);
+function replace(parent: XmlElement, old: XmlElement | undefined, markup: string): Splice {
+  return old ? { start: old.start, end: old.end, text: markup } : append(parent, markup);
 }
 
-/** `parent` must have an end tag. */
-function append(text: string, parent: XmlElement, markup: string): Splice {
-  const at = text.lastIndexOf('</', parent.end - 1);
-  return { start: at, end: at, text: markup };
+function append({ name, endTag }: XmlElement, markup: string): Splice {
+  if (endTag === undefined) throw new Error(`${name} has no end tag`);
+  return { start: endTag, end: endTag, text: markup };
 }

@@ -1,6 +1,6 @@
 /** An XML reply as a tree of the elements that the guard reads, and the ways to find one. */
 
-/** A reader checks every element, but below the root it need keep only these. */
+/** Every element is checked, but below the root only these are kept. */
 export const TAGS = [
   'member',
   'DescribeAutoScalingGroupsResult',
@@ -27,20 +27,18 @@ export interface XmlElement {
   readonly name: string;
   /** Offsets of the element with its tags. */
   readonly start: number;
-  readonly end: number;
-  readonly text: string;
-  readonly firstChild: XmlElement | undefined;
-  readonly nextSibling: XmlElement | undefined;
+  end: number;
+  /** The offset of its end tag. `<Empty/>` has none. */
+  endTag?: number;
+  /** Empty if it holds elements. */
+  text: string;
+  readonly children: XmlElement[];
 }
 
 /** Throws on a repeated element, which parsers resolve in different ways. */
 export function child(parent: XmlElement | undefined, name: Tag): XmlElement | undefined {
-  let found: XmlElement | undefined;
-  for (let each = parent?.firstChild; each; each = each.nextSibling) {
-    if (each.name !== name) continue;
-    if (found) throw new Error(`the reply repeats ${name}`);
-    found = each;
-  }
+  const [found, repeat] = parent?.children.filter((each) => each.name === name) ?? [];
+  if (repeat) throw new Error(`the reply repeats ${name}`);
   return found;
 }
 
@@ -50,7 +48,5 @@ export function textAt(parent: XmlElement, name: Tag): string | undefined {
 
 /** The entries of a list. */
 export function membersIn(list: XmlElement | undefined): XmlElement[] {
-  const members: XmlElement[] = [];
-  for (let each = list?.firstChild; each; each = each.nextSibling) if (each.name === 'member') members.push(each);
-  return members;
+  return list?.children.filter(({ name }) => name === 'member') ?? [];
 }

@@ -1,47 +1,55 @@
 /** Strict XML, with the offsets that editing a reply in place needs. */
 import { isUtf8 } from 'node:buffer';
-import { parseXml, XmlElement as Parsed } from '@rgrove/parse-xml';
+import sax from 'sax';
 import type { Reply } from '../../engine/provider.ts';
-import { textOf } from '../../transport/bytes.ts';
-import { readPlainXml } from './plain-xml.ts';
-import type { XmlElement } from './xml-model.ts';
+import { TAGS, type XmlElement } from './xml-model.ts';
+
+/** Deeper nesting is an error. */
+const MAX_DEPTH = 64;
+const KEPT = new Set<string>(TAGS);
+const OPTIONS = { position: true, strictEntities: true, maxTagDepth: MAX_DEPTH };
+/** XML forbids these, and `sax` lets them pass. */
+const FORBIDDEN_CHARACTER = /[^\t\n\r -\uFFFD]/;
 
 export interface Xml {
   readonly text: string;
   readonly root: XmlElement;
 }
 
-/** Throws on a body that is blank, cut off, not UTF-8, or nested deeper than the call stack. */
+/** Throws on a body that is blank, cut off, malformed, not UTF-8 or nested too deep. */
 export function readXml(body: Buffer): Xml {
-  try {
-    const text = textOf(body);
-    const root = readPlainXml(body, text) ?? readAnyXml(text);
-    if (root && isUtf8(body)) return { text, root };
-  } catch {
-    // The parser's message quotes the body.
-  }
-  throw new Error('the reply is not a whole XML document');
+  const text = body.toString();
+  if (!isUtf8(body) || FORBIDDEN_CHARACTER.test(text)) reject();
+  const parser = sax.parser(true, OPTIONS);
+  const open: XmlElement[] = [];
+  let root: XmlElement | undefined;
+  let latest: XmlElement | undefined;
+
+  parser.onerror = parser.onsgmldeclaration = reject;
+  parser.onopentag = ({ name }): void => {
+    const parent = open.at(-1);
+    if (root && !parent) reject();
+    if (parent) parent.text = '';
+    latest = { name, start: parser.startTagPosition - 1, end: 0, text: '', children: [] };
+    if (KEPT.has(name)) parent?.children.push(latest);
+    open.push(latest);
+    root ??= latest;
+  };
+  parser.ontext = parser.oncdata = (part): void => {
+    if (latest && latest === open.at(-1)) latest.text += part;
+  };
+  parser.onclosetag = (): void => {
+    const closed = open.pop() ?? reject();
+    closed.end = parser.position;
+    if (!parser.tag.isSelfClosing) closed.endTag = parser.startTagPosition - 1;
+  };
+  parser.write(text).close();
+  return { text, root: root ?? reject() };
 }
 
-/** By the full parser. */
-export function readAnyXml(text: string): XmlElement | undefined {
-  const chain = (nextSibling: XmlElement | undefined, node: unknown): XmlElement | undefined => {
-    if (!(node instanceof Parsed)) return nextSibling;
-    const { name, start, end, children } = node;
-    return {
-      name,
-      start,
-      // After a character beyond 16 bits, the parser gives the end of the document as Infinity.
-      end: Math.min(end, text.length),
-      // On demand: the parser gathers it from every element inside.
-      get text(): string {
-        return node.text;
-      },
-      firstChild: children.reduceRight(chain, undefined),
-      nextSibling,
-    };
-  };
-  return chain(undefined, parseXml(text, { includeOffsets: true }).root);
+/** In place of the parser's message, which quotes the body. */
+function reject(): never {
+  throw new Error('the reply is not a whole XML document');
 }
 
 export function element(name: string, text: string | number): string {
