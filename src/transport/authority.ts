@@ -5,14 +5,14 @@ import { createPrivateKey, KeyObject, webcrypto, X509Certificate } from 'node:cr
 import { existsSync, mkdirSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
 import { isIP } from 'node:net';
 import { dirname, join } from 'node:path';
+import { AsnConvert } from '@peculiar/asn1-schema';
+import * as asn from '@peculiar/asn1-x509';
 import * as x509 from '@peculiar/x509';
-import { nameConstraints } from './authority-constraints.ts';
 
 export const CERTIFICATE_FILE = 'capacity-guard-ca.crt';
 export const KEY_FILE = 'authority.pem';
 
 const ALGORITHM = { name: 'ECDSA', namedCurve: 'P-256', hash: 'SHA-256' };
-const NAME_CONSTRAINTS = '2.5.29.30';
 const DAY_MS = 86_400_000;
 /** The autoscaler loads its trust roots once, so the authority must outlast any pod. */
 const LIFE_MS = 3650 * DAY_MS;
@@ -41,7 +41,7 @@ export async function openAuthority(folder: string, host: string): Promise<Autho
       new x509.BasicConstraintsExtension(true, 0, true),
       new x509.KeyUsagesExtension(x509.KeyUsageFlags.keyCertSign, true),
       new x509.ExtendedKeyUsageExtension([x509.ExtendedKeyUsage.serverAuth]),
-      new x509.Extension(NAME_CONSTRAINTS, true, nameConstraints(host)),
+      new x509.Extension(asn.id_ce_nameConstraints, true, nameConstraints(host)),
       await x509.SubjectKeyIdentifierExtension.create(keys.publicKey),
     ],
   });
@@ -92,8 +92,24 @@ function parse(pem: string, file: string): Authority {
 }
 
 function serves(certificate: x509.X509Certificate, host: string): boolean {
-  const constraints = certificate.getExtension(NAME_CONSTRAINTS)?.value ?? new ArrayBuffer(0);
-  return Buffer.from(constraints).equals(nameConstraints(host)) && certificate.notAfter.getTime() > Date.now();
+  const constraints = certificate.getExtension(asn.id_ce_nameConstraints)?.value ?? new ArrayBuffer(0);
+  return (
+    Buffer.from(constraints).equals(Buffer.from(nameConstraints(host))) && certificate.notAfter.getTime() > Date.now()
+  );
+}
+
+/** Permits `host` alone. A kind of name that goes unmentioned is unconstrained, so both kinds are always covered. */
+function nameConstraints(host: string): ArrayBuffer {
+  const subtrees = (...names: Partial<asn.GeneralName>[]): asn.GeneralSubtrees =>
+    new asn.GeneralSubtrees(names.map((name) => new asn.GeneralSubtree({ base: new asn.GeneralName(name) })));
+  // No real name is under `invalid`. A permitted name takes in its subdomains unless they are excluded.
+  const constraints = isIP(host)
+    ? { permittedSubtrees: subtrees({ iPAddress: `${host}/${isIP(host) === 4 ? 32 : 128}` }, { dNSName: 'invalid' }) }
+    : {
+        permittedSubtrees: subtrees({ dNSName: host }),
+        excludedSubtrees: subtrees({ dNSName: `.${host}` }, { iPAddress: '0.0.0.0/0' }, { iPAddress: '::/0' }),
+      };
+  return AsnConvert.serialize(new asn.NameConstraints(constraints));
 }
 
 function generateKeys(): Promise<webcrypto.CryptoKeyPair> {

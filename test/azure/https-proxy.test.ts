@@ -102,6 +102,19 @@ test.each([
   }
 });
 
+// Other bytes would make an upgrade replace the saved authority, which a running autoscaler still trusts.
+test.each([
+  [
+    'management.azure.com',
+    '3065a018301682146d616e6167656d656e742e617a7572652e636f6da149301782152e6d616e6167656d656e742e617a7572652e636f6d300a87080000000000000000302287200000000000000000000000000000000000000000000000000000000000000000',
+  ],
+  ['127.0.0.1', '3019a017300a87087f000001ffffffff30098207696e76616c6964'],
+  ['fd00::1', '3031a02f30228720fd000000000000000000000000000001ffffffffffffffffffffffffffffffff30098207696e76616c6964'],
+])('the constraints for %s keep their released bytes', async (host, hex) => {
+  const { certificate } = await openAuthority(scratch(), host);
+  expect(Buffer.from(certificate.getExtension('2.5.29.30')!.value).toString('hex')).toBe(hex);
+});
+
 test('shutdown lets a write in flight finish', async () => {
   const { cloud, settings, certificate } = await tlsCloud('localhost');
   const { url, stop } = await startGuard(settings);
