@@ -1,5 +1,6 @@
 /** Reads settings from flags, then `CAPACITY_GUARD_*` variables, then the `--config` file. */
 import { readFileSync, statSync } from 'node:fs';
+import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
 import { type Command, Option } from 'commander';
 import { parse, YAMLParseError } from 'yaml';
 import { causeOf } from '../lib/errors.ts';
@@ -88,7 +89,9 @@ function sourceOf(
 function readFile(file: string): Record<string, unknown> {
   try {
     if (statSync(file).size > MAX_FILE_BYTES) throw new Error('it is over 1 MiB');
-    const content: unknown = parse(decode(readFileSync(file)), { logLevel: 'error' }) ?? {};
+    // YAML takes neither a lone CR for a line ending, nor the no-break spaces of pasted text for spaces.
+    const text = legacyHookDecode(readFileSync(file)).replace(/\r\n?/g, '\n').replaceAll('\u00A0', ' ');
+    const content: unknown = parse(text, { logLevel: 'error' }) ?? {};
     if (!isObject(content)) throw new Error('it must hold lines of the form "name: value"');
     return content;
   } catch (error) {
@@ -97,11 +100,4 @@ function readFile(file: string): Record<string, unknown> {
     // oxlint-disable-next-line preserve-caught-error
     throw new Error(`--config: cannot read ${file}: ${cause}`);
   }
-}
-
-/** UTF-8, or the UTF-16 that Windows tools save, with any line ending, and the no-break spaces of pasted text. */
-function decode(bytes: Buffer): string {
-  const mark = bytes.subarray(0, 2).toString('hex');
-  const encoding = { fffe: 'utf-16le', feff: 'utf-16be' }[mark] ?? 'utf-8';
-  return new TextDecoder(encoding).decode(bytes).replace(/\r\n?/g, '\n').replaceAll('\u00A0', ' ');
 }

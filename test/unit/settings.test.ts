@@ -37,6 +37,9 @@ const PLAIN = 'provider: azure\nupstream: http://127.0.0.1:1\nconfirm-after: 90s
 test.each<[string, string | Buffer]>([
   ['CRLF and a BOM', `\uFEFF${PLAIN.replaceAll('\n', '\r\n')}`],
   ['UTF-16', Buffer.from(`\uFEFF${PLAIN}`, 'utf16le')],
+  ['big-endian UTF-16', Buffer.from(`\uFEFF${PLAIN}`, 'utf16le').swap16()],
+  ['lone CRs', PLAIN.replaceAll('\n', '\r')],
+  ['Latin-1 in a comment', Buffer.from(`# caf\xE9\n${PLAIN}`, 'latin1')],
   ['other spellings', 'Provider: AZURE\nUPSTREAM: "HTTP://127.0.0.1:1/ "\nconfirm_after: 1M 30 s\npassthrough: a, b\n'],
   ['no-break spaces', PLAIN.replaceAll(' ', '\u00A0')],
   ['camel case', PLAIN.replace('confirm-after', 'confirmAfter')],
