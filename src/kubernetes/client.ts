@@ -123,12 +123,11 @@ export class KubeClient {
 
   /** A 401 renews the credential. Only a read is then sent again. */
   private async exchange(how: 'send' | 'stream', request: Request, signal: AbortSignal | undefined): Promise<Reply> {
-    const { method, path, body } = request;
-    for (let mayRetry = method === 'GET'; ; mayRetry = false) {
+    for (let mayRetry = request.method === 'GET'; ; mayRetry = false) {
       const credential = await this.currentCredential();
       const headers = endToEnd(request.headers, 'authorization');
       if (credential.token) headers.authorization = `Bearer ${credential.token}`;
-      const reply = await this.upstreamFor(credential)[how]({ method, path, headers, body }, signal);
+      const reply = await this.upstreamFor(credential)[how]({ ...request, headers }, signal);
       if (reply.status !== 401) return reply;
       if (this.credential === credential) this.credential = undefined;
       if (!mayRetry) return reply;

@@ -14,42 +14,36 @@ export interface Info {
 
 /** Counts of one metric by group and, if it has one, by a second label. */
 class GroupCounter {
-  private readonly counts = new Map<string, number[]>();
+  private readonly groups = new Set<string>();
+  private readonly counter: Counter;
+  private readonly label: string | undefined;
   private readonly values: readonly string[];
 
   constructor(registry: Registry, name: string, help: string, label?: string, values: readonly string[] = ['']) {
+    const labelNames = label ? ['group', label] : ['group'];
+    this.counter = new Counter({ name: `capacity_guard_${name}`, help, labelNames, registers: [registry] });
+    this.label = label;
     this.values = values;
-    const counter = new Counter({
-      name: `capacity_guard_${name}`,
-      help,
-      labelNames: label ? ['group', label] : ['group'],
-      registers: [registry],
-      collect: (): void => {
-        counter.reset();
-        for (const [group, counts] of this.counts) {
-          for (const [index, value] of values.entries())
-            counter.inc({ group, ...(label && { [label]: value }) }, counts[index]);
-        }
-      },
-    });
   }
 
   /** Every series starts at 0, so that the first increase is one that an alert can see. */
   start(group: string): void {
-    this.counts.set(
-      group,
-      this.values.map(() => 0),
-    );
+    this.groups.add(group);
+    for (const value of this.values) this.add(group, value, 0);
   }
 
   forget(group: string): void {
-    this.counts.delete(group);
+    this.groups.delete(group);
+    for (const value of this.values) this.counter.remove(this.labels(group, value));
   }
 
-  add(group: string, value: string = ''): void {
-    const counts = this.counts.get(group);
-    const index = this.values.indexOf(value);
-    if (counts) counts[index] = (counts[index] ?? 0) + 1;
+  /** A late event brings no forgotten group back. */
+  add(group: string, value: string = '', count: number = 1): void {
+    if (this.groups.has(group)) this.counter.inc(this.labels(group, value), count);
+  }
+
+  private labels(group: string, value: string): Record<string, string> {
+    return { group, ...(this.label && { [this.label]: value }) };
   }
 }
 

@@ -1,5 +1,4 @@
-/** Bodies: joining their chunks, reading them as text, and editing that text. */
-import { isAscii } from 'node:buffer';
+/** Editing a body's text in place. */
 
 export interface Splice {
   readonly start: number;
@@ -15,14 +14,4 @@ export function spliced(source: string, splices: readonly Splice[]): string {
     done = end;
   }
   return result + source.slice(done);
-}
-
-/** The chunks as one buffer, with no copy if there is just one. */
-export function joined(chunks: readonly Buffer[]): Buffer {
-  return (chunks.length === 1 && chunks[0]) || Buffer.concat(chunks);
-}
-
-/** The body as UTF-8. Most are ASCII, which needs no decoding. */
-export function textOf(body: Buffer): string {
-  return body.toString(isAscii(body) ? 'latin1' : 'utf8');
 }

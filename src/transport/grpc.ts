@@ -3,7 +3,6 @@ import { gunzipSync } from 'node:zlib';
 import { LIMITS } from '../lib/limits.ts';
 import type { Headers, Reply } from '../engine/provider.ts';
 import { header } from './headers.ts';
-import { joined } from './bytes.ts';
 
 export const GRPC_LIMITS = {
   /** A larger message, as sent or once inflated, is an error. */
@@ -62,7 +61,7 @@ export class FrameBuffer {
     this.size += chunk.length;
     if (this.size < PREFIX_BYTES) return;
     if (this.expected === undefined) {
-      const start = joined(this.chunks);
+      const start = Buffer.concat(this.chunks);
       if (start.readUInt8(0) > 1) throw new GrpcError(CODE.internal, 'the bytes are not a gRPC frame');
       if (start.readUInt32BE(1) > this.limit) throw tooLarge(this.limit);
       this.expected = PREFIX_BYTES + start.readUInt32BE(1);
@@ -73,7 +72,7 @@ export class FrameBuffer {
   /** The whole frame, or no bytes if none came. */
   end(): Buffer {
     if (this.size > 0 && this.size !== this.expected) throw new GrpcError(CODE.internal, 'the message is cut short');
-    return joined(this.chunks);
+    return Buffer.concat(this.chunks);
   }
 }
 
@@ -130,12 +129,8 @@ export function parseTimeout(value: string | undefined): number | undefined {
 
 /** The headers that travel on to the next hop, less `except`. */
 export function metadataOf(headers: Headers, except?: RegExp): Headers {
-  const kept: Headers = {};
-  for (const name in headers) {
-    if (name[0] !== ':' && name !== 'content-length' && name !== 'host' && !except?.test(name))
-      kept[name] = headers[name];
-  }
-  return kept;
+  const travels = (name: string): boolean => !/^(:|content-length$|host$)/.test(name) && !except?.test(name);
+  return Object.fromEntries(Object.entries(headers).filter(([name]) => travels(name)));
 }
 
 function tooLarge(limit: number): GrpcError {

@@ -18,9 +18,7 @@ const PER_HOP = new Set([
 
 /** A copy with the end-to-end headers alone, less `except`. */
 export function endToEnd(headers: Headers, except?: string): Headers {
-  const kept: Headers = {};
-  for (const name in headers) if (!PER_HOP.has(name) && name !== except) kept[name] = headers[name];
-  return kept;
+  return Object.fromEntries(Object.entries(headers).filter(([name]) => !PER_HOP.has(name) && name !== except));
 }
 
 /** One header as text; repeated ones are joined. */

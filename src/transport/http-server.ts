@@ -1,24 +1,15 @@
 /** The HTTP/1.1 side that the autoscaler talks to. */
-import {
-  createServer,
-  type IncomingMessage,
-  type OutgoingHttpHeader,
-  type Server,
-  type ServerResponse,
-} from 'node:http';
+import { createServer, type IncomingMessage, type Server, type ServerResponse } from 'node:http';
 import { pipeline } from 'node:stream';
 import { LIMITS } from '../lib/limits.ts';
 import type { Reply } from '../engine/provider.ts';
 import { type Address, bind, type Listener, type Service } from './listener.ts';
-import { joined } from './bytes.ts';
-import { endOfTurn } from './turn.ts';
 
 /** Longer than Go's 90 s, so that the client closes an idle connection first and never writes into a closing one. */
 const KEEP_ALIVE_MS = 120_000;
 /** A request that has not wholly arrived by then gets a 408. */
 const REQUEST_MS = 30_000;
 const MAX_HEADER_BYTES = 64 * 1024;
-const NO_BODY = Buffer.alloc(0);
 
 export interface HttpListener extends Listener {
   /** For handing it further connections, such as those that a CONNECT opened. */
@@ -33,10 +24,7 @@ export async function listenHttp(address: Address, service: Service): Promise<Ht
   const serve = async (request: IncomingMessage, response: ServerResponse): Promise<void> => {
     inFlight += 1;
     try {
-      const body =
-        request.headers['content-length'] || request.headers['transfer-encoding'] ? await readBody(request) : NO_BODY;
-      await endOfTurn();
-      const reply = await answer(request, body, response, service);
+      const reply = await answer(request, response, service);
       if (drained) await writeLast(reply, response);
       else write(reply, response);
     } catch {
@@ -60,12 +48,8 @@ export async function listenHttp(address: Address, service: Service): Promise<Ht
   };
 }
 
-function answer(
-  request: IncomingMessage,
-  body: Buffer | undefined,
-  response: ServerResponse,
-  service: Service,
-): Reply | Promise<Reply> {
+async function answer(request: IncomingMessage, response: ServerResponse, service: Service): Promise<Reply> {
+  const body = await readBody(request);
   const { method = '', url: path = '', headers, socket } = request;
   const reject = (why: string): Reply =>
     service.refusal({ kind: 'bad-request', message: `capacity-guard did not forward the request: ${why}` });
@@ -86,7 +70,7 @@ function readBody(request: IncomingMessage): Promise<Buffer | undefined> {
       if (size <= LIMITS.requestBytes) chunks.push(chunk);
       else resolve(undefined);
     });
-    request.on('end', () => resolve(joined(chunks)));
+    request.on('end', () => resolve(Buffer.concat(chunks)));
     request.on('error', reject);
   });
 }
@@ -104,9 +88,5 @@ function write({ status, headers, body, stream }: Reply, response: ServerRespons
     return void pipeline(stream, response, () => {});
   }
   const bodiless = status === 204 || status === 304;
-  // A flat list is the form that Node writes without copying it again.
-  const list: OutgoingHttpHeader[] = bodiless ? [] : ['content-length', body.length];
-  for (const name in headers) if (name !== 'content-length') list.push(name, headers[name] ?? '');
-  response.writeHead(status, list);
-  response.end(body);
+  response.writeHead(status, { ...headers, ...(!bodiless && { 'content-length': body.length }) }).end(body);
 }

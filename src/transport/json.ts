@@ -1,10 +1,12 @@
 /** JSON from the wire: reading it with certainty, and editing one value while every other byte stays. */
 import { type Node, parseTree, visit } from 'jsonc-parser';
 import type { Reply } from '../engine/provider.ts';
-import { type Splice, spliced, textOf } from './bytes.ts';
+import { type Splice, spliced } from './bytes.ts';
 
 /** Deeper nesting in a request is refused. */
 const MAX_DEPTH = 64;
+/** It drops a byte order mark. */
+const UTF8 = new TextDecoder();
 
 export function isObject(value: unknown): value is Record<string, unknown> {
   return typeof value === 'object' && value !== null && !Array.isArray(value);
@@ -33,14 +35,10 @@ export function jsonReply(status: number, value: unknown): Reply {
   return { status, headers, body: Buffer.from(JSON.stringify(value)) };
 }
 
-function decode(body: Buffer): string {
-  return textOf(body[0] === 0xef && body[1] === 0xbb && body[2] === 0xbf ? body.subarray(3) : body);
-}
-
 /** `what` names the body in the error, which quotes none of it. */
 export function parseJson(body: Buffer, what: string): unknown {
   try {
-    return JSON.parse(decode(body));
+    return JSON.parse(UTF8.decode(body));
   } catch {
     throw new Error(`${what} is not valid JSON`);
   }
@@ -54,7 +52,7 @@ export function parseUnambiguous(body: Buffer, fold: (key: string) => string = (
     if (open.push(new Set()) > MAX_DEPTH) throw new Error(`the request body nests deeper than ${MAX_DEPTH} levels`);
   };
   const leave = (): void => void open.pop();
-  visit(decode(body), {
+  visit(UTF8.decode(body), {
     onObjectBegin: enter,
     onArrayBegin: enter,
     onObjectEnd: leave,

@@ -30,8 +30,7 @@ LOOPBACK.addAddress('::1', 'ipv6');
 export function isLoopback(host: string | undefined): boolean {
   if (host === undefined) return false;
   const family = isIP(host);
-  if (family === 4) return host.startsWith('127.');
-  return family === 6 ? LOOPBACK.check(host, 'ipv6') : host.toLowerCase() === 'localhost';
+  return family ? LOOPBACK.check(host, family === 4 ? 'ipv4' : 'ipv6') : host.toLowerCase() === 'localhost';
 }
 
 export function formatAddress({ host = '', port }: Address): string {

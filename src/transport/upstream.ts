@@ -3,11 +3,10 @@ import type { ConnectionOptions } from 'node:tls';
 import { promisify } from 'node:util';
 import { gunzip } from 'node:zlib';
 import { type Dispatcher, Pool, ProxyAgent } from 'undici';
+import { causeOf } from '../lib/errors.ts';
 import { LIMITS } from '../lib/limits.ts';
 import type { Headers, Reply } from '../engine/provider.ts';
 import { endToEnd, header } from './headers.ts';
-import { joined } from './bytes.ts';
-import { endOfTurn } from './turn.ts';
 
 const inflate = promisify(gunzip);
 const TOO_LARGE = `the reply is over ${LIMITS.replyBytes / 2 ** 20} MiB`;
@@ -46,8 +45,7 @@ export class Upstream {
 
   /** Resolves with the whole reply, uncompressed, or rejects. */
   async send(request: Request, signal?: AbortSignal): Promise<Reply> {
-    const reply = await this.collect(request, signal);
-    await endOfTurn();
+    const reply = await this.inTime((limit) => this.collect(request, limit), signal);
     if (header(reply.headers, 'content-encoding')?.toLowerCase() !== 'gzip' || reply.body.length === 0) return reply;
     const body = await inflate(reply.body, { maxOutputLength: LIMITS.replyBytes }).catch((error: unknown) => {
       throw new Error(error instanceof RangeError ? TOO_LARGE : 'the reply is not valid gzip');
@@ -77,56 +75,37 @@ export class Upstream {
     };
   }
 
-  private collect(request: Request, signal: AbortSignal | undefined): Promise<Reply> {
-    return new Promise((resolve, reject) => {
-      signal?.throwIfAborted();
-      const chunks: Buffer[] = [];
-      let [status, size] = [0, 0];
-      let headers: Headers = {};
-      let exchange: Dispatcher.DispatchController | undefined;
-      let failure: Error | undefined;
-
-      const finish = (): void => {
-        clearTimeout(timer);
-        signal?.removeEventListener('abort', cancel);
-      };
-      const fail = (error: Error): void => {
-        if (failure) return;
-        failure = error;
-        finish();
-        reject(error);
-        exchange?.abort(error);
-      };
-      const cancel = (): void => fail(new Error('the request was cancelled'));
-      const expire = (): void =>
-        fail(new Error(`${this.url.host} gave no whole reply within ${this.timeoutMs / 1000} s`));
-      const timer = setTimeout(expire, this.timeoutMs);
-      signal?.addEventListener('abort', cancel);
-
-      this.dispatcher.dispatch(this.optionsFor(request), {
-        onRequestStart(controller): void {
-          exchange = controller;
-          // It was given up on while it waited for a connection, so it must not go out now.
-          if (failure) controller.abort(failure);
-        },
-        onResponseStart(_, statusCode, received): void {
-          status = statusCode;
-          headers = endToEnd(received);
-        },
-        onResponseData(_, chunk): void {
-          size += chunk.length;
-          if (size > LIMITS.replyBytes) fail(new Error(TOO_LARGE));
-          else chunks.push(chunk);
-        },
-        onResponseEnd(): void {
-          finish();
-          resolve({ status, headers, body: joined(chunks) });
-        },
-        onResponseError(_, error): void {
-          exchange = undefined;
-          fail(status ? new Error(`the reply was cut off: ${error.message}`) : error);
-        },
-      });
+  /** Rejects on its own, because undici heeds a signal only once it has a connection. It then sends nothing. */
+  private async inTime(exchange: (limit: AbortSignal) => Promise<Reply>, signal?: AbortSignal): Promise<Reply> {
+    signal?.throwIfAborted();
+    const limit = new AbortController();
+    const cancel = (): void => limit.abort(new Error('the request was cancelled'));
+    const late = `${this.url.host} gave no whole reply within ${this.timeoutMs / 1000} s`;
+    const timer = setTimeout(() => limit.abort(new Error(late)), this.timeoutMs);
+    signal?.addEventListener('abort', cancel);
+    return new Promise<Reply>((resolve, reject) => {
+      limit.signal.addEventListener('abort', () => reject(limit.signal.reason));
+      exchange(limit.signal).then(resolve, reject);
+    }).finally(() => {
+      clearTimeout(timer);
+      signal?.removeEventListener('abort', cancel);
     });
+  }
+
+  private async collect(request: Request, signal: AbortSignal): Promise<Reply> {
+    const { statusCode, headers, body } = await this.dispatcher.request({ ...this.optionsFor(request), signal });
+    const chunks: Buffer[] = [];
+    let size = 0;
+    try {
+      for await (const chunk of body as AsyncIterable<Buffer>) {
+        size += chunk.length;
+        if (size > LIMITS.replyBytes) break;
+        chunks.push(chunk);
+      }
+    } catch (error) {
+      throw new Error(`the reply was cut off: ${causeOf(error)}`, { cause: error });
+    }
+    if (size > LIMITS.replyBytes) throw new Error(TOO_LARGE);
+    return { status: statusCode, headers: endToEnd(headers), body: Buffer.concat(chunks) };
   }
 }

@@ -30,16 +30,7 @@ export function callerOf({ headers }: Call): Caller {
   return { accessKeyId, region: regionOf(region) };
 }
 
-/** A call's parameters are asked for when it is classified, and again to judge its reply. */
-const parsed = new WeakMap<Call, Params>();
-
 export function paramsOf(call: Call): Params {
-  const params = parsed.get(call) ?? parseParams(call);
-  parsed.set(call, params);
-  return params;
-}
-
-function parseParams(call: Call): Params {
   const params = new Map<string, string>();
   const folded = new Set<string>();
   for (const pair of formOf(call).split('&').filter(Boolean)) {
@@ -74,7 +65,6 @@ function formOf({ method, path: target, headers, body }: Call): string {
 }
 
 function decode(key: string, value: string): string {
-  if (!/[%+]/.test(value)) return value;
   try {
     return decodeURIComponent(value.replaceAll('+', ' '));
   } catch {

@@ -4,10 +4,6 @@ import { header } from '../../transport/headers.ts';
 import { parseJson, textAt } from '../../transport/json.ts';
 
 const LINK_HEADERS = ['azure-asyncoperation', 'location', 'operation-location'];
-/** The part of `"nextLink"` that starts with a rare letter, which makes the search quick. */
-const NEXT_LINK_KEY = Buffer.from('xtLink');
-const LAST_MEMBER = /[{,]\s*("nextLink"\s*:\s*(?:null|"(?:[^"\\]|\\.)*")\s*\})\s*$/;
-const TAIL_BYTES = 8192;
 const NEXT_LINK = /("nextLink"\s*:\s*)("(?:[^"\\]|\\.)*")/g;
 
 /** The path and query of a link, exactly as written, since they may be signed. Throws if it leaves the upstream. */
@@ -31,18 +27,12 @@ export function rewriteLinks(reply: Reply, upstream: URL, origin: string): Reply
     const taken = reply.status < 300 && /^https?:\/\/[\w.:-]+(\/.*)$/is.exec(link)?.[1];
     headers = { ...headers, [name]: taken ? origin + taken : moved(link) };
   }
-  const next = reply.status === 200 && body.includes(NEXT_LINK_KEY) && nextLinkIn(body);
+  const next = reply.status === 200 && body.includes('"nextLink"') && textAt(parseJson(body, 'the reply'), 'nextLink');
   if (next) {
     const replacement = Buffer.from(JSON.stringify(moved(next))).toString('latin1');
     const swap = (whole: string, key: string, quoted: string): string =>
       parseJson(Buffer.from(quoted, 'latin1'), 'a link') === next ? key + replacement : whole;
     body = Buffer.from(body.toString('latin1').replace(NEXT_LINK, swap), 'latin1');
   }
-  return headers === reply.headers && body === reply.body ? reply : { ...reply, headers, body };
-}
-
-/** Azure puts it last, which spares parsing a large page twice. */
-function nextLinkIn(body: Buffer): string | undefined {
-  const last = LAST_MEMBER.exec(body.subarray(-TAIL_BYTES).toString())?.[1];
-  return textAt(parseJson(last ? Buffer.from(`{${last}`) : body, 'the reply'), 'nextLink');
+  return { ...reply, headers, body };
 }

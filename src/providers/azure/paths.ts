@@ -26,24 +26,17 @@ export const ROUTES = {
   pool: new RegExp(`^(${POOLS}/[^/]+)(?:/([^/]+))?$`),
 } as const;
 
-const SET_ALONE = new RegExp(`^${SET}$`);
-
 /** What a server could read in more than one way: separators, wildcards, controls, and a trailing dot or space. */
 const AMBIGUOUS_SEGMENT = /[/\\%;?#*\p{Cc}]|^\s|[.\s]$/u;
 
-/** The usual path, with nothing to decode or drop. */
-const PLAIN_PATH = /^(?:\/[\w.-]*[\w-])+$/;
-
 /** The path, decoded and lower-cased, without its query or empty segments. Undefined if its meaning is not certain. */
 export function canonical(target: string): string | undefined {
-  const spelled = split(target).path;
-  if (PLAIN_PATH.test(spelled)) return spelled.toLowerCase();
   let path = '';
-  for (const raw of spelled.split('/')) {
+  for (const raw of split(target).path.split('/')) {
     if (raw === '') continue;
     let segment: string;
     try {
-      segment = raw.includes('%') ? decodeURIComponent(raw) : raw;
+      segment = decodeURIComponent(raw);
     } catch {
       return undefined;
     }
@@ -72,7 +65,7 @@ export function partsOf(id: string): ResourceName {
 }
 
 export function isSet(id: string): boolean {
-  return SET_ALONE.test(id);
+  return ROUTES.set.exec(id)?.[1] === id;
 }
 
 /** A call names a Uniform set's VM by its number and a Flexible set's by its name. */

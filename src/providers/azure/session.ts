@@ -36,7 +36,7 @@ export function openSession(upstream: Upstream, { headers }: Pick<Call, 'headers
     const reply = await upstream.send({ method: 'GET', path, headers: own }, signal);
     throwIfThrottled(reply);
     if (reply.status !== 200) throw new ArmError(reply.status, codeOf(reply));
-    return { json: parseJson(reply.body, 'the reply'), text: reply.body.toString('utf8').replace(/^\uFEFF/, '') };
+    return { json: parseJson(reply.body, 'the reply'), text: new TextDecoder().decode(reply.body) };
   };
 }
 
