@@ -12,11 +12,13 @@ COPY scripts scripts
 COPY src src
 
 # With no /usr/bin/env in the image, `kubectl exec … capacity-guard` needs an absolute shebang.
+# ENTRYPOINT cannot expand NODE, so it starts Node through a link.
 ARG NODE=/nodejs/bin/node
 RUN npm run build \
  && sed -i "1s|.*|#!$NODE|" dist/capacity-guard.js \
  && mkdir -p /image/opt/capacity-guard /image/usr/local/bin \
  && cp -r dist package.json /image/opt/capacity-guard/ \
+ && ln -s "$NODE" /image/opt/capacity-guard/node \
  && ln -s /opt/capacity-guard/dist/capacity-guard.js /image/usr/local/bin/capacity-guard
 
 # Bundling hides the packages. Their manifests let SBOM tools and scanners find them, and their licences go along.
@@ -39,5 +41,6 @@ COPY --from=build /image/ /
 # Numeric, so that the kubelet can verify runAsNonRoot.
 USER 65532:65532
 EXPOSE 9601
-ENTRYPOINT ["/usr/local/bin/capacity-guard"]
+# In MiB, for the pod's limit of 384. Without them, garbage can double the footprint.
+ENTRYPOINT ["/opt/capacity-guard/node", "--max-old-space-size=256", "--max-semi-space-size=8", "/usr/local/bin/capacity-guard"]
 CMD ["serve"]

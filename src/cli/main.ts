@@ -2,7 +2,6 @@
 import { Command } from 'commander';
 import manifest from '../../package.json' with { type: 'json' };
 import { printable } from '../telemetry/status.ts';
-import { boundHeap } from './heap.ts';
 import { addOperatorCommands } from './operate.ts';
 import { addSettings, loadSettings } from './settings.ts';
 import { stopSignal } from './signals.ts';
@@ -16,7 +15,6 @@ addSettings(program.command('serve').description('run the proxy'))
   .action(async (flags: Flags) => {
     const settings = loadSettings(flags, process.env);
     const signal = stopSignal();
-    boundHeap();
     const { start } = await import('./start.ts');
     const running = await start(settings);
     await signal;

@@ -17,6 +17,7 @@ import { COMPUTE } from '../../src/simulator/azure/models.ts';
 import { Fleet } from '../../src/simulator/fleet.ts';
 import { azureNode } from '../kubernetes/nodes.ts';
 import { startCluster } from '../tools/support/cluster.ts';
+import { GUARD } from './processes.ts';
 
 const [GROUPS, PER_GROUP, HEARTBEATS] = [1000, 5, 2000];
 const MEMORY_MIB = 200;
@@ -86,7 +87,7 @@ try {
     AWS_SECRET_ACCESS_KEY: 'test',
     AWS_EC2_METADATA_DISABLED: 'true',
   };
-  guard = spawn(process.execPath, ['dist/capacity-guard.js', 'serve', ...flags], {
+  guard = spawn(process.execPath, [...GUARD, 'serve', ...flags], {
     env,
     stdio: ['ignore', 'pipe', 'inherit'],
   });

@@ -16,6 +16,9 @@ process.on('exit', () => {
   rmSync(folder, { recursive: true, force: true });
 });
 
+/** The built guard, under the image's heap limits. */
+export const GUARD = [...readFileSync('Dockerfile', 'utf8').match(/--max-[a-z-]+=\d+/g)!, 'dist/capacity-guard.js'];
+
 export interface Request {
   path: string;
   headers?: Record<string, string>;
@@ -56,7 +59,7 @@ async function launch(program: string, args: (address: string) => string[], env 
 export function startGuard(settings: Record<string, string>, env: Record<string, string> = {}) {
   const all = { metricsListen: '127.0.0.1:0', adminSocket: join(folder, `${children.size}.sock`), ...settings };
   const flags = Object.entries(all).map(([key, value]) => `--${kebab(key)}=${value}`);
-  const args = (address: string) => ['dist/capacity-guard.js', 'serve', `--listen=${address}`, ...flags];
+  const args = (address: string) => [...GUARD, 'serve', `--listen=${address}`, ...flags];
   return launch(process.execPath, args, { ...env, KUBERNETES_SERVICE_HOST: '' });
 }
 
