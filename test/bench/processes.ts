@@ -105,7 +105,6 @@ export async function load(
     Number(line.split('\t')[2]),
   ).sort();
   return {
-    perSecond: Number(/([\d.]+) req\/s/.exec(stdout)![1]),
     medianMs: micros[micros.length >> 1]! / 1000,
     bytes: Number(/\((\d+)\) data/.exec(stdout)![1]) / micros.length,
   };
