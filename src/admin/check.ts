@@ -1,5 +1,7 @@
 /** The lines of `capacity-guard check`. Nothing here changes anything in the cloud. */
-import { counted } from '../policy/explain.ts';
+import { type Config, holdsSlot } from '../policy/facts.ts';
+import { modeName, onlyObserves } from '../policy/mode.ts';
+import { counted } from '../engine/explain.ts';
 import { causeOf } from '../lib/errors.ts';
 import type { Check } from '../engine/ports.ts';
 import type { Provider } from '../engine/provider.ts';
@@ -23,7 +25,7 @@ const FIXES = {
 export interface Subject {
   readonly adapter: { readonly provider: Provider; readonly upstream: URL | undefined; check?(): Promise<Check[]> };
   readonly checkCluster: () => Promise<Check[]>;
-  readonly settings: { readonly provider: string | undefined; readonly mode: string };
+  readonly settings: { readonly provider: string | undefined; readonly mode: Config['mode'] };
   /** The running guard, or why there is none to ask. */
   readonly running: Sources | string;
 }
@@ -35,9 +37,9 @@ export async function runChecks({ adapter, checkCluster, settings, running }: Su
     inTime('witness', checkCluster),
     typeof running === 'string' ? [] : inTime('upstream', () => tryCensuses(running)),
   ]);
-  const note = settings.mode === 'observe' ? ', which reports and refuses nothing' : '';
+  const note = onlyObserves(settings) ? ', which only reports what it would do' : '';
   const checks: Check[] = [
-    { item: 'settings', result: 'ok', detail: `${settings.provider} in ${settings.mode} mode${note}` },
+    { item: 'settings', result: 'ok', detail: `${settings.provider} in ${modeName(settings)} mode${note}` },
     ...own,
     // A failure that the provider has found explains a failed census better than the census can.
     ...(own.some(({ result }) => result === 'fail') ? [] : censuses).filter(
@@ -104,7 +106,7 @@ async function tryCensuses({ guard, history, clock }: Sources): Promise<Check[]>
         {
           item: 'permissions',
           result: 'ok',
-          detail: `listed ${counted(census.instances.filter(({ leaving }) => !leaving).length, 'instance')} of ${name}`,
+          detail: `listed ${counted(census.instances.filter(holdsSlot).length, 'instance')} of ${name}`,
         },
       ];
     }

@@ -1,5 +1,6 @@
 /** `accept` and `pause`: what each puts at risk, and doing it once the operator has confirmed. */
-import { counted } from '../policy/explain.ts';
+import { counted } from '../engine/explain.ts';
+import { onlyObserves } from '../policy/mode.ts';
 import { groupNamed, type Sources, span, standbyNotice, summarize } from '../telemetry/status.ts';
 import { someOf } from './terminal.ts';
 
@@ -33,7 +34,7 @@ export async function accept(sources: Sources, asked: string, yes: boolean): Pro
   );
   if (suspect) lines.push('Warning: the list is suspect. Probes have not shown that they are gone.');
   if (evidence && evidence.vouched > evidence.listed) lines.push('Warning: some of them still have a Ready Node.');
-  if (yes) lines.push(`Released ${counted((await guard.accept(id)).length, 'instance')}.`);
+  if (yes) lines.push(`Released ${counted(guard.accept(id).length, 'instance')}.`);
   return { lines, unconfirmed: !yes };
 }
 
@@ -44,7 +45,7 @@ export function pause(sources: Sources, asked: string, ms: number, yes: boolean)
   const standby = standbyNotice(history, clock.now());
   const lines = standby ? [`${standby} A pause holds for this replica only.`] : [];
   const done = (line: string): Override => ({ lines: [...lines, line], unconfirmed: false });
-  if (info.mode === 'observe') return done('Nothing to change: the whole guard is in observe mode.');
+  if (onlyObserves(info)) return done('Nothing to change: the whole guard is in observe mode.');
   if (ms === 0) {
     if (pausedUntil === undefined) return done(`${name} is not paused.`);
     guard.pause(id, 0);

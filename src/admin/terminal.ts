@@ -1,4 +1,5 @@
 /** Status and checks as lines for a terminal. */
+import { modeName } from '../policy/mode.ts';
 import type { Check } from '../engine/ports.ts';
 import type { Entry } from '../telemetry/history.ts';
 import { briefly, type GroupView, printable, span, standbyNotice } from '../telemetry/status.ts';
@@ -19,7 +20,7 @@ export function jsonLines(value: unknown): string[] {
 }
 
 export function statusLines(status: Status, detailed: boolean): string[] {
-  const { now, groups, provider, mode, version } = status;
+  const { now, groups, provider, version } = status;
   const standby = standbyNotice(status, now);
   const rows = groups.map((group): Row => {
     const { name, reported, served, floor, instances, state, pausedUntil, verdicts } = group;
@@ -34,7 +35,7 @@ export function statusLines(status: Status, detailed: boolean): string[] {
     `    fix:   ${fix}`,
   ]);
   return [
-    `capacity-guard ${version} on ${provider}, ${mode} mode: ${trafficOf(status, now)}`,
+    `capacity-guard ${version} on ${provider}, ${modeName(status)} mode: ${trafficOf(status, now)}`,
     ...(standby ? [standby] : []),
     '',
     ...(rows.length > 0 ? table([head, ...rows]) : ['No group has passed through this guard.']),
@@ -46,7 +47,7 @@ export function statusLines(status: Status, detailed: boolean): string[] {
 
 function details({ id, evidence, missing, pendingDeletes, verdicts }: GroupView, now: number): string[] {
   const numbers = evidence && [
-    ['', 'floor', evidence.floor, 'the smallest target that removes nothing'],
+    ['', 'floor', evidence.floor, `the smallest target that removes nothing, by the term ${evidence.decidedBy}`],
     ['', 'reading', evidence.reading, 'the size that the cloud reported'],
     ['', 'trusted', evidence.trusted, 'the size that the guard holds to be right'],
     ['', 'listed', evidence.listed, "in the cloud's instance list, and not leaving"],

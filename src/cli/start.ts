@@ -5,6 +5,7 @@ import { causeOf, naming } from '../lib/errors.ts';
 import { Guard } from '../engine/guard.ts';
 import type { Log, Report } from '../engine/ports.ts';
 import { type Clock, SYSTEM_CLOCK } from '../lib/clock.ts';
+import { modeName } from '../policy/mode.ts';
 import { createLog, logEvents } from '../telemetry/log.ts';
 import { countEvents, registerGauges } from '../telemetry/metrics.ts';
 import { listenMetrics } from '../telemetry/server.ts';
@@ -68,7 +69,7 @@ export async function start(settings: Settings, overrides: Overrides = {}): Prom
       () => clearInterval(sweep),
       () => guard.stop(),
     );
-    const info = { provider: providerOf(settings), mode: settings.mode, version: VERSION };
+    const info = { provider: providerOf(settings), mode: modeName(settings), version: VERSION };
     registerGauges(registry, info, () => guard.status());
 
     const findings = await wireFindings(runtime, guard, cluster);

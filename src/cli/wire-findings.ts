@@ -2,7 +2,7 @@
 import type { Detector } from '../findings/detector.ts';
 import type { Guard, GroupStatus } from '../engine/guard.ts';
 import type { Attempt } from '../engine/ports.ts';
-import type { Call, Reply } from '../engine/provider.ts';
+import type { Trim } from '../providers/adapter.ts';
 import type { Finding } from '../telemetry/finding.ts';
 import type { Runtime } from './runtime.ts';
 import type { Cluster } from './wire-cluster.ts';
@@ -21,13 +21,16 @@ export async function wireFindings(
   checkSettings(runtime, cluster);
   const { Findings, pinnedByMountpoint, StartupTaints, UnfilledTargets } = await import('../findings/index.ts');
 
-  const { leading, write } = watchTraffic(runtime, guard);
-  const { client, witness, post } = cluster;
+  let calledAt = -Infinity;
+  runtime.subscribe(({ type }) => type === 'request' && (calledAt = clock.now()));
+  const leading = (): boolean => clock.now() - calledAt < LEADING_MS;
+  const { client, post } = cluster;
   const repair = adapter.trim;
+  const write: Trim['write'] = (call, intent) => guard.write(call, [intent], 'guard');
   const trim =
     repair &&
     (({ id }: GroupStatus, slots: number): Promise<Attempt> =>
-      repair({ group: id, slots, write, vouched: (instance) => witness.nodes(id).stateOf(instance) === 'vouches' }));
+      repair({ group: id, slots, write, world: () => guard.world(id) }));
   const detectors: Detector[] = [new UnfilledTargets({ guard, clock, after: settings.unfilledAfter, leading, trim })];
   if (client) {
     detectors.push(pinnedByMountpoint(client, log), new StartupTaints(client, settings.startupTaint, clock, log));
@@ -35,8 +38,7 @@ export async function wireFindings(
     log.warn({ event: 'findings-limited' }, 'without a cluster, only unfilled-target can be found');
   }
 
-  const mayRepair = settings.mode === 'enforce';
-  const findings = new Findings({ clock, log, registry, post, repairs: settings.repair, mayRepair });
+  const findings = new Findings({ clock, log, registry, post, repairs: settings.repair, permit: () => guard.permit() });
   runtime.onStop(findings.run(detectors));
   return () => findings.list();
 }
@@ -56,24 +58,4 @@ function checkSettings({ settings, adapter }: Runtime, { client }: Cluster): voi
       `--startup-taint ${JSON.stringify(odd)} must be a key of the form DRIVER/NAME, with no value or effect`,
     );
   }
-}
-
-/** `write` goes through the guard's write check, but is no sign that this replica leads. */
-function watchTraffic(
-  { clock, subscribe }: Runtime,
-  guard: Guard,
-): { leading: () => boolean; write: (call: Call) => Promise<Reply> } {
-  let calledAt = -Infinity;
-  subscribe(({ type }) => {
-    if (type === 'request') calledAt = clock.now();
-  });
-  return {
-    leading: () => clock.now() - calledAt < LEADING_MS,
-    write(call: Call): Promise<Reply> {
-      const before = calledAt;
-      const reply = guard.handle(call);
-      calledAt = before;
-      return reply;
-    },
-  };
 }

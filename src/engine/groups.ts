@@ -1,19 +1,12 @@
-/** The groups that the guard knows: their ledgers, their locks, and the way to and from the store. */
-import PQueue from 'p-queue';
-import type { Evidence } from '../policy/floor.ts';
-import { restartTimers } from '../policy/ledger.ts';
-import {
-  type Census,
-  EMPTY_LEDGER,
-  type GroupId,
-  type Instance,
-  type InstanceId,
-  type Ledger,
-  type World,
-} from '../policy/model.ts';
+/** The groups that the guard knows, and their way to and from the store. */
 import { LIMITS } from '../lib/limits.ts';
-import type { Context, Ledgers } from './ports.ts';
-import type { Clock } from '../lib/clock.ts';
+import type { Config, GroupId, Instance, InstanceId, World } from '../policy/facts.ts';
+import { type GroupState, NEW_GROUP } from '../policy/protocol.ts';
+import type { Memory } from '../policy/records.ts';
+import { toSave } from '../policy/writes.ts';
+import type { Evidence } from './explain.ts';
+import { type Context, type Ledgers, NO_WITNESS } from './ports.ts';
+import type { Call } from './provider.ts';
 
 /** `seenAt` moves in steps this large, so that steady traffic changes no saved state. */
 const SEEN_STEP_MS = 3_600_000;
@@ -22,20 +15,16 @@ export interface Group {
   readonly id: GroupId;
   /** Unique among the known groups. */
   readonly name: string;
-  /** Held for every census, and from a write's verdict until its reply. */
-  readonly lock: PQueue;
-  /** Replaced only through `Groups.update`. */
-  ledger: Ledger;
+  /** Replaced only by `Runner.tell`. */
+  state: GroupState;
   seenAt: number;
-  pausedUntil: number;
   /** `Groups.tick` when the last write ended; infinite while one is in flight. */
   written: number;
-  /** The latest census, until a write outdates it. */
-  census?: Census | undefined;
-  /** The latest attempt at a census for a read, until a write outdates it. */
-  attempt?: { readonly at: number; readonly reading: number | undefined; readonly succeeded: boolean } | undefined;
-  /** The latest census's reading was wrong, and no reading has agreed with the ledger since. */
-  overruled?: boolean;
+  /** The guard's own questions borrow this call's credentials or region. */
+  via?: Call | undefined;
+  /** Until when the cloud has asked for no such question. */
+  readonly throttled: { census: number; probe: number };
+  cancelWake?: (() => void) | undefined;
   /** The pages so far of a list that is passing through, and `Groups.tick` when it began. */
   pages?: { readonly started: number; readonly instances: Map<InstanceId, Instance> } | undefined;
   /** From the latest census. */
@@ -44,11 +33,14 @@ export interface Group {
   lastRead?: { readonly reported: number | undefined; readonly served: number | undefined; readonly confirmed: number };
 }
 
-export function attemptWithin(clock: Clock, { attempt }: Group, ms: number): Group['attempt'] {
-  return attempt && clock.now() - attempt.at < ms ? attempt : undefined;
+type Restore = (group: Group, memory: Memory) => void;
+
+export function newGroup(id: GroupId, name: string, seenAt: number): Group {
+  return { id, name, state: NEW_GROUP, seenAt, written: 0, throttled: { census: 0, probe: 0 } };
 }
 
 export class Groups {
+  private readonly config: Config;
   private readonly context: Context;
   private readonly byId = new Map<GroupId, Group>();
   private readonly byName = new Map<string, Group>();
@@ -57,7 +49,9 @@ export class Groups {
   private lastTraffic = -Infinity;
 
   constructor(context: Context) {
-    this.context = context;
+    const { policy, witness, provider } = (this.context = context);
+    const probesAtOnce = LIMITS.probesAtOnce * (provider.probeBatch ?? 0);
+    this.config = { ...policy, hasWitness: witness !== NO_WITNESS, probesAtOnce, launchesLate: 'raise' in provider };
   }
 
   /** Orders reads and writes where the clock is too coarse to. */
@@ -66,10 +60,10 @@ export class Groups {
   }
 
   /** Notes traffic. Returns something to wait for while saved state is being loaded. */
-  wake(): Promise<void> | undefined {
+  wake(restore: Restore): Promise<void> | undefined {
     const now = this.context.clock.now();
     if (now - this.lastTraffic >= LIMITS.standbyMs || this.context.store.due?.()) {
-      this.loading ??= this.load().finally(() => (this.loading = undefined));
+      this.loading ??= this.load(restore).finally(() => (this.loading = undefined));
     }
     this.lastTraffic = now;
     return this.loading;
@@ -90,8 +84,8 @@ export class Groups {
     return this.byId.get(id);
   }
 
-  all(): Iterable<Group> {
-    return this.byId.values();
+  all(): Group[] {
+    return [...this.byId.values()];
   }
 
   /** By name or id; letter case matters only between groups that differ in nothing else. */
@@ -99,35 +93,18 @@ export class Groups {
     const exact = this.byName.get(name) ?? this.byId.get(name);
     if (exact) return exact;
     const lower = name.toLowerCase();
-    const similar = [...this.all()].filter(
-      (group) => group.name.toLowerCase() === lower || group.id.toLowerCase() === lower,
-    );
+    const similar = this.all().filter((group) => [group.name, group.id].some((each) => each.toLowerCase() === lower));
     return similar.length === 1 ? similar[0] : undefined;
   }
 
-  ownerOf(id: InstanceId): GroupId | undefined {
-    for (const group of this.all()) if (group.ledger.members.has(id) || group.ledger.deletes.has(id)) return group.id;
-    return undefined;
-  }
-
-  update(group: Group, ledger: Ledger): void {
-    if (ledger === group.ledger) return;
-    group.ledger = ledger;
-    this.changed();
+  /** A group that counts the instance comes before one that it has left. */
+  ownerOf(id: InstanceId): Group | undefined {
+    const knowing = this.all().filter(({ state }) => state.memory.records.has(id));
+    return knowing.find(({ state }) => state.memory.records.get(id)?.is !== 'gone') ?? knowing[0];
   }
 
   world(group: Group): World {
-    const { clock, witness, policy } = this.context;
-    return {
-      now: clock.now(),
-      nodes: witness.nodes(group.id),
-      confirmAfter: policy.confirmAfter,
-      settle: policy.settle,
-    };
-  }
-
-  enforces(group: Group): boolean {
-    return this.context.policy.mode === 'enforce' && this.context.clock.now() >= group.pausedUntil;
+    return { config: this.config, now: this.context.clock.now(), nodes: this.context.witness.nodes(group.id) };
   }
 
   /** Does not tell the store: an idle standby must never save. The next change carries it along. */
@@ -145,29 +122,26 @@ export class Groups {
     if (this.byId.size >= LIMITS.groups) throw new Error(`the guard already tracks ${LIMITS.groups} groups`);
     const short = this.context.provider.nameOf(id);
     const name = this.byName.has(short) ? id : short;
-    const lock = new PQueue({ concurrency: 1 });
-    const group: Group = { id, name, lock, ledger: EMPTY_LEDGER, seenAt, pausedUntil: 0, written: 0 };
+    const group = newGroup(id, name, seenAt);
     this.byId.set(id, group);
     this.byName.set(name, group);
     this.context.report({ type: 'group-seen', group: name });
     return group;
   }
 
-  private changed(): void {
+  changed(): void {
     this.context.store.changed(this.current);
   }
 
   private readonly current = (): Ledgers =>
-    new Map([...this.all()].map(({ id, ledger, seenAt }) => [id, { ledger, seenAt }]));
+    new Map(this.all().map((each) => [each.id, { memory: toSave(each.state, this.world(each)), seenAt: each.seenAt }]));
 
-  private async load(): Promise<void> {
+  private async load(restore: Restore): Promise<void> {
     for (const [id, saved] of (await this.context.store.load()) ?? []) {
       if (!this.byId.has(id) && this.byId.size >= LIMITS.groups) continue;
       const group = this.byId.get(id) ?? this.add(id, saved.seenAt);
-      // Nobody watched the cloud in between, so that time must not count towards `confirm-after`.
-      group.ledger = restartTimers(saved.ledger);
       group.seenAt = Math.max(group.seenAt, saved.seenAt);
-      group.census = group.attempt = undefined;
+      restore(group, saved.memory);
     }
   }
 }

@@ -1,18 +1,20 @@
-/** The pipeline's front door: every call comes in through `handle`, and operators through the rest. */
-import { type Evidence, standingFloor } from '../policy/floor.ts';
-import { acceptMissing, missingMembers, pendingDeletes } from '../policy/ledger.ts';
-import type { Census, GroupId, InstanceId } from '../policy/model.ts';
+/** The engine's front door: every call comes in through `handle`, and operators and repairs through the rest. */
+import { within } from '../lib/clock.ts';
 import { causeOf } from '../lib/errors.ts';
-import { type Group, Groups } from './groups.ts';
 import { LIMITS } from '../lib/limits.ts';
-import type { Pipeline } from './pipeline.ts';
+import type { Census, GroupId, InstanceId, World } from '../policy/facts.ts';
+import { floorOf } from '../policy/floor.ts';
+import type { Permit, WaitingWrite } from '../policy/protocol.ts';
+import { membersOf } from '../policy/records.ts';
+import type { Evidence } from './explain.ts';
+import { type Group, Groups, newGroup } from './groups.ts';
 import type { Context } from './ports.ts';
-import { type Call, type Intent, type Reply, Unanswered } from './provider.ts';
+import { type Call, type Intent, type Reply, Unanswered, type WriteIntent } from './provider.ts';
 import { read } from './reads.ts';
 import { Relay } from './relay.ts';
+import { type Engine, Runner } from './runner.ts';
 import { Surveyor } from './surveyor.ts';
-import { within } from '../lib/clock.ts';
-import { remove, resize } from './writes.ts';
+import { onLateLaunch, partsOf, write } from './writes.ts';
 
 export interface GroupStatus {
   readonly id: GroupId;
@@ -35,160 +37,146 @@ export interface GroupStatus {
 }
 
 export class Guard {
-  private readonly pipeline: Pipeline;
-  private readonly passthrough: readonly RegExp[];
+  private readonly engine: Engine;
 
   constructor(context: Context) {
     const groups = new Groups(context);
-    const surveyor = new Surveyor(context, groups);
-    this.pipeline = { ...context, groups, surveyor, relay: new Relay(context), stopped: false };
-    this.passthrough = context.policy.passthrough.map(globToPattern);
+    const runner = new Runner({ ...context, groups, surveyor: new Surveyor(context) }, (group, effect) => {
+      void onLateLaunch(this.engine, group, effect);
+    });
+    this.engine = { ...context, groups, runner, relay: new Relay(context) };
   }
 
   /** Answers one call. Never rejects. */
   async handle(call: Call): Promise<Reply> {
-    const { provider, groups, relay, report } = this.pipeline;
+    const { engine } = this;
+    const { provider, groups, runner, relay, report } = engine;
     report({ type: 'request' });
     try {
-      const loading = groups.wake();
-      if (loading) await loading;
-      let intent: Intent;
-      try {
-        intent = await provider.classify(call);
-        // Seen here, so that a group beyond the limit is refused like any other call that cannot be checked.
-        if ('group' in intent && intent.group !== undefined) groups.see(intent.group);
-      } catch (error) {
-        const kind = error instanceof Unanswered ? 'unverifiable' : 'refused';
-        return await this.unchecked(call, `a call that it cannot check: ${causeOf(error)}`, kind);
-      }
-      switch (intent.kind) {
-        case 'pass':
-          return await relay.send(call);
-        case 'read':
-          return await read(this.pipeline, call, intent);
-        case 'mutate':
-          return await relay.write(call);
-        case 'resize':
-          return await resize(this.pipeline, call, [intent]);
-        case 'resize-all':
-          return await resize(
-            this.pipeline,
-            call,
-            intent.targets.map(({ group, to }) => ({ group, size: { to } })),
-          );
-        case 'delete':
-          return await remove(this.pipeline, call, intent);
-        case 'unknown': {
-          const { name } = intent;
-          if (this.passthrough.some((pattern) => pattern.test(name))) return await relay.write(call);
-          return await this.unchecked(call, `${causeOf(name)}: it cannot tell whether this call removes instances`);
-        }
-      }
+      await groups.wake((group, memory) =>
+        runner.tell(Object.assign(group, { via: call }), { type: 'restored', memory }),
+      );
+      const intent = await this.classify(call);
+      if (intent.kind === 'pass') return await relay.pass(call);
+      if (intent.kind === 'read') return await read(engine, call, intent);
+      if (intent.kind === 'several' || intent.group !== undefined) engine.lastCall ??= call;
+      return await this.write(call, intent.kind === 'several' ? intent.writes : [intent], 'caller');
     } catch (error) {
       return provider.refusal({ kind: 'upstream', message: `capacity-guard got no usable reply: ${causeOf(error)}` });
     }
   }
 
+  /** Judges a write and sends it if it passes. A repair's is `by` the guard. */
+  async write(call: Call, intents: readonly WriteIntent[], by: WaitingWrite['by']): Promise<Reply> {
+    return write(this.engine, call, await partsOf(this.engine, call, intents), by);
+  }
+
+  /** For a repair of a pod or a Node, which touches no group. */
+  async permit(): Promise<Permit | undefined> {
+    const asked = { type: 'write-asked', write: { kind: 'harmless' }, by: 'guard', deadline: Infinity } as const;
+    const answer = await this.engine.runner.write(newGroup('', '', 0), undefined, (call) => ({ ...asked, call }));
+    return answer.type === 'forward' ? answer.permit : undefined;
+  }
+
   status(): GroupStatus[] {
-    return [...this.pipeline.groups.all()].map((group) => this.describe(group));
+    return this.engine.groups.all().map((group) => this.describe(group));
   }
 
   /** By name or id. */
   find(name: string): GroupStatus | undefined {
-    const group = this.pipeline.groups.find(name);
+    const group = this.engine.groups.find(name);
     return group && this.describe(group);
   }
 
-  /** Takes a census outside any call. Undefined if it fails, or if no call has shown a way to the cloud yet. */
-  async census(name: string): Promise<Census | undefined> {
-    const { surveyor, provider, lastCall } = this.pipeline;
-    const group = this.named(name);
-    const succeeded = lastCall && (await surveyor.request(group, provider.cloud(lastCall), group.ledger.trusted));
-    return succeeded ? group.census : undefined;
+  world(name: string): World {
+    return this.engine.groups.world(this.named(name));
   }
 
-  /** As `census`, but it takes no lock and changes no ledger, so it cannot delay or sway a write. */
-  async peek(name: string): Promise<Census | undefined> {
-    const { clock, provider, witness, lastCall } = this.pipeline;
-    const { id } = this.named(name);
+  /** Takes a census as for a reading that has no size. Undefined if it fails, or takes longer than a read waits. */
+  async census(name: string): Promise<Census | undefined> {
+    const { runner, lastCall } = this.engine;
+    const group = this.named(name);
     if (!lastCall) return undefined;
-    const ask = (signal: AbortSignal): Promise<Census> =>
-      provider.cloud(lastCall).census(id, signal, false, witness.nodes(id));
-    return within(clock, LIMITS.censusMs, ask).catch(() => undefined);
+    group.via = lastCall;
+    const asked = { type: 'size-read', reading: undefined, fresh: false, deadline: Infinity } as const;
+    return (await runner.read(group, (call) => ({ ...asked, call }))).confirmed
+      ? group.state.latest?.census
+      : undefined;
+  }
+
+  /** A census that the policy is not told of, so it cannot delay or sway a write. */
+  async peek(name: string): Promise<Census | undefined> {
+    const { clock, provider, lastCall } = this.engine;
+    const { id } = this.named(name);
+    const ask = async (signal: AbortSignal): Promise<Census | undefined> =>
+      lastCall && provider.cloud(lastCall).census(id, signal, false);
+    return within(clock, LIMITS.lookupMs, ask).catch(() => undefined);
   }
 
   /** Releases the members that the cloud no longer lists, and returns them. */
-  accept(name: string): Promise<InstanceId[]> {
-    const { groups, report } = this.pipeline;
+  accept(name: string): readonly InstanceId[] {
     const group = this.named(name);
-    return group.lock.add(async () => {
-      const released = missingMembers(group.ledger);
-      if (released.length === 0) return released;
-      groups.update(group, acceptMissing(group.ledger, groups.world(group)));
-      group.census = group.attempt = undefined;
-      const message = `An operator accepted that ${released.length} instances of ${group.name} are gone`;
-      report({ type: 'operator', group: group.name, action: 'accept', message });
-      return released;
-    });
+    const { missing } = this.describe(group);
+    if (missing.length === 0) return missing;
+    this.engine.runner.tell(group, { type: 'accepted' });
+    const message = `An operator accepted that ${missing.length} instances of ${group.name} are gone`;
+    this.engine.report({ type: 'operator', group: group.name, action: 'accept', message });
+    return missing;
   }
 
   /** Puts one group in observe mode for `ms`; 0 ends a pause. */
   pause(name: string, ms: number): void {
+    const { runner, clock, report } = this.engine;
     const group = this.named(name);
-    group.pausedUntil = this.pipeline.clock.now() + ms;
+    runner.tell(group, { type: 'paused', until: clock.now() + ms });
     const message = `An operator ${ms > 0 ? `paused the guard for ${ms / 1000} s` : 'ended the pause'} on ${group.name}`;
-    this.pipeline.report({ type: 'operator', group: group.name, action: 'pause', message });
+    report({ type: 'operator', group: group.name, action: 'pause', message });
   }
 
   forgetUnseen(): void {
-    this.pipeline.groups.forgetUnseen();
+    this.engine.groups.forgetUnseen();
   }
 
-  /** Ends background work. Calls in flight still finish. */
   stop(): void {
-    this.pipeline.stopped = true;
+    this.engine.runner.stop();
   }
 
-  private async unchecked(call: Call, what: string, kind: 'refused' | 'unverifiable' = 'refused'): Promise<Reply> {
-    const { policy, provider, relay, report } = this.pipeline;
-    if (policy.mode === 'observe') {
-      report({ type: 'write', group: '', outcome: 'would_refuse', message: `capacity-guard would refuse ${what}` });
-      return relay.write(call);
+  private async classify(call: Call): Promise<Intent> {
+    try {
+      const intent = await this.engine.provider.classify(call);
+      // Seen here, so that a group beyond the limit is refused like any other call that cannot be checked.
+      if ('group' in intent && intent.group !== undefined) this.engine.groups.see(intent.group);
+      return intent;
+    } catch (error) {
+      return { kind: error instanceof Unanswered ? 'lookup-failed' : 'unreadable', cause: causeOf(error) };
     }
-    const message = `capacity-guard refused ${what}. Nothing was changed.`;
-    report({ type: 'write', group: '', outcome: kind, message });
-    return provider.refusal({ kind, message });
   }
 
   private named(name: string): Group {
-    const group = this.pipeline.groups.find(name);
+    const group = this.engine.groups.find(name);
     if (!group) throw new Error(`no group named ${JSON.stringify(name)} has passed through this guard`);
     return group;
   }
 
   private describe(group: Group): GroupStatus {
-    const { id, name, ledger, lastRead, pausedUntil, evidence } = group;
-    const world = this.pipeline.groups.world(group);
+    const { id, name, state, lastRead, evidence } = group;
+    const world = this.engine.groups.world(group);
+    const floor = floorOf(state.memory, undefined, world);
+    const members = membersOf(state.memory.records);
     return {
       id,
       name,
       reported: lastRead?.reported,
       served: lastRead?.served,
       correcting: lastRead !== undefined && lastRead.reported !== lastRead.confirmed,
-      trusted: ledger.trusted,
-      floor: standingFloor(ledger, world),
-      instances: ledger.members.size,
-      missing: missingMembers(ledger),
-      pendingDeletes: pendingDeletes(ledger),
-      suspect: ledger.suspect,
-      pausedUntil: pausedUntil > world.now ? pausedUntil : undefined,
+      trusted: state.memory.trusted,
+      floor: floor.size,
+      instances: members.length,
+      missing: members.filter(({ is }) => is === 'unlisted').map((member) => member.id),
+      pendingDeletes: members.filter(({ deleteSent }) => deleteSent).map((member) => member.id),
+      suspect: floor.counts.suspect,
+      pausedUntil: state.pausedUntil > world.now ? state.pausedUntil : undefined,
       evidence,
     };
   }
-}
-
-/** `*` stands for any text, and letter case does not matter. */
-function globToPattern(glob: string): RegExp {
-  const parts = glob.split('*').map((part) => part.replace(/[\\^$.+?()[\]{}|]/g, '\\$&'));
-  return new RegExp(`^${parts.join('.*')}$`, 'is');
 }

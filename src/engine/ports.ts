@@ -1,18 +1,19 @@
-/** What the pipeline needs from the rest of the program. */
-import type { Evidence } from '../policy/floor.ts';
-import { type GroupId, type Ledger, NO_NODES, type Nodes } from '../policy/model.ts';
+/** What the engine needs from the rest of the program. */
 import type { Clock } from '../lib/clock.ts';
+import type { Config, GroupId, Nodes } from '../policy/facts.ts';
+import type { Memory } from '../policy/records.ts';
+import type { Evidence, WriteEvent } from './explain.ts';
 import type { Provider } from './provider.ts';
 
 export interface Witness {
   /** Resolves at the first sync, or after a brief wait without one. Never rejects. */
   ready(): Promise<void>;
-  /** A live view; `NO_NODES` while the witness is unsynced or stale. */
-  nodes(group: GroupId): Nodes;
+  /** Undefined while the witness is unsynced or stale. */
+  nodes(group: GroupId): Nodes | undefined;
 }
 
 export interface SavedGroup {
-  readonly ledger: Ledger;
+  readonly memory: Memory;
   /** When traffic last named the group, to within an hour. */
   readonly seenAt: number;
 }
@@ -29,9 +30,11 @@ export interface Store {
   due?(): boolean;
   /** Says that a ledger may have changed. The store calls `current` when it is ready to save. */
   changed(current: () => Ledgers): void;
+  /** Saves every change now, and resolves to whether that worked. */
+  flush(): Promise<boolean>;
 }
 
-export type WriteOutcome = 'forwarded' | 'refused' | 'deferred' | 'clamped' | 'unverifiable' | 'would_refuse';
+export type WriteOutcome = WriteEvent['outcome'];
 export type ReadingOutcome = 'accepted' | 'corrected' | 'would_correct';
 
 /** `group` is the name that operators see; it is empty for a call that names no known group. */
@@ -47,13 +50,7 @@ export type GuardEvent =
       readonly floor: number;
       readonly evidence?: Evidence | undefined;
     }
-  | {
-      readonly type: 'write';
-      readonly group: string;
-      readonly outcome: WriteOutcome;
-      readonly message: string;
-      readonly evidence?: Evidence | undefined;
-    }
+  | WriteEvent
   | { readonly type: 'census-failed' | 'probe-failed'; readonly group: string; readonly cause: string }
   | { readonly type: 'late-launch'; readonly group: string; readonly restored: boolean; readonly message: string }
   | { readonly type: 'operator'; readonly group: string; readonly action: 'accept' | 'pause'; readonly message: string }
@@ -86,17 +83,8 @@ export interface Attempt {
   readonly detail: string;
 }
 
-/** Durations are milliseconds. */
-export interface Policy {
-  readonly mode: 'enforce' | 'observe';
-  readonly onUnverifiable: 'refuse' | 'allow-growth';
-  readonly cacheTtl: number;
-  readonly staleFor: number;
-  readonly confirmAfter: number;
-  readonly settle: number;
-  readonly passthrough: readonly string[];
-  readonly restoreLateLaunches: boolean;
-}
+/** The settings that the engine and the policy go by. Durations are milliseconds. */
+export type Policy = Omit<Config, 'hasWitness' | 'probesAtOnce' | 'launchesLate'> & { readonly staleFor: number };
 
 export interface Context {
   readonly policy: Policy;
@@ -107,6 +95,6 @@ export interface Context {
   readonly clock: Clock;
 }
 
-export const NO_WITNESS: Witness = { ready: () => Promise.resolve(), nodes: () => NO_NODES };
+export const NO_WITNESS: Witness = { ready: () => Promise.resolve(), nodes: () => undefined };
 
-export const NO_STORE: Store = { load: () => Promise.resolve(undefined), changed: () => {} };
+export const NO_STORE: Store = { load: async () => undefined, changed: () => {}, flush: async () => true };

@@ -1,6 +1,6 @@
-/** What a provider gives the pipeline: its wire format in the core's terms, and no policy. */
+/** What a provider gives the engine: its wire format as named facts, and no verdicts. */
 import type { Readable } from 'node:stream';
-import type { Census, GroupId, Instance, InstanceId, Nodes, Probe } from '../policy/model.ts';
+import type { Census, GroupId, Instance, InstanceId, Probe, Write } from '../policy/facts.ts';
 
 /** Names are lower case. */
 export type Headers = Record<string, string | string[] | undefined>;
@@ -47,7 +47,7 @@ export interface Listing {
 export interface Correction {
   readonly size: number;
   /** Every instance that the guard holds the group to have. */
-  readonly members: readonly Instance[];
+  readonly members: readonly Pick<Instance, 'id' | 'weight'>[];
 }
 
 /** What a successful reply says about groups. */
@@ -74,42 +74,20 @@ export interface ReadIntent {
   parse(reply: Reply): Readings;
 }
 
-export interface ResizeIntent {
-  readonly kind: 'resize';
-  readonly group: GroupId;
-  readonly size: { readonly to: number } | { readonly atMost: number } | { readonly by: number };
-  /** The same call with a smaller decrease. Needed with `by`. */
-  clamp?(by: number): Call;
-}
-
-/** One call that sets several groups, each once and at least one. It passes only if it passes for each. */
-export interface ResizeAllIntent {
-  readonly kind: 'resize-all';
-  readonly targets: readonly { readonly group: GroupId; readonly to: number }[];
-}
-
-export interface DeleteIntent {
-  readonly kind: 'delete';
-  /** Undefined when the call names no group: the ledgers, then `Cloud.owner`, are asked. */
-  readonly group: GroupId | undefined;
-  readonly ids: readonly InstanceId[];
-  /** The cloud lowers the target along with the delete. */
-  readonly shrinks: boolean;
-  /** The provider may carry it out as its own reading less the number of ids, so it is checked like a resize. */
-  readonly relative?: boolean;
-}
+export type WriteIntent = Write & {
+  /** Undefined when the call names no group. The guard then looks for the group of the instance that it names. */
+  readonly group?: GroupId | undefined;
+  /** The same call as the policy has cut it. Needed for an `add`, and for a delete that lowers `per-name`. */
+  rewrite?(cut: Write): Call;
+};
 
 export type Intent =
   /** Changes nothing and holds no reading. */
   | { readonly kind: 'pass' }
-  /** Changes something, but no target. Drops the cache. */
-  | { readonly kind: 'mutate' }
-  /** A mutating call that the adapter does not know. Refused unless `passthrough` matches `name`. */
-  | { readonly kind: 'unknown'; readonly name: string }
   | ReadIntent
-  | ResizeIntent
-  | ResizeAllIntent
-  | DeleteIntent;
+  | WriteIntent
+  /** One call that sets several groups, each once and at least one. It passes only if it passes for each. */
+  | { readonly kind: 'several'; readonly writes: readonly WriteIntent[] };
 
 /** `pending`: taken, but carried out later. `unknown`: the cloud may or may not have acted. */
 export type Outcome = 'accepted' | 'pending' | 'rejected' | 'throttled' | 'unknown';
@@ -122,27 +100,20 @@ export interface Refusal {
 
 /** The guard's own questions to the cloud. They bypass the cache, and throw on anything short of a whole answer. */
 export interface Cloud {
-  /** `Census.launching` matters only when `forWrite`. `nodes` is for a cloud whose own record of Nodes may lag. */
-  census(group: GroupId, signal: AbortSignal, forWrite: boolean, nodes: Nodes): Promise<Census>;
-  /** Absent where the cloud has no way to ask about an instance by id. */
-  readonly probes?: {
-    /** How many ids one call takes. */
-    readonly batch: number;
-    /** One result per id, in order. */
-    ask(group: GroupId, ids: readonly InstanceId[], signal: AbortSignal): Promise<Probe[]>;
-  };
+  /** `Census.launchUnderWay` matters only when `forWrite`. */
+  census(group: GroupId, signal: AbortSignal, forWrite: boolean): Promise<Census>;
+  /** One result per id, in order. Absent where the cloud has no way to ask about an instance by id. */
+  probe?(group: GroupId, ids: readonly InstanceId[], signal: AbortSignal): Promise<Probe[]>;
   /** The group that an instance belongs to. */
   owner?(id: InstanceId, signal: AbortSignal): Promise<GroupId | undefined>;
-  /** Present where a launch can land after its slot was dropped. Such groups are watched after each lowering. */
-  raise?(group: GroupId, target: number, signal: AbortSignal): Promise<void>;
 }
 
 /** Thrown by a `Cloud` that was told to slow down. The guard asks nothing of that kind about the group meanwhile. */
 export class Throttled extends Error {
   readonly retryAfterMs: number;
 
-  constructor(retryAfterMs: number) {
-    super('the cloud is throttling requests');
+  constructor(retryAfterMs: number, howLong: string = '') {
+    super(`the cloud is throttling requests${howLong}`);
     this.retryAfterMs = retryAfterMs;
   }
 }
@@ -156,14 +127,20 @@ export interface Located {
 }
 
 export interface Provider {
-  /** A throw stops the call, with the error's message as the reason. */
+  /** Throws if it cannot read the call with certainty. The error's message is the cause. */
   classify(call: Call): Intent | Promise<Intent>;
+  /** Whether a call that `classify` could not make out is addressed to this group. A throw is a no. */
+  concerns(call: Call, group: GroupId): boolean;
   /** Sends the call upstream, once. Throws if no whole reply comes. */
   send(call: Call): Promise<Reply>;
   outcome(reply: Reply, call: Call): Outcome;
   refusal(why: Refusal): Reply;
   /** May borrow this call's credentials or region. */
   cloud(call: Call): Cloud;
+  /** How many ids one probe takes. */
+  readonly probeBatch?: number;
+  /** A call that sets a target, modelled on a caller's. Present where a launch can land after its slot was dropped. */
+  raise?(like: Call, group: GroupId, size: number): Call;
   /** The instance behind a Node's `spec.providerID`, and its group if the id names one. */
   locate(providerId: string): Located | undefined;
   /** The short name by which operators know a group. */

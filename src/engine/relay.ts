@@ -1,7 +1,9 @@
-/** The one way upstream for callers' requests, with the cache of their replies. */
+/** The one way upstream for every write and for callers' reads, with the cache of their replies. */
 import { LRUCache } from 'lru-cache';
 import { causeOf } from '../lib/errors.ts';
 import { LIMITS } from '../lib/limits.ts';
+import { onlyObserves } from '../policy/mode.ts';
+import type { Permit } from '../policy/protocol.ts';
 import type { Context } from './ports.ts';
 import type { Call, ReadIntent, Readings, Reply } from './provider.ts';
 
@@ -34,7 +36,12 @@ export class Relay {
     this.context = context;
   }
 
-  async send(call: Call): Promise<Reply> {
+  /** For a call that changes nothing. */
+  pass(call: Call): Promise<Reply> {
+    return this.send(call);
+  }
+
+  private async send(call: Call): Promise<Reply> {
     const { provider, clock, report } = this.context;
     const start = clock.now();
     try {
@@ -57,8 +64,8 @@ export class Relay {
     }
   }
 
-  /** Sends a call that changes something. No reply from before its end is cached or shared after it. */
-  async write(call: Call): Promise<Reply> {
+  /** The one function that writes upstream. No reply from before its end is cached or shared after it. */
+  async write(call: Call, _permit: Permit): Promise<Reply> {
     this.drop();
     try {
       return await this.send(call);
@@ -70,7 +77,7 @@ export class Relay {
   async read(call: Call, intent: ReadIntent): Promise<Fetched> {
     const { policy, clock, report } = this.context;
     const key = intent.cacheKey;
-    if (key === undefined || policy.mode === 'observe' || (policy.cacheTtl === 0 && policy.staleFor === 0)) {
+    if (key === undefined || onlyObserves(policy) || (policy.cacheTtl === 0 && policy.staleFor === 0)) {
       return await this.fetch(call, intent);
     }
     if (policy.cacheTtl > 0) {
@@ -94,7 +101,7 @@ export class Relay {
     return flight;
   }
 
-  drop(): void {
+  private drop(): void {
     this.cache.clear();
     this.inFlight = new Map();
   }
@@ -139,7 +146,7 @@ export class Relay {
       };
     } catch (error) {
       report({ type: 'upstream-error', kind: 'unreadable', cause: causeOf(error) });
-      if (policy.mode === 'enforce') throw error;
+      if (!onlyObserves(policy)) throw error;
       return { reply, parsed: undefined, fresh: true };
     }
   }

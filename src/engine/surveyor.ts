@@ -1,104 +1,74 @@
-/** Takes censuses and probes, and folds them into the ledgers. */
+/** Asks the cloud the guard's own questions, within their time limits and its `Retry-After`. Nothing here rejects. */
 import PQueue from 'p-queue';
-import { weigh } from '../policy/floor.ts';
-import { pendingDeletes } from '../policy/ledger.ts';
-import type { Census, InstanceId, Probe } from '../policy/model.ts';
-import { type Reconciled, reconcile } from '../policy/reconcile.ts';
-import { isBlank } from '../policy/verdict.ts';
-import { Backoff } from './backoff.ts';
+import { within } from '../lib/clock.ts';
 import { causeOf } from '../lib/errors.ts';
-import type { Group, Groups } from './groups.ts';
 import { LIMITS } from '../lib/limits.ts';
+import type { InstanceId, Probe } from '../policy/facts.ts';
+import type { Effect, Happening } from '../policy/protocol.ts';
+import type { Group } from './groups.ts';
 import type { Context } from './ports.ts';
-import { Prober } from './prober.ts';
-import type { Cloud } from './provider.ts';
-
-export interface Survey extends Reconciled {
-  readonly census: Census;
-}
-
-/** One group's calls in flight, which later askers join. */
-interface Work {
-  readonly backoff: Backoff;
-  readonly prober: Prober;
-  census?: Promise<boolean> | undefined;
-  probes?: Promise<Survey | undefined> | undefined;
-}
+import { type Cloud, Throttled } from './provider.ts';
 
 export class Surveyor {
   private readonly context: Context;
-  private readonly groups: Groups;
   private readonly slots = new PQueue({ concurrency: LIMITS.censusesAtOnce });
-  private readonly works = new WeakMap<Group, Work>();
 
-  constructor(context: Context, groups: Groups) {
+  constructor(context: Context) {
     this.context = context;
-    this.groups = groups;
   }
 
-  /** Takes a census now, and starts any probes that it calls for. The caller holds the group's lock. */
-  async take(group: Group, cloud: Cloud, forWrite: boolean, ms: number = LIMITS.censusMs): Promise<Survey> {
-    const work = this.workOf(group);
-    let census: Census;
-    try {
-      census = await work.backoff.run(ms, async (signal) => {
+  census(group: Group, order: Extract<Effect, { type: 'take-census' }>): Promise<Happening> {
+    const { epoch, timeout, write, reading = 0 } = order;
+    const take = (): Promise<Happening> =>
+      this.ask(group, 'census', timeout, async (cloud, signal) => {
         await this.context.witness.ready();
-        return cloud.census(group.id, signal, forWrite, this.context.witness.nodes(group.id));
-      });
-      if (isBlank(group.ledger, census)) throw new Error('the cloud reports neither a size nor an instance');
+        if (epoch !== group.state.epoch) throw new Error('a later census has taken its place');
+        return cloud.census(group.id, signal, write !== undefined);
+      }).then(
+        (census) => ({ type: 'census-ended', epoch, census }),
+        (error: unknown) => ({ type: 'census-ended', epoch, cause: causeOf(error) }),
+      );
+    return write === undefined ? this.slots.add(take, { priority: -reading }) : take();
+  }
+
+  /** The result lacks the instances that throttling kept the guard from asking about. */
+  async probe(group: Group, all: readonly InstanceId[]): Promise<Map<InstanceId, Probe>> {
+    const { provider, report } = this.context;
+    const results = new Map<InstanceId, Probe>();
+    const size = provider.probeBatch ?? 1;
+    const batches = all.flatMap((_, index) => (index % size === 0 ? [all.slice(index, index + size)] : []));
+    let cause: string | undefined;
+    const askAbout = async (ids: InstanceId[]): Promise<void> => {
+      try {
+        const probes = await this.ask(group, 'probe', LIMITS.probeMs, async (cloud, signal) =>
+          cloud.probe?.(group.id, ids, signal),
+        );
+        ids.forEach((id, index) => results.set(id, probes?.[index] ?? 'failed'));
+      } catch (error) {
+        cause = causeOf(error);
+        if (!(error instanceof Throttled)) for (const id of ids) results.set(id, 'failed');
+      }
+    };
+    await Promise.all(batches.map(askAbout));
+    if (cause !== undefined) report({ type: 'probe-failed', group: group.name, cause });
+    return results;
+  }
+
+  private async ask<Answer>(
+    { throttled, via }: Group,
+    kind: keyof Group['throttled'],
+    ms: number,
+    question: (cloud: Cloud, signal: AbortSignal) => Promise<Answer>,
+  ): Promise<Answer> {
+    const { clock, provider } = this.context;
+    const left = throttled[kind] - clock.now();
+    if (left > 0) throw new Throttled(left, ` for another ${Math.ceil(left / 1000)} s`);
+    if (!via) throw new Error('no call has shown a way to the cloud yet');
+    try {
+      return await within(clock, ms, (signal) => question(provider.cloud(via), signal));
     } catch (error) {
-      this.context.report({ type: 'census-failed', group: group.name, cause: causeOf(error) });
+      if (error instanceof Throttled) throttled[kind] = clock.now() + Math.min(error.retryAfterMs, LIMITS.retryAfterMs);
       throw error;
     }
-    work.prober.prune(census);
-    const survey = this.fold(group, census, (id) => (cloud.probes ? work.prober.known(id) : 'unsupported'));
-    if (cloud.probes && (survey.unprobed || pendingDeletes(survey.ledger).length > 0)) {
-      // Probes run outside the lock, so that they delay no write that passes without them.
-      work.probes ??= work.prober.round(cloud.probes).then((results) => {
-        work.probes = undefined;
-        return group.census && this.fold(group, group.census, (id) => results.get(id) ?? work.prober.known(id));
-      });
-    }
-    return survey;
-  }
-
-  /** Queues a census for a read, or joins the one that is queued. Resolves to whether it succeeded. */
-  request(group: Group, cloud: Cloud, reading: number | undefined): Promise<boolean> {
-    const work = this.workOf(group);
-    const attempt = async (): Promise<boolean> => {
-      const succeeded = await this.take(group, cloud, false).then(
-        () => true,
-        () => false,
-      );
-      group.attempt = { at: this.context.clock.now(), reading, succeeded };
-      work.census = undefined;
-      return succeeded;
-    };
-    work.census ??= this.slots.add(() => group.lock.add(attempt), { priority: -(reading ?? 0) });
-    return work.census;
-  }
-
-  /** The latest census as the probes in flight leave it. Undefined if none are, or a write came between. */
-  async probed(group: Group): Promise<Survey | undefined> {
-    return this.workOf(group).probes;
-  }
-
-  private fold(group: Group, census: Census, probes: (id: InstanceId) => Probe | undefined): Survey {
-    const world = this.groups.world(group);
-    const reconciled = reconcile(group.ledger, census, probes, world);
-    this.groups.update(group, reconciled.ledger);
-    group.census = census;
-    group.overruled = census.reading !== reconciled.ledger.trusted;
-    group.evidence = weigh(reconciled.ledger, census, world);
-    return { ...reconciled, census };
-  }
-
-  private workOf(group: Group): Work {
-    let work = this.works.get(group);
-    if (!work) {
-      work = { backoff: new Backoff(this.context.clock), prober: new Prober(this.context, group) };
-      this.works.set(group, work);
-    }
-    return work;
   }
 }

@@ -1,152 +1,123 @@
-/** The write path: forward a target only if it is at least the floor, from a census taken for this write. */
-import { recordDelete, recordResize } from '../policy/ledger.ts';
-import type { GroupId } from '../policy/model.ts';
-import { targetOf, type Verdict, type Write } from '../policy/verdict.ts';
-import { apply, decide } from './decide.ts';
-import type { Group } from './groups.ts';
-import { watchForLateLaunches } from './late-launches.ts';
+/** The write path: a call goes out once, and only with a permit from each group that it touches. */
+import { within } from '../lib/clock.ts';
+import { causeOf } from '../lib/errors.ts';
 import { LIMITS } from '../lib/limits.ts';
-import { budget, type Pipeline } from './pipeline.ts';
-import type { Call, DeleteIntent, Outcome, Reply, ResizeIntent } from './provider.ts';
-import { waitAtMost, within } from '../lib/clock.ts';
+import type { WaitingWrite } from '../policy/protocol.ts';
+import type { WriteResult } from '../policy/written.ts';
+import { eventOf } from './explain.ts';
+import { type Group, newGroup } from './groups.ts';
+import type { Call, Reply, WriteIntent } from './provider.ts';
+import type { EffectOf, Engine } from './runner.ts';
 
-/** What one call does to one of the groups that it resizes. */
-type Part = Omit<ResizeIntent, 'kind' | 'group'> & { readonly group: Group };
-type Step = () => Promise<Reply>;
-
-export function resize(pipeline: Pipeline, call: Call, resizes: readonly Omit<ResizeIntent, 'kind'>[]): Promise<Reply> {
-  pipeline.lastCall ??= call;
-  // Locks are taken in one order, so that two calls cannot wait on each other.
-  const parts = resizes
-    .toSorted((a, b) => (a.group < b.group ? -1 : 1))
-    .map((each) => ({ ...each, group: pipeline.groups.see(each.group) }));
-  return parts.reduceRight<Step>(
-    (inner, { group, size }) =>
-      () =>
-        locked(pipeline, group, call, size, inner),
-    () => resizeLocked(pipeline, call, parts),
-  )();
+/** What a call does to one group. */
+interface Part {
+  readonly group: Group;
+  readonly intent: WriteIntent;
 }
 
-async function resizeLocked(pipeline: Pipeline, call: Call, parts: readonly Part[]): Promise<Reply> {
-  const { groups, provider } = pipeline;
-  const judged = await Promise.all(
-    parts.map(async (part) => {
-      const verdict = await decide(pipeline, part.group, call, part.size);
-      return { ...part, verdict, reading: part.group.census?.reading, enforced: groups.enforces(part.group) };
-    }),
-  );
-  // Objections come first, so that no group reports as forwarded a call that another then refuses.
-  const passes = ({ verdict }: { verdict: Verdict }): number => Number(verdict.outcome === 'forwarded');
-  let outgoing = call;
-  for (const { group, size, clamp, verdict, enforced } of judged.toSorted((a, b) => passes(a) - passes(b))) {
-    const refusal = apply(pipeline, group, call, size, verdict);
-    if (refusal) return refusal;
-    if (verdict.outcome !== 'clamped' || !enforced) continue;
-    if (!clamp) throw new Error('this decrease cannot be cut to its safe part');
-    outgoing = clamp(verdict.by);
+/** Each of these may need the group's turn. They come in one order, so that two calls cannot wait on each other. */
+export async function partsOf(engine: Engine, call: Call, intents: readonly WriteIntent[]): Promise<Part[]> {
+  const parts: Part[] = [];
+  for (const intent of intents) {
+    const groups = await groupsOf(engine, call, intent);
+    parts.push(...groups.map((group) => ({ group, intent })));
+    if (groups.length > 0) continue;
+    // What is done by name to an instance of no known group changes nothing that the guard remembers.
+    const named = intent.kind === 'delete' || intent.kind === 'unmark';
+    parts.push({ group: newGroup('', '', 0), intent: named ? { kind: 'harmless' } : intent });
+    const message = 'capacity-guard forwarded a named delete';
+    if (intent.kind === 'delete') engine.report({ type: 'write', group: '', outcome: 'forwarded', message });
   }
-  return forward(
-    pipeline,
-    parts.map(({ group }) => group),
-    outgoing,
-    (outcome) => {
-      for (const { group, size, verdict, reading, enforced } of judged) {
-        // In observe mode a cap may go out unjudged, and it says nothing of the target below it.
-        if ('atMost' in size && verdict.outcome === 'unverifiable') continue;
-        const asked =
-          verdict.outcome === 'forwarded' || (verdict.outcome === 'clamped' && enforced)
-            ? verdict.target
-            : targetOf(size, reading);
-        if (asked === undefined) continue;
-        const sent = { target: Math.max(0, asked), reading, certain: outcome !== 'unknown' };
-        groups.update(group, recordResize(group.ledger, sent, groups.world(group)));
-        void watchForLateLaunches(pipeline, group, provider.cloud(call));
-      }
-    },
-  );
+  return parts.toSorted((a, b) => (a.group.id < b.group.id ? -1 : 1));
 }
 
-export async function remove(pipeline: Pipeline, call: Call, intent: DeleteIntent): Promise<Reply> {
-  const { groups, surveyor, provider, relay, report } = pipeline;
-  const id = intent.group ?? (await findOwner(pipeline, call, intent));
-  if (id === undefined) {
-    report({ type: 'write', group: '', outcome: 'forwarded', message: 'capacity-guard forwarded a named delete' });
-    return relay.write(call);
-  }
-  const group = groups.see(id);
-  const write = { without: intent.ids };
-  return locked(pipeline, group, call, write, async () => {
-    let verdict: Verdict = { outcome: 'forwarded', target: group.ledger.trusted ?? 0 };
-    if (intent.relative) {
-      verdict = await decide(pipeline, group, call, write);
-    } else if (intent.ids.some((each) => !group.ledger.members.has(each) && !group.ledger.deletes.has(each))) {
-      // Only a member has a weight to take off the floor. The delete passes whatever comes of this census.
-      await surveyor
-        .take(group, provider.cloud(call), false, budget(pipeline, call, LIMITS.readWaitMs))
-        .catch(() => {});
-    }
-    return (
-      apply(pipeline, group, call, write, verdict) ??
-      forward(pipeline, [group], call, (outcome) =>
-        groups.update(group, recordDelete(group.ledger, intent, outcome === 'accepted', groups.world(group))),
-      )
-    );
-  });
-}
-
-async function findOwner(pipeline: Pipeline, call: Call, { ids: [id] }: DeleteIntent): Promise<GroupId | undefined> {
-  if (id === undefined) return undefined;
-  const cloud = pipeline.provider.cloud(call);
-  return (
-    pipeline.groups.ownerOf(id) ??
-    within(pipeline.clock, LIMITS.readWaitMs, async (signal) => cloud.owner?.(id, signal)).catch(() => undefined)
-  );
-}
-
-/** Runs `work` under the group's lock. Without the lock in time the write is unverifiable, which observe mode forwards. */
-async function locked(pipeline: Pipeline, group: Group, call: Call, write: Write, work: Step): Promise<Reply> {
-  let release: (() => void) | undefined;
-  const released = new Promise<void>((resolve) => (release = resolve));
-  let held = false;
+async function groupsOf({ groups, provider, clock }: Engine, call: Call, intent: WriteIntent): Promise<Group[]> {
+  if (intent.group !== undefined) return [groups.see(intent.group)];
+  if (intent.kind === 'harmless') return [];
   try {
-    if (group.lock.size < LIMITS.queuedWrites) {
-      const turn = new Promise(
-        (resolve) =>
-          void group.lock.add(() => {
-            held = true;
-            resolve(undefined);
-            return released;
-          }),
-      );
-      await waitAtMost(pipeline.clock, budget(pipeline, call, LIMITS.lockWaitMs), turn);
-    }
-    const busy: Verdict = { outcome: 'unverifiable', cause: 'earlier calls about this group have not finished' };
-    return (!held && pipeline.groups.enforces(group) && apply(pipeline, group, call, write, busy)) || (await work());
-  } finally {
-    release?.();
+    if (!('ids' in intent || 'instance' in intent)) return groups.all().filter(({ id }) => provider.concerns(call, id));
+    const id = ('ids' in intent ? intent.ids[0] : intent.instance.id) ?? '';
+    const owner =
+      groups.ownerOf(id)?.id ??
+      (await within(clock, LIMITS.ownerMs, async (signal) => provider.cloud(call).owner?.(id, signal)));
+    return owner === undefined ? [] : [groups.see(owner)];
+  } catch {
+    return [];
   }
 }
 
-/** Sends a write once, and has it recorded unless the cloud surely did not act. */
-async function forward(
-  pipeline: Pipeline,
-  touched: readonly Group[],
+export async function write(
+  engine: Engine,
   call: Call,
-  record: (outcome: Outcome) => void,
+  parts: readonly Part[],
+  by: WaitingWrite['by'],
 ): Promise<Reply> {
-  const { groups, relay, provider } = pipeline;
-  for (const group of touched) {
-    group.written = Infinity;
-    group.census = group.attempt = undefined;
-  }
-  let outcome: Outcome = 'unknown';
+  const { groups, runner, relay, provider, report } = engine;
+  const permitted: (Part & EffectOf<'forward'>)[] = [];
+  const reports: (() => void)[] = [];
+  let result: WriteResult = 'rejected';
+  let outgoing = call;
   try {
-    const reply = await relay.write(call);
-    outcome = provider.outcome(reply, call);
+    for (const part of parts) {
+      const { group, intent } = part;
+      const { rewrite, group: _, ...asked } = intent;
+      const deadline = call.gone() ? 0 : (call.deadline ?? Infinity);
+      const answer = await runner.write(group, call, (id) => ({
+        type: 'write-asked',
+        call: id,
+        write: asked,
+        by,
+        deadline,
+      }));
+      const event = eventOf(group, asked, answer, groups.world(group));
+      if (answer.type === 'refuse') {
+        report(event);
+        const kind = answer.verdict.outcome === 'unverifiable' ? 'unverifiable' : 'refused';
+        return provider.refusal({ kind, message: event.message, group: event.group ? group.id : undefined });
+      }
+      permitted.push({ ...part, ...answer });
+      if (event.outcome !== 'forwarded' || SIZED.test(asked.kind)) reports.push(() => report(event));
+      if (answer.permit.write === asked) continue;
+      if (!rewrite) throw new Error('this write cannot be cut to its safe part');
+      outgoing = rewrite(answer.permit.write);
+    }
+    const permit = permitted[0]?.permit;
+    if (!permit) throw new Error('this write touches no group');
+    for (const each of reports) each();
+    for (const { group, intent } of permitted) if (SIZED.test(intent.kind)) group.written = Infinity;
+    result = 'unknown';
+    const reply = await relay.write(outgoing, permit);
+    const outcome = provider.outcome(reply, outgoing);
+    result = outcome === 'throttled' ? 'rejected' : outcome;
     return reply;
   } finally {
-    for (const group of touched) group.written = groups.tick();
-    if (outcome !== 'rejected' && outcome !== 'throttled') record(outcome);
+    for (const { group, intent, call: id } of permitted) {
+      if (SIZED.test(intent.kind)) group.written = groups.tick();
+      runner.tell(group, { type: 'write-ended', call: id, result });
+    }
+  }
+}
+
+/** The writes that change a target, or end an instance. */
+const SIZED = /^(set|cap|add|delete)$/;
+
+/** Reports a late launch, and sends the raise that the policy proposes as a write like any other. Never rejects. */
+export async function onLateLaunch(engine: Engine, group: Group, late: EffectOf<'late-launch'>): Promise<void> {
+  const { provider, report } = engine;
+  const { size, reading, proposal } = late;
+  const tell = (restored: boolean, ending: string): void => {
+    const message = `A launch landed in ${group.name} after its target was lowered to ${reading}, so it now holds ${size}. ${ending}`;
+    report({ type: 'late-launch', group: group.name, restored, message });
+  };
+  const call = group.via && provider.raise?.(group.via, group.id, size);
+  if (!proposal || !call) return tell(false, 'The cloud may terminate a running instance.');
+  try {
+    let verdict = '';
+    const quiet: Engine = { ...engine, report: (event) => (verdict = 'reason' in event ? `, ${event.reason}` : '') };
+    const reply = await write(quiet, call, [{ group, intent: proposal }], 'guard');
+    if (provider.outcome(reply, call) !== 'accepted') throw new Error(`status ${reply.status}${verdict}`);
+    tell(true, `capacity-guard raised the target to ${size}.`);
+  } catch (error) {
+    tell(false, `Raising the target failed: ${causeOf(error)}`);
   }
 }

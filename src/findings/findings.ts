@@ -6,6 +6,7 @@ import type { Attempt, Log } from '../engine/ports.ts';
 import { type Clock, waitAtMost } from '../lib/clock.ts';
 import { statusOf } from '../kubernetes/access.ts';
 import type { Notice } from '../kubernetes/events.ts';
+import type { Permit } from '../policy/protocol.ts';
 import type { Finding } from '../telemetry/finding.ts';
 import type { Detector, Problem } from './detector.ts';
 
@@ -30,7 +31,8 @@ export interface FindingsOptions {
   readonly registry: Registry;
   /** The kinds whose repair is on. */
   readonly repairs: readonly string[];
-  readonly mayRepair: boolean;
+  /** Undefined while the policy lets the guard write nothing of its own. */
+  permit(): Promise<Permit | undefined>;
   post(notice: Notice): void;
 }
 
@@ -91,12 +93,13 @@ export class Findings {
   /** One scan, and at most one repair. Never rejects. */
   async turn(detector: Detector): Promise<void> {
     const { name } = detector;
-    const { log, repairs, mayRepair } = this.options;
+    const { log, repairs, permit } = this.options;
     try {
       const problems = await detector.scan();
       if (!problems || this.stopped) return;
       const shown = this.record(name, problems);
-      if (repairs.includes(name) && mayRepair) await this.repairOne(name, shown);
+      const permitted = repairs.includes(name) && (await permit());
+      if (permitted) await this.repairOne(name, shown, permitted);
     } catch (error) {
       log.error({ event: 'scan-failed', finding: name }, causeOf(error));
     }
@@ -125,7 +128,7 @@ export class Findings {
     return shown;
   }
 
-  private async repairOne(name: string, problems: readonly Problem[]): Promise<void> {
+  private async repairOne(name: string, problems: readonly Problem[], permit: Permit): Promise<void> {
     const { clock, log, post } = this.options;
     const now = clock.now();
     if (now - (this.repairedAt.get(name) ?? -Infinity) < REPAIR_GAP_MS) return;
@@ -136,7 +139,7 @@ export class Findings {
       if (!repair || now < next || recent.length >= MAX_ATTEMPTS) continue;
 
       this.repairedAt.set(name, now);
-      const { outcome, detail } = await repair().catch(failure);
+      const { outcome, detail } = await repair(permit).catch(failure);
       this.tried.set(key, { times: [...recent, now], next: outcome === 'conflict' ? now : now + RETRY_MS });
       this.counter.inc({ finding: name, outcome });
       const message = `Repair of ${name} on ${subject}: ${outcome}, ${detail}`;

@@ -1,5 +1,5 @@
 /** `unfilled-target`: slots that a group's target has held for a long time, and that nothing has filled. */
-import type { Census } from '../policy/model.ts';
+import { type Census, holdsSlot, type InstanceId, weightOf } from '../policy/facts.ts';
 import type { Guard, GroupStatus } from '../engine/guard.ts';
 import type { Attempt } from '../engine/ports.ts';
 import type { Clock } from '../lib/clock.ts';
@@ -31,6 +31,9 @@ interface Shortfall {
   target: number;
   filled: number;
   at: number;
+  /** The instances that fill a slot, and those that have been without a Node ever since. */
+  readonly filling: ReadonlySet<InstanceId>;
+  readonly waiting: ReadonlySet<InstanceId>;
 }
 
 export class UnfilledTargets implements Detector {
@@ -106,10 +109,19 @@ export class UnfilledTargets implements Detector {
 function advance(short: Shortfall | undefined, census: Census, at: number): Shortfall | undefined {
   const { reading: target, instances, unfilled } = census;
   if (target === undefined) return undefined;
-  const listed = instances.reduce((sum, { weight, leaving }) => sum + (leaving ? 0 : weight), 0);
-  const filled = unfilled === undefined ? listed : target - unfilled;
+  const rows = instances.filter(holdsSlot);
+  const joined = rows.filter(({ unjoined }) => !unjoined);
+  const filled = unfilled === undefined ? weightOf(joined) : target - unfilled;
   if (filled >= target) return undefined;
-  const promised = Math.min(short?.promised ?? 0, target);
-  if (!short || filled >= promised) return { since: at, promised: target, slots: target - filled, target, filled, at };
-  return { since: short.since, promised, slots: Math.min(short.slots, promised - filled), target, filled, at };
+  const latest = { target, filled, at, filling: new Set(joined.map(({ id }) => id)) };
+  const unjoined = rows.flatMap(({ id, formerId = id, unjoined }) => (unjoined ? formerId : []));
+  if (short) {
+    const promised = Math.min(short.promised, target);
+    const waiting = new Set(unjoined.filter((id) => short.waiting.has(id)));
+    // While instances are replaced in turn, the count stays short though each slot is soon filled.
+    const arrived = weightOf(joined.filter(({ id }) => !short.filling.has(id)));
+    const slots = Math.min(short.slots, promised - filled, Math.max(waiting.size, short.slots - arrived));
+    if (slots > 0) return { ...latest, since: short.since, promised, slots, waiting };
+  }
+  return { ...latest, since: at, promised: target, slots: target - filled, waiting: new Set(unjoined) };
 }

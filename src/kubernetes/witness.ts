@@ -1,7 +1,6 @@
 /** The cluster's Nodes as a second witness to which instances are running. */
 import { setTimeout as sleep } from 'node:timers/promises';
-import { LRUCache } from 'lru-cache';
-import { type GroupId, type InstanceId, NO_NODES, type Nodes } from '../policy/model.ts';
+import type { GroupId, InstanceId, Nodes, NodeState } from '../policy/facts.ts';
 import type { Check, Log, Witness } from '../engine/ports.ts';
 import type { Located, Provider } from '../engine/provider.ts';
 import { SYSTEM_CLOCK, waitAtMost } from '../lib/clock.ts';
@@ -30,7 +29,9 @@ export class NodeWitness implements Witness {
   /** A Node that registers again under a new name shares its instance with the old one. */
   private readonly byInstance = new Map<InstanceId, Set<Node>>();
   private readonly byGroup = new Map<GroupId, Set<Node>>();
-  private readonly deletedAt = new LRUCache<InstanceId, number>({ max: MAX_DELETED });
+  private readonly states = new Map<InstanceId, NodeState>();
+  /** Oldest first. */
+  private readonly deletedAt = new Map<InstanceId, number>();
   private opening: Promise<unknown> | undefined;
 
   constructor(client: KubeClient, provider: Pick<Provider, 'locate'>, log: Log, timing?: typeof TIMING) {
@@ -55,15 +56,12 @@ export class NodeWitness implements Witness {
     if (this.opening) await waitAtMost(SYSTEM_CLOCK, FIRST_SYNC_MS, this.opening);
   }
 
-  nodes(group: GroupId): Nodes {
-    if (!this.synced) return NO_NODES;
-    return {
-      stateOf: (id) => this.stateOf(id),
-      vouched: () =>
-        [...(this.byGroup.get(group) ?? [])].flatMap(({ instance, vouches }) =>
-          instance && vouches ? instance.id : [],
-        ),
-    };
+  nodes(group: GroupId): Nodes | undefined {
+    this.forgetDeleted();
+    const ready = [...(this.byGroup.get(group) ?? [])].filter(({ vouches }) => vouches);
+    return this.synced
+      ? { states: this.states, claimed: ready.flatMap(({ instance }) => instance?.id ?? []) }
+      : undefined;
   }
 
   check(): Check {
@@ -93,22 +91,29 @@ export class NodeWitness implements Witness {
     this.mirror.stop();
   }
 
-  private stateOf(id: InstanceId): ReturnType<Nodes['stateOf']> {
-    const nodes = this.byInstance.get(id);
-    if (!nodes) return performance.now() - (this.deletedAt.get(id) ?? -Infinity) < DELETED_MS ? 'down' : undefined;
-    for (const node of nodes) if (node.vouches) return 'vouches';
-    return 'down';
-  }
-
   private index(next: Node | undefined, previous: Node | undefined): void {
     if (previous?.instance) {
       unfile(this.byInstance, previous.instance.id, previous);
       unfile(this.byGroup, previous.instance.group, previous);
-      if (previous.instance.id !== next?.instance?.id) this.deletedAt.set(previous.instance.id, performance.now());
     }
     if (next?.instance) {
       file(this.byInstance, next.instance.id, next);
       file(this.byGroup, next.instance.group, next);
+    }
+    for (const { id } of [previous, next].flatMap((node) => node?.instance ?? [])) {
+      const nodes = [...(this.byInstance.get(id) ?? [])];
+      this.states.set(id, nodes.some(({ vouches }) => vouches) ? 'ready' : 'down');
+      this.deletedAt.delete(id);
+      if (nodes.length === 0) this.deletedAt.set(id, performance.now());
+    }
+    this.forgetDeleted();
+  }
+
+  private forgetDeleted(): void {
+    for (const [id, at] of this.deletedAt) {
+      if (performance.now() - at < DELETED_MS && this.deletedAt.size <= MAX_DELETED) return;
+      this.deletedAt.delete(id);
+      this.states.delete(id);
     }
   }
 }

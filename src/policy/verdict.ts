@@ -1,105 +1,220 @@
-/** The two rules: what to serve for a reading, and whether a write may pass. */
-import { type Evidence, standingFloor, weigh } from './floor.ts';
-import { missingMembers, pendingDeletes, recordDelete } from './ledger.ts';
-import type { Census, InstanceId, Ledger, World } from './model.ts';
-import type { Reconciled } from './reconcile.ts';
+/** Whether a write may pass. The verdict is the same in every mode. */
+import { type Census, type Delete, holdsSlot, type InstanceId, weightOf, type World, type Write } from './facts.ts';
+import { firstToGo, type Floor, floorOf, floorWithout, mayRun } from './floor.ts';
+import { trustInList } from './probes.ts';
+import { lingers, type Memory, membersOf } from './records.ts';
+import { isUnpaidMark, payFor } from './written.ts';
 
-/** A write that may change how many instances a group holds. */
-export type Write =
-  | { readonly to: number }
-  /** Lowers the target only if it stands above this. */
-  | { readonly atMost: number }
-  /** Added to the provider's own reading, however wrong that is. */
-  | { readonly by: number }
-  /** A named delete that the provider may carry out as its own reading less the number of names. */
-  | { readonly without: readonly InstanceId[] };
-
-export type Verdict =
-  /** `target` is the group's target once the cloud accepts. A clamped write may go out only with the delta `by`. */
-  | { readonly outcome: 'forwarded'; readonly target: number }
-  | { readonly outcome: 'clamped'; readonly target: number; readonly by: number; readonly evidence: Evidence }
-  /** `waiting`: unfinished probes or an unconfirmed named delete may yet excuse the write. */
-  | { readonly outcome: 'refused' | 'deferred' | 'waiting'; readonly target: number; readonly evidence: Evidence }
-  | { readonly outcome: 'unverifiable'; readonly cause: string };
-
-/** The size to serve when no census could be had in time. Undefined when there is no usable number at all. */
-export function serveUnconfirmed(ledger: Ledger, reading: number | undefined, world: World): number | undefined {
-  // With no history, a list outweighs only a reading of nothing: against any other it may be showing a surge.
-  if (ledger.trusted === undefined) return reading || (ledger.shown ?? reading);
-  return Math.max(reading ?? 0, standingFloor(ledger, world));
+export interface Verdict {
+  /** `deferred` is a refusal that is routine, and ends by itself. `clamped` passes once it is cut. */
+  readonly outcome: 'forwarded' | 'clamped' | 'deferred' | 'refused' | 'unverifiable';
+  readonly reason: Reason;
+  /** The group's target if the write passes. */
+  readonly target?: number | undefined;
+  readonly floor?: Floor;
+  /** What may go out in place of the write that was asked for. */
+  readonly cutTo?: Write;
+  /** Why a census or a lookup failed, or the instances that the verdict is about. */
+  readonly detail?: string;
 }
 
-/** A census with no reading and no instance shows nothing, and 0 must not be made of nothing. */
-export function isBlank(ledger: Ledger, census: Census): boolean {
-  return (
-    census.reading === undefined && ledger.trusted === undefined && !ledger.members.size && !census.instances.length
-  );
+export type Reason =
+  | keyof typeof OBJECTIONS
+  | ('reaches-floor' | 'cut-to-floor' | 'names-its-instances' | 'harmless' | 'allow-listed' | 'growth-unverified')
+  | ('already-paid' | 'may-be-running' | 'unknown-call' | 'unreadable' | 'lookup-failed' | 'forbidden')
+  | ('census-failed' | 'no-reading' | 'unconfirmed' | 'queue-full' | 'caller-left' | 'not-enforcing');
+
+/** A write with the census that was taken for it. */
+interface Case extends World {
+  readonly write: Write;
+  readonly memory: Memory;
+  readonly census: Census;
+  readonly target: number;
+  readonly trusted: number;
+  readonly floor: Floor;
 }
 
-/** Judges a write on a ledger that was just reconciled with this census. */
-export function judge({ ledger, unprobed }: Reconciled, census: Census, write: Write, world: World): Verdict {
-  const target = targetOf(write, census.reading);
-  if (target === undefined) return { outcome: 'unverifiable', cause: 'the provider reports no size to add it to' };
-  const named = 'without' in write ? write.without : [];
-  const evidence = weighWithout(named, ledger, census, world);
-  const trusted = ledger.trusted ?? 0;
+type Objection = (of: Case) => 'refused' | 'deferred' | false | undefined;
 
-  if (target >= evidence.floor) {
-    if (census.launching && target < trusted) return { outcome: 'deferred', target, evidence };
-    return { outcome: 'forwarded', target: 'atMost' in write ? Math.min(target, trusted) : target };
+/** A write passes only if none of these applies. The first that does is its reason. */
+export const OBJECTIONS = {
+  'size-changed': ({ write, census }) =>
+    write.kind === 'set' && write.from !== undefined && write.from !== census.reading && 'deferred',
+
+  'below-floor': ({ target, floor }) => target < floorWithout(floor, 'raise-settling') && 'refused',
+
+  'raise-settling': ({ target, floor }) => target < (floor.terms['raise-settling'] ?? 0) && 'deferred',
+
+  'launch-under-way': ({ target, trusted, census }) => census.launchUnderWay && target < trusted && 'deferred',
+
+  'parked-instances': ({ write, census: { parked = 0 } }) =>
+    write.kind === 'set' && write.deletesGroup && parked > 0 && 'refused',
+
+  /** A drop that takes only some of the marked Machines may take one whose mark is stale. */
+  'ambiguous-marks': (of) => {
+    const marked = of.census.instances.filter(({ status }) => status === 'marked');
+    const taken = weightOf(of.census.instances.filter(holdsSlot)) - of.target;
+    const ambiguous = of.target < of.trusted && taken > 0 && taken < marked.length;
+    return ambiguous && marked.some((machine) => mayRun(machine, of)) && 'refused';
+  },
+
+  /** Until the controller has acted on a drop, only the marks keep it from picking any Machine. */
+  'mark-in-use': (of) => {
+    const { write, census, memory, trusted, config, now } = of;
+    if (write.kind !== 'unmark') return undefined;
+    const going = [...census.instances.filter(({ status }) => status === 'marked'), ...firstToGo(census, of)];
+    const others = going.filter(({ id }) => id !== write.instance.id);
+    const lowered = memory.lowering && now - memory.lowering.at < config.settle ? memory.lowering.to : Infinity;
+    const staying = weightOf(census.instances.filter(holdsSlot)) - weightOf(others);
+    return others.length < going.length && staying > Math.min(trusted, lowered) && 'refused';
+  },
+} satisfies Record<string, Objection>;
+
+/** The writes that are judged on a census of their own. */
+export function needsCensus(write: Write): boolean {
+  return write.kind === 'delete' ? write.lowers === 'from-reading' : /^(set|cap|add|unmark)$/.test(write.kind);
+}
+
+/** Judges a write on a memory that has just taken this census in. */
+export function judge(write: Write, memory: Memory, census: Census, world: World): Verdict {
+  const trusted = memory.trusted ?? 0;
+  // Taking a mark back sets no target, so only its own objection can apply.
+  const target = write.kind === 'unmark' ? Infinity : targetOf(write, census.reading);
+  if (target === undefined) return { outcome: 'unverifiable', reason: 'no-reading' };
+  const floor = floorFor(write, [], memory, census, world);
+  const of = { ...world, write, memory, census, target, trusted, floor };
+  const [objection] = entriesOf(OBJECTIONS).flatMap(([reason, objects]): Verdict[] => {
+    const outcome = objects(of);
+    return outcome ? [{ outcome, reason }] : [];
+  });
+  if (!objection) {
+    const kept = write.kind === 'cap' ? Math.min(target, trusted) : target;
+    return { outcome: 'forwarded', reason: write.kind === 'unmark' ? 'harmless' : 'reaches-floor', target: kept };
   }
-  const doubtful = [...pendingDeletes(ledger), ...(unprobed ? missingMembers(ledger) : [])];
-  const atBest = weighWithout(
-    [...named, ...doubtful],
-    { ...ledger, suspect: ledger.suspect && !unprobed },
+
+  const verdict = { ...objection, target, floor };
+  if (write.kind === 'add' && write.delta < 0 && target < floor.size) {
+    const from = target - write.delta;
+    const cutTo = { ...write, delta: floor.size - from };
+    if (from > floor.size) return { outcome: 'clamped', reason: 'cut-to-floor', target: floor.size, floor, cutTo };
+    if (from > floorWithout(floor, 'raise-settling'))
+      return { ...verdict, outcome: 'deferred', reason: 'raise-settling' };
+  }
+  return verdict;
+}
+
+/** Whether unfinished probes, or a delete that is not confirmed yet, could still change a verdict against the write. */
+export function isWorthWaiting(write: Write, memory: Memory, census: Census, world: World): boolean {
+  const target = targetOf(write, census.reading) ?? Infinity;
+  const { size } = floorFor(write, [], memory, census, world);
+  const probing = trustInList(memory.records, memory.trusted ?? 0, world) === 'unconfirmed';
+  const doubtful = membersOf(memory.records).filter(
+    ({ is, deleteSent }) => deleteSent || (probing && is === 'unlisted'),
+  );
+  const atBest = floorFor(
+    write,
+    doubtful.map(({ id }) => id),
+    memory,
     census,
     world,
   );
-  // While probes are out, they also decide between a refusal and a mere deferral.
-  if (target >= (unprobed ? atBest.held : atBest.floor)) return { outcome: 'waiting', target, evidence };
-
-  const decreasedFrom = 'by' in write && write.by < 0 ? target - write.by : 0;
-  if (decreasedFrom > evidence.floor) {
-    return { outcome: 'clamped', target: evidence.floor, by: evidence.floor - decreasedFrom, evidence };
-  }
-  const settlingAlone = target >= evidence.held || decreasedFrom > evidence.held;
-  return { outcome: settlingAlone ? 'deferred' : 'refused', target, evidence };
-}
-
-/** The verdict on a write that can wait no longer. */
-export function giveUp(verdict: Verdict): Verdict {
-  return verdict.outcome === 'waiting' && verdict.target >= verdict.evidence.held
-    ? { ...verdict, outcome: 'deferred' }
-    : verdict;
+  // Probes also decide between a refusal and a mere deferral.
+  return target < size && target >= (probing ? floorWithout(atBest, 'raise-settling') : atBest.size);
 }
 
 /** Judges a write whose census failed. */
-export function judgeBlind(ledger: Ledger, write: Write, allowGrowth: boolean, cause: string, world: World): Verdict {
-  const { trusted } = ledger;
+export function judgeBlind(write: Write, memory: Memory, cause: string, world: World): Verdict {
+  const { records, trusted, largestListSeen = 0 } = memory;
+  const { nodes, config } = world;
+  const unverifiable: Verdict = { outcome: 'unverifiable', reason: 'census-failed', detail: cause };
+  if (write.kind === 'unmark') {
+    const record = records.get(write.instance.id);
+    const unused = record && record.is !== 'gone' && record.markPaidFor === undefined;
+    return unused ? { outcome: 'forwarded', reason: 'harmless' } : unverifiable;
+  }
   const target = targetOf(write, undefined);
-  if (!allowGrowth || trusted === undefined || target === undefined) return { outcome: 'unverifiable', cause };
-  if (target < Math.max(trusted, ledger.shown ?? 0, standingFloor(ledger, world)))
-    return { outcome: 'unverifiable', cause };
-  return { outcome: 'forwarded', target: 'atMost' in write ? trusted : target };
+  if (config.onUnverifiable !== 'allow-growth' || trusted === undefined || target === undefined) return unverifiable;
+
+  const mayBeRunning = [...records].filter(([id, record]) => {
+    const node = nodes?.states.get(id);
+    if (record.is !== 'gone') return record.is === 'listed' || node !== 'down';
+    return lingers(record, node);
+  });
+  const strangers = nodes?.claimed.filter((id) => !records.has(id)).length ?? 0;
+  const known = weightOf(mayBeRunning.map(([, record]) => record)) + strangers;
+  if (target < Math.max(trusted, largestListSeen, known, floorOf(memory, undefined, world).size)) return unverifiable;
+  return { outcome: 'forwarded', reason: 'growth-unverified', target: write.kind === 'cap' ? trusted : target };
 }
 
-/** The size that a write asks for. Undefined if that depends on a reading and there is none. */
+/** Judges a write that takes no census. */
+export function judgeAlone(write: Write, memory: Memory, world: World): Verdict {
+  switch (write.kind) {
+    case 'delete':
+      return judgeDelete(write, memory);
+    case 'harmless':
+      return { outcome: 'forwarded', reason: 'harmless' };
+    case 'mark':
+      return isSurelyEmpty(write.instance, world)
+        ? { outcome: 'forwarded', reason: 'names-its-instances' }
+        : { outcome: 'refused', reason: 'may-be-running' };
+    case 'unknown':
+      return world.config.passthrough.some((glob) => matches(glob, write.name))
+        ? { outcome: 'forwarded', reason: 'allow-listed' }
+        : { outcome: 'refused', reason: 'unknown-call' };
+    case 'lookup-failed':
+      return { outcome: 'unverifiable', reason: write.kind };
+    default:
+      return { outcome: 'refused', reason: write.kind === 'forbidden' ? write.kind : 'unreadable' };
+  }
+}
+
+/** The guard marks a Machine only if it has no VM, or a current view shows that it has no Ready Node. */
+export function isSurelyEmpty(machine: Census['instances'][number], world: World): boolean {
+  return !mayRun(machine, world) && (machine.unjoined === 'without-vm' || world.nodes !== undefined);
+}
+
+/** A delete that lowers the target for a name that has already paid would cost another instance. */
+function judgeDelete(write: Delete, { records }: Memory): Verdict {
+  const paid = write.ids.filter((id, index) => {
+    const record = records.get(id);
+    return record?.is === 'gone' || record?.deleteSent || write.ids.indexOf(id) < index;
+  });
+  if (write.lowers !== 'per-name' || paid.length === 0) return { outcome: 'forwarded', reason: 'names-its-instances' };
+  if (paid.length < write.ids.length) return { outcome: 'refused', reason: 'already-paid', detail: paid.join(', ') };
+  return { outcome: 'forwarded', reason: 'already-paid', cutTo: { ...write, lowers: 'never' } };
+}
+
+/** The size that a write asks for. Undefined if it sets none, or if that depends on a reading and there is none. */
 export function targetOf(write: Write, reading: number | undefined): number | undefined {
-  if ('to' in write) return write.to;
-  if ('atMost' in write) return write.atMost;
+  if (write.kind === 'set' || write.kind === 'cap') return write.size;
   if (reading === undefined) return undefined;
-  return reading + ('by' in write ? write.by : -write.without.length);
+  if (write.kind === 'add') return reading + write.delta;
+  return write.kind === 'delete' ? reading - write.ids.length : undefined;
 }
 
-/** The weight that has come to stand above a lowered target, as the size that would keep it. */
-export function lateLaunch(ledger: Ledger, census: Census, world: World): number | undefined {
-  // Any other reading is wrong or someone else's write, and "raising" from it could lower the real target.
-  if (!ledger.lowering || census.reading !== ledger.lowering.target) return undefined;
-  const { listed, surge } = weigh(ledger, census, world);
-  return listed - surge > census.reading ? listed - surge : undefined;
+/** The floor once the instances that the write names, by id or by a mark, and the `assumed` ones have gone. */
+function floorFor(write: Write, assumed: readonly InstanceId[], before: Memory, census: Census, world: World): Floor {
+  const marked = census.instances.filter((row) => isUnpaidMark(before, row)).map(({ id }) => id);
+  const named = new Set([...(write.kind === 'delete' ? write.ids : marked), ...assumed]);
+  const empty = new Set(firstToGo(census, world).map(({ id }) => id));
+  const members = membersOf(before.records);
+  const [weight, emptyWeight] = [named, empty].map((ids) => weightOf(members.filter(({ id }) => ids.has(id))));
+  const paid = payFor(before, { weight: weight ?? 0 });
+  // A Machine without a Node may be one that a raise is waiting for, so it does not come off that.
+  const { trusted } = payFor(paid, { weight: emptyWeight ?? 0 });
+  const records = new Map([...before.records].filter(([id]) => !named.has(id) && !empty.has(id)));
+  const reading = census.reading && Math.max(0, census.reading - (weight ?? 0) - (emptyWeight ?? 0));
+  return floorOf({ ...paid, trusted, records }, { ...census, reading }, world);
 }
 
-/** The evidence as it would be once these instances had been deleted by name. */
-function weighWithout(ids: readonly InstanceId[], ledger: Ledger, census: Census, world: World): Evidence {
-  return weigh(ids.length > 0 ? recordDelete(ledger, { ids, shrinks: true }, true, world) : ledger, census, world);
+/** `*` stands for any text, and letter case does not matter. */
+function matches(glob: string, name: string): boolean {
+  const parts = glob.split('*').map((part) => part.replace(/[\\^$.+?()[\]{}|]/g, '\\$&'));
+  return new RegExp(`^${parts.join('.*')}$`, 'is').test(name);
+}
+
+function entriesOf<Key extends string, Value>(table: Record<Key, Value>): [Key, Value][] {
+  const entries: [Key, Value][] = [];
+  for (const key in table) entries.push([key, table[key]]);
+  return entries;
 }

@@ -1,9 +1,9 @@
 /** What each provider's folder exports as `connect`: the provider, and what the wiring must know about it. */
-import type { GroupId, InstanceId } from '../policy/model.ts';
+import type { GroupId, World } from '../policy/facts.ts';
 import { causeOf } from '../lib/errors.ts';
 import type { Attempt, Check, Log } from '../engine/ports.ts';
 import type { Clock } from '../lib/clock.ts';
-import { type Call, type Provider, type Reply, Unanswered } from '../engine/provider.ts';
+import { type Call, type Provider, type Reply, Unanswered, type WriteIntent } from '../engine/provider.ts';
 import type { Address, Listener, Service } from '../transport/listener.ts';
 import type { UpstreamOptions } from '../transport/upstream.ts';
 
@@ -33,10 +33,9 @@ export interface Trim {
   readonly group: GroupId;
   /** The most slots to give up. */
   readonly slots: number;
-  /** Whether a Node vouches for an instance. */
-  vouched(id: InstanceId): boolean;
-  /** Sends a call through the guard's write check. */
-  write(call: Call): Promise<Reply>;
+  world(): World;
+  /** Sends a write of the guard's own, if the policy permits it. */
+  write(call: Call, intent: WriteIntent): Promise<Reply>;
 }
 
 /** For an API whose calls start at the root. */

@@ -1,10 +1,12 @@
 /**
- * Saved state, version 1. Every later release must open it, so it has a schema of its own and does not follow `Ledger`.
+ * Saved state, version 1. Every later release must open it, so it has a schema of its own and does not follow `Memory`.
+ * An optional field may be added, which an earlier release ignores.
  * A later format must stay JSON with a higher `version`, in the same place: that is what keeps this release off it.
  */
 import { gunzipSync } from 'node:zlib';
 import * as z from 'zod';
-import type { GroupId, Ledger } from '../policy/model.ts';
+import type { GroupId, InstanceId } from '../policy/facts.ts';
+import { GONE_REASONS, type InstanceRecord, type Memory, membersOf } from '../policy/records.ts';
 import { causeOf } from '../lib/errors.ts';
 import type { SavedGroup } from '../engine/ports.ts';
 import { at, parseJson } from '../transport/json.ts';
@@ -17,6 +19,9 @@ const size = z.number().nonnegative();
 /** Epoch milliseconds. */
 const time = z.number().nonnegative();
 const change = z.object({ target: size, at: time });
+const named = z.object({ id: z.string() });
+const dated = named.extend({ at: time, weight: size.optional() });
+const MEMBER = { identity: z.string().optional(), neverListed: z.boolean().optional(), markPaidFor: size.optional() };
 const GROUP = z.object({
   id: z.string(),
   changedAt: time,
@@ -24,11 +29,11 @@ const GROUP = z.object({
   identity: z.string().optional(),
   trusted: size.optional(),
   shown: size.optional(),
-  members: z.array(z.object({ id: z.string(), weight: size })),
-  deletes: z.array(
-    z.object({ id: z.string(), at: time, shrinks: z.boolean(), confirmed: z.boolean(), unvouched: z.boolean() }),
-  ),
-  departed: z.array(z.object({ id: z.string(), at: time })),
+  lastWritten: size.optional(),
+  members: z.array(named.extend({ weight: size, ...MEMBER })),
+  /** Those that are `confirmed` are no members any more. */
+  deletes: z.array(dated.extend({ shrinks: z.boolean(), confirmed: z.boolean(), unvouched: z.boolean() })),
+  departed: z.array(dated.extend({ why: z.enum(GONE_REASONS).optional(), unvouched: z.boolean().optional() })),
   raise: change.optional(),
   lowering: change.optional(),
 });
@@ -55,9 +60,8 @@ export function encode(entries: Entries): Buffer {
 
 /** Whether the two differ in nothing that is saved. */
 export function savesAlike(a: SavedGroup, b: SavedGroup): boolean {
-  return (
-    (a.ledger === b.ledger && a.seenAt === b.seenAt) || JSON.stringify(fieldsOf(a)) === JSON.stringify(fieldsOf(b))
-  );
+  const same = a.memory === b.memory && a.seenAt === b.seenAt;
+  return same || JSON.stringify(fieldsOf(a)) === JSON.stringify(fieldsOf(b));
 }
 
 /** Takes JSON, gzipped or not. Never throws. */
@@ -79,36 +83,42 @@ export function decode(data: Buffer): Decoded {
 }
 
 /** Timers and doubts are left out: after a restart the cloud is asked again. */
-function fieldsOf({ ledger, seenAt }: SavedGroup): Omit<z.infer<typeof GROUP>, 'id' | 'changedAt'> {
-  const { identity, trusted, shown, members, deletes, departed, raise, lowering } = ledger;
-  return {
-    seenAt,
-    identity,
-    trusted,
-    shown,
-    members: [...members].map(([id, { weight }]) => ({ id, weight })),
-    deletes: [...deletes].map(([id, { at, shrinks, confirmed, unvouched }]) => ({
-      id,
-      at,
-      shrinks,
-      confirmed,
-      unvouched,
-    })),
-    departed: [...departed].map(([id, at]) => ({ id, at })),
-    raise: raise && { target: raise.target, at: raise.at },
-    lowering: lowering && { target: lowering.target, at: lowering.at },
-    // A new field of `Ledger` fails to compile here until it is saved or left out on purpose.
-  } satisfies Record<Exclude<keyof Ledger, 'suspect'> | 'seenAt', unknown>;
+function fieldsOf({ memory, seenAt }: SavedGroup): Omit<z.infer<typeof GROUP>, 'id' | 'changedAt'> {
+  const { identity, trusted, largestListSeen: shown, lastWritten, records, raise, lowering, ...rest } = memory;
+  // A new field of `Memory` fails to compile here until it is saved or left out on purpose.
+  rest satisfies Record<string, never>;
+  const fields = { seenAt, identity, trusted, shown, lastWritten };
+  const { deletes, departed }: Pick<z.infer<typeof GROUP>, 'deletes' | 'departed'> = { deletes: [], departed: [] };
+  for (const [id, record] of records) {
+    const { weight, nodeWentDown: unvouched = false } = record;
+    if (record.is !== 'gone') {
+      if (record.deleteSent) deletes.push({ id, ...record.deleteSent, confirmed: false, unvouched });
+    } else if (record.why !== 'delete-accepted')
+      departed.push({ id, at: record.at, weight, why: record.why, unvouched });
+    else deletes.push({ id, at: record.at, weight, shrinks: false, confirmed: true, unvouched });
+  }
+  const members = membersOf(records).map(({ id, weight, identity, neverListed, markPaidFor }) => {
+    return { id, weight, identity, neverListed, markPaidFor };
+  });
+  const [raised, lowered] = [raise, lowering].map((each) => each && { target: each.to, at: each.at });
+  return { ...fields, members, deletes, departed, raise: raised, lowering: lowered };
 }
 
 function entryOf(group: z.infer<typeof GROUP>): Entry {
-  const { changedAt, seenAt, identity, trusted, shown, raise, lowering } = group;
-  const members = new Map(group.members.map(({ id, weight }) => [id, { weight }]));
-  const deletes = new Map(group.deletes.map(({ id, ...named }) => [id, named]));
-  const departed = new Map(group.departed.map(({ id, at }) => [id, at]));
-  return {
-    changedAt,
-    seenAt,
-    ledger: { identity, trusted, shown, suspect: false, members, deletes, departed, raise, lowering },
-  };
+  const { changedAt, seenAt, identity, trusted, shown: largestListSeen, lastWritten } = group;
+  const [raise, lowering] = [group.raise, group.lowering].map((each) => each && { to: each.target, at: each.at });
+  const records = new Map<InstanceId, InstanceRecord>();
+  for (const { id, at, weight = 1, why = 'seen-leaving', unvouched = false } of group.departed) {
+    records.set(id, { is: 'gone', weight, at, why, nodeWentDown: unvouched });
+  }
+  for (const { id, ...member } of group.members) records.set(id, { is: 'listed', ...member });
+  for (const { id, at, weight = 1, shrinks, confirmed, unvouched: nodeWentDown } of group.deletes) {
+    const member = records.get(id);
+    // After a raise, a new instance may have the id.
+    const why = raise && raise.at > at ? 'deleted-by-name' : 'delete-accepted';
+    if (confirmed) records.set(id, { is: 'gone', weight, at, why, nodeWentDown });
+    else if (member?.is === 'listed') records.set(id, { ...member, deleteSent: { at, shrinks }, nodeWentDown });
+  }
+  const memory: Memory = { identity, trusted, largestListSeen, lastWritten, records, raise, lowering };
+  return { changedAt, seenAt, memory };
 }

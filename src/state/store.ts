@@ -3,7 +3,7 @@
  * later change stands, and a guard that changed nothing writes nothing.
  */
 import PQueue from 'p-queue';
-import type { GroupId } from '../policy/model.ts';
+import type { GroupId } from '../policy/facts.ts';
 import { causeOf } from '../lib/errors.ts';
 import { LIMITS } from '../lib/limits.ts';
 import type { Check, Ledgers, Store } from '../engine/ports.ts';
@@ -72,6 +72,10 @@ export class SavedState implements Store {
     this.schedule();
   }
 
+  async flush(): Promise<boolean> {
+    return !this.behind && (await this.queue.add(() => this.save())) && !this.stored.newer;
+  }
+
   async check(): Promise<Check> {
     await this.readBriefly();
     const { backend, errors } = this.options;
@@ -89,12 +93,7 @@ export class SavedState implements Store {
   async close(): Promise<void> {
     this.closed = true;
     this.cancel?.();
-    if (!this.behind)
-      await waitAtMost(
-        this.options.clock,
-        WAIT_MS,
-        this.queue.add(() => this.save()),
-      );
+    await waitAtMost(this.options.clock, WAIT_MS, this.flush());
   }
 
   private schedule(): void {
@@ -155,11 +154,8 @@ export class SavedState implements Store {
 
   private async readBriefly(): Promise<boolean> {
     let done: boolean | undefined;
-    await waitAtMost(
-      this.options.clock,
-      WAIT_MS,
-      this.queue.add(async () => (done = await this.read())),
-    );
+    const reading = this.queue.add(async () => (done = await this.read()));
+    await waitAtMost(this.options.clock, WAIT_MS, reading);
     if (done === undefined) this.options.errors.add('load', `no answer within ${WAIT_MS / 1000} s`);
     return done === true;
   }

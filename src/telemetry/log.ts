@@ -23,7 +23,8 @@ export function logEvents(log: Log): Report {
       case 'late-launch':
       case 'operator': {
         const { type, message, ...fields } = event;
-        const routine = 'outcome' in event && (event.outcome === 'forwarded' || event.outcome === 'deferred');
+        const routine =
+          'outcome' in event && !event.unsaved && (event.outcome === 'forwarded' || event.outcome === 'deferred');
         return log[routine ? 'info' : 'warn']({ event: type, ...fields }, message);
       }
       case 'census-failed':

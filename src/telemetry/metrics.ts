@@ -5,10 +5,11 @@ import type { GuardEvent, ReadingOutcome, Report, WriteOutcome } from '../engine
 
 const WRITE_OUTCOMES: WriteOutcome[] = ['forwarded', 'refused', 'deferred', 'clamped', 'unverifiable', 'would_refuse'];
 const READING_OUTCOMES: ReadingOutcome[] = ['accepted', 'corrected', 'would_correct'];
+import type { Config } from '../policy/facts.ts';
 
 export interface Info {
   readonly provider: string;
-  readonly mode: string;
+  readonly mode: Config['mode'];
   readonly version: string;
 }
 

@@ -1,6 +1,7 @@
 /** The status page: one document with no script and no outside asset, for loopback callers only. */
 import type { IncomingMessage, ServerResponse } from 'node:http';
-import { counted } from '../policy/explain.ts';
+import { modeName, onlyObserves } from '../policy/mode.ts';
+import { counted } from '../engine/explain.ts';
 import { causeOf } from '../lib/errors.ts';
 import { isLoopback } from '../transport/listener.ts';
 import type { Finding } from './finding.ts';
@@ -45,7 +46,7 @@ function isLocal({ socket, headers }: IncomingMessage): boolean {
 }
 
 function page(status: Status, history: History, verdicts: number): Markup {
-  const { now, groups, mode, findings, otherVerdicts } = status;
+  const { now, groups, findings, otherVerdicts } = status;
   const notice = standbyNotice(status, now);
   const rest = groups.slice(SHOWN.groups);
   const section = (title: string, body: Markup | Markup[]): Markup =>
@@ -62,7 +63,7 @@ function page(status: Status, history: History, verdicts: number): Markup {
       ${{ markup: `<style>${STYLE}</style>` }}
       <header>
         <h1><a href="?">capacity-guard</a></h1>
-        <span class="tag ${mode === 'enforce' ? 'good' : 'warn'}">${mode} mode</span>
+        <span class="tag ${onlyObserves(status) ? 'warn' : 'good'}">${modeName(status)} mode</span>
         <span class="muted">${status.provider} · ${trafficOf(status, now)} · version ${status.version}</span>
       </header>
       <main>

@@ -1,6 +1,5 @@
 /** A running guard's status, and the words for it that the terminal and the page share. */
-import { counted } from '../policy/explain.ts';
-import type { Evidence } from '../policy/floor.ts';
+import { counted, type Evidence } from '../engine/explain.ts';
 import type { GroupStatus, Guard } from '../engine/guard.ts';
 import type { Clock } from '../lib/clock.ts';
 import type { Finding } from './finding.ts';

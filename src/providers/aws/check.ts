@@ -20,7 +20,7 @@ export function notTried(why: string): Check[] {
 }
 
 export async function checkAccess({ sdk, region, upstream }: Connection): Promise<Check[]> {
-  const options = { abortSignal: AbortSignal.timeout(LIMITS.censusMs) };
+  const options = { abortSignal: AbortSignal.timeout(LIMITS.lookupMs) };
   const reached: Check = { item: 'upstream', result: 'ok', detail: `${upstream.url.origin} answers` };
   const signed: Check = { item: 'credentials', result: 'ok', detail: `AWS accepts the guard's signature in ${region}` };
   try {

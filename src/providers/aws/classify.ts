@@ -1,23 +1,16 @@
 /** What an Auto Scaling request means. */
-import type { GroupId } from '../../policy/model.ts';
+import type { GroupId } from '../../policy/facts.ts';
 import type { Call, Intent } from '../../engine/provider.ts';
-import { answered } from '../adapter.ts';
 import { requireSize } from '../sizes.ts';
 import type { Zones } from './instances.ts';
-import { callerOf, type Params, paramsOf, sizeIn } from './query.ts';
+import { callerOf, type Params, paramsOf, sizeIn, withParams } from './query.ts';
 import { readGroups } from './replies.ts';
 
 /** What an update can change without replacing or removing an instance, given that its sizes are checked. */
 const HARMLESS_UPDATES =
   /^(DesiredCapacity|MaxSize|MinSize|DefaultCooldown|DefaultInstanceWarmup|NewInstancesProtectedFromScaleIn|TerminationPolicies\.member\.\d+)$/;
 
-export interface Lookups {
-  readonly zones: Zones;
-  /** How many of a group's instances exist without holding a slot: on standby, retained or in its warm pool. */
-  parked(group: GroupId): Promise<number>;
-}
-
-export async function classify(call: Call, { zones, parked }: Lookups): Promise<Intent> {
+export function classify(call: Call, zones: Zones): Intent {
   const params = paramsOf(call);
   const name = params.get('Action') ?? '';
   switch (name) {
@@ -28,19 +21,14 @@ export async function classify(call: Call, { zones, parked }: Lookups): Promise<
     }
     case 'SetDesiredCapacity':
       expectOnly(params, /^(DesiredCapacity|HonorCooldown)$/);
-      return { kind: 'resize', group: groupOf(params), size: { to: sizeOf(params, 'DesiredCapacity') } };
+      return { kind: 'set', group: groupOf(params), size: sizeOf(params, 'DesiredCapacity') };
     case 'UpdateAutoScalingGroup':
       return update(params) ?? { kind: 'unknown', name };
     case 'TerminateInstanceInAutoScalingGroup':
-      return terminate(params);
-    case 'DeleteAutoScalingGroup': {
+      return terminate(call, params);
+    case 'DeleteAutoScalingGroup':
       expectOnly(params, /^ForceDelete$/);
-      const group = groupOf(params);
-      // No floor counts these instances, yet they would go with the group.
-      const count = await answered(parked(group));
-      if (count > 0) throw new Error(`deleting ${group} would also end ${count} standby, retained or warm instances`);
-      return { kind: 'resize', group, size: { to: 0 } };
-    }
+      return { kind: 'set', group: groupOf(params), size: 0, deletesGroup: true };
     default:
       return name.startsWith('Describe') ? { kind: 'pass' } : { kind: 'unknown', name };
   }
@@ -49,15 +37,15 @@ export async function classify(call: Call, { zones, parked }: Lookups): Promise<
 /** An update that holds a size is never `unknown`, so that `passthrough` cannot carry a size past the check. */
 function update(params: Params): Intent | undefined {
   if (![...params.keys()].some((key) => /^(DesiredCapacity|MaxSize)$/i.test(key))) {
-    return strayIn(params, HARMLESS_UPDATES) === undefined ? { kind: 'mutate' } : undefined;
+    return strayIn(params, HARMLESS_UPDATES) === undefined ? { kind: 'harmless' } : undefined;
   }
   expectOnly(params, HARMLESS_UPDATES);
   const atMost = params.has('MaxSize') ? sizeOf(params, 'MaxSize') : Infinity;
-  const size = params.has('DesiredCapacity') ? { to: Math.min(sizeOf(params, 'DesiredCapacity'), atMost) } : { atMost };
-  return { kind: 'resize', group: groupOf(params), size };
+  if (!params.has('DesiredCapacity')) return { kind: 'cap', group: groupOf(params), size: atMost };
+  return { kind: 'set', group: groupOf(params), size: Math.min(sizeOf(params, 'DesiredCapacity'), atMost) };
 }
 
-function terminate(params: Params): Intent {
+function terminate(call: Call, params: Params): Intent {
   expectOnly(params, /^(InstanceId|InstanceIds\.member\.\d+|ShouldDecrementDesiredCapacity)$/);
   const ids = [...params].filter(([key]) => key.startsWith('InstanceId')).map(([, id]) => id);
   if (ids.length === 0 || !ids.every((id) => /^i-[\da-z]{1,32}$/.test(id))) {
@@ -68,7 +56,9 @@ function terminate(params: Params): Intent {
     throw new Error('ShouldDecrementDesiredCapacity is neither true nor false');
   }
   const group = params.has('AutoScalingGroupName') ? groupOf(params) : undefined;
-  return { kind: 'delete', group, ids, shrinks: decrement === 'true' };
+  const rewrite = (): Call =>
+    withParams(call, { ...Object.fromEntries(params), ShouldDecrementDesiredCapacity: 'false' });
+  return { kind: 'delete', group, ids, lowers: decrement === 'true' ? 'per-name' : 'never', rewrite };
 }
 
 function strayIn(params: Params, known: RegExp): string | undefined {

@@ -1,7 +1,14 @@
-/** Censuses, probes and the one write of the guard's own, with the Auto Scaling SDK. */
+/** Censuses and probes, with the Auto Scaling SDK. */
 import type { Activity, AutoScalingGroup, AutoScalingInstanceDetails } from '@aws-sdk/client-auto-scaling';
-import { asSize, type Census, type GroupId, type InstanceId, type Probe } from '../../policy/model.ts';
-import { LIMITS } from '../../lib/limits.ts';
+import {
+  asSize,
+  type Census,
+  type GroupId,
+  holdsSlot,
+  type InstanceId,
+  type Probe,
+  weightOf,
+} from '../../policy/facts.ts';
 import type { Log } from '../../engine/ports.ts';
 import type { Clock } from '../../lib/clock.ts';
 import type { Cloud } from '../../engine/provider.ts';
@@ -16,12 +23,11 @@ export const OPTIONAL_READS = {
   DescribeScalingActivities: 'launches under way, rebalancing and detached instances go unseen',
 } as const;
 
-/** The API's own maxima. Older activities than one page holds are not read. */
-const IDS_PER_PROBE = 50;
+/** The API's own maxima. Older activities than one full page holds are not read. */
+export const IDS_PER_PROBE = 50;
 const ACTIVITIES_PER_PAGE = 100;
 
 export class AwsCloud implements Cloud {
-  readonly probes: Cloud['probes'] = { batch: IDS_PER_PROBE, ask: (...question) => this.probe(...question) };
   readonly connection: Connection;
   private readonly zones: Zones;
   private readonly log: Log;
@@ -39,36 +45,31 @@ export class AwsCloud implements Cloud {
     const model = await this.describe(group, signal);
     const instances = instancesOf(model, this.zones);
     const reading = asSize(model.DesiredCapacity);
-    const counted = instances.filter(({ leaving }) => !leaving);
-    const total = counted.reduce((sum, { weight }) => sum + weight, 0);
+    const counted = instances.filter(holdsSlot);
+    const total = weightOf(counted);
     // AWS ends an instance only if the rest still reach the target, so a weighted total may rest above it.
     const slack = counted.reduce((least, { weight }) => Math.min(least, weight - 1), total);
 
     // All of an account's calls share one rate limit, and a group at rest has nothing under way to ask about.
     const unsettled = reading === undefined || total - slack > reading || (forWrite && total < reading);
     const activities = unsettled ? await this.activities(group, signal) : [];
+    const parked = (model.Instances ?? []).filter((row) => /Standby|Retained/.test(row.LifecycleState ?? ''));
     return {
       identity: model.AutoScalingGroupARN ? kept(model.AutoScalingGroupARN) : undefined,
       reading,
       instances,
-      surge: slack + launchedAhead(activities ?? [], counted, this.clock.now()),
+      surge: [
+        { units: slack, why: 'weight-remainder' },
+        { units: launchedAhead(activities ?? [], counted, this.clock.now()), why: 'replacement' },
+      ],
+      parked: parked.length + (model.WarmPoolSize || 0),
       // With no answer a launch may be under way. That holds back a lowering, and never a raise.
-      launching: !activities || isLaunching(activities, instances, this.clock.now()),
+      launchUnderWay: !activities || isLaunching(activities, instances, this.clock.now()),
     };
   }
 
   async owner(id: InstanceId, signal: AbortSignal): Promise<GroupId | undefined> {
     return (await this.find([id], signal))?.get(id)?.AutoScalingGroupName;
-  }
-
-  async raise(group: GroupId, target: number, abortSignal: AbortSignal): Promise<void> {
-    const input = { AutoScalingGroupName: group, DesiredCapacity: target, HonorCooldown: false };
-    await this.connection.sdk.setDesiredCapacity(input, { abortSignal });
-  }
-
-  async parked(group: GroupId): Promise<number> {
-    const { Instances = [], WarmPoolSize } = await this.describe(group, AbortSignal.timeout(LIMITS.censusMs));
-    return Instances.filter((row) => /Standby|Retained/.test(row.LifecycleState ?? '')).length + (WarmPoolSize || 0);
   }
 
   private async describe(group: GroupId, abortSignal: AbortSignal): Promise<AutoScalingGroup> {
@@ -82,7 +83,7 @@ export class AwsCloud implements Cloud {
     return model;
   }
 
-  private async probe(group: GroupId, ids: readonly InstanceId[], signal: AbortSignal): Promise<Probe[]> {
+  async probe(group: GroupId, ids: readonly InstanceId[], signal: AbortSignal): Promise<Probe[]> {
     const rows = await this.find(ids, signal);
     if (!rows) return ids.map(() => 'unsupported');
     const activities = ids.every((id) => rows.has(id)) ? [] : await this.activities(group, signal);
@@ -120,7 +121,11 @@ export class AwsCloud implements Cloud {
   private async activities(group: GroupId, abortSignal: AbortSignal): Promise<Activity[] | undefined> {
     try {
       const input = { AutoScalingGroupName: group, MaxRecords: ACTIVITIES_PER_PAGE };
-      return (await this.connection.sdk.describeScalingActivities(input, { abortSignal })).Activities;
+      return await everyPage(
+        (NextToken) => this.connection.sdk.describeScalingActivities({ ...input, NextToken }, { abortSignal }),
+        (page) => page.Activities,
+        ACTIVITIES_PER_PAGE,
+      );
     } catch (error) {
       return this.isDenied('DescribeScalingActivities', error) ? [] : undefined;
     }
@@ -142,6 +147,7 @@ export class AwsCloud implements Cloud {
 async function everyPage<Page extends { NextToken?: string | undefined }, Item>(
   get: (token: string | undefined) => Promise<Page>,
   itemsOf: (page: Page) => Item[] | undefined,
+  enough: number = Infinity,
 ): Promise<Item[]> {
   const items: Item[] = [];
   const pages = new Pages();
@@ -151,6 +157,6 @@ async function everyPage<Page extends { NextToken?: string | undefined }, Item>(
     if (!more) throw new Error('the reply holds no list');
     items.push(...more);
     token = page.NextToken;
-    if (!token) return items;
+    if (!token || items.length >= enough) return items;
   }
 }

@@ -2,15 +2,15 @@
 import { randomUUID } from 'node:crypto';
 import { causeOf } from '../../lib/errors.ts';
 import type { Check } from '../../engine/ports.ts';
-import type { Call, Located, Outcome, Provider, Refusal, Reply } from '../../engine/provider.ts';
+import type { Call, Intent, Located, Outcome, Provider, Refusal, Reply } from '../../engine/provider.ts';
 import { type Adapter, type AdapterOptions, expectNoPath } from '../adapter.ts';
 import { outcomeOfStatus, REFUSAL_CODES, refusalStatus } from '../http.ts';
 import { checkAccess, notTried } from './check.ts';
 import { classify } from './classify.ts';
-import { AwsCloud } from './cloud.ts';
+import { AwsCloud, IDS_PER_PROBE } from './cloud.ts';
 import { Connection } from './connection.ts';
 import { Zones } from './instances.ts';
-import { callerOf, paramsOf, regionOf } from './query.ts';
+import { callerOf, paramsOf, regionOf, withParams } from './query.ts';
 import { element, isThrottled, readXml } from './xml.ts';
 
 export function connect({ upstream, transport, log, clock }: AdapterOptions): Adapter {
@@ -41,14 +41,20 @@ export function connect({ upstream, transport, log, clock }: AdapterOptions): Ad
   }
 
   const provider: Provider = {
-    classify(call: Call): ReturnType<typeof classify> {
-      const own = cloudFor(call);
-      return classify(call, { zones, parked: (group) => own.parked(group) });
+    classify(call: Call): Intent {
+      cloudFor(call);
+      return classify(call, zones);
     },
+    concerns: (call, group) => cloudFor(call) && paramsOf(call).get('AutoScalingGroupName') === group,
     send: async (call) => await cloudFor(call).connection.forward(call),
     outcome,
     refusal,
     cloud: cloudFor,
+    probeBatch: IDS_PER_PROBE,
+    raise(like, AutoScalingGroupName, size): Call {
+      const params = { AutoScalingGroupName, DesiredCapacity: String(size), HonorCooldown: 'false' };
+      return withParams({ ...like, gone: () => false }, { Action: 'SetDesiredCapacity', ...params });
+    },
     locate: (providerId) => locate(providerId, zones),
     nameOf: (group) => group,
     close: async () => cloud?.connection.upstream.close(),

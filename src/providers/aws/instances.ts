@@ -1,6 +1,6 @@
-/** A group's instances in the core's terms: what each weighs, and whether it holds a slot. */
+/** A group's instances as named facts: what each weighs, and whether it holds a slot. */
 import { LRUCache } from 'lru-cache';
-import type { Instance, InstanceId } from '../../policy/model.ts';
+import type { Instance, InstanceId } from '../../policy/facts.ts';
 import { sizeIn } from './query.ts';
 
 /** Every other state holds a slot, those that AWS may add included. */
@@ -25,8 +25,7 @@ export interface GroupModel {
 
 /** A copy. A substring would keep the whole reply in memory for as long as a ledger holds it. */
 export function kept(text: string): string {
-  // To take a part of two joined strings, V8 first copies them into one.
-  return ` ${text}`.slice(1);
+  return Buffer.from(text).toString();
 }
 
 /** Where instances run. The autoscaler matches an instance to its Node by zone and id, so a restored one needs both. */
@@ -64,8 +63,12 @@ export function instancesOf(group: GroupModel, zones: Zones): Instance[] {
   for (const row of group.Instances) {
     if (!row.InstanceId) throw new Error('an instance in the reply has no id');
     const id = zones.note(row.InstanceId, row.AvailabilityZone);
-    const leaving = isLeaving(row);
-    instances.set(id, { id, leaving, weight: leaving ? 1 : weightOf(row, weighted, unit) });
+    const status = !isLeaving(row)
+      ? 'counts'
+      : row.LifecycleState?.startsWith('Term')
+        ? 'terminating'
+        : 'holds-no-slot';
+    instances.set(id, { id, status, weight: status === 'counts' ? weightOf(row, weighted, unit) : 1 });
   }
   return [...instances.values()];
 }

@@ -1,5 +1,5 @@
 /** A Query API request, read as AWS reads it or not at all. */
-import { asSize } from '../../policy/model.ts';
+import { asSize } from '../../policy/facts.ts';
 import type { Call } from '../../engine/provider.ts';
 import { header } from '../../transport/headers.ts';
 import { split } from '../../transport/target.ts';
@@ -46,6 +46,13 @@ export function paramsOf(call: Call): Params {
   if (!/^[A-Za-z]+$/.test(params.get('Action') ?? '')) throw new Error('it names no Action');
   if (params.get('Version') !== API_VERSION) throw new Error(`its Version is not ${API_VERSION}`);
   return params;
+}
+
+/** The call with other parameters. The guard signs whatever it sends, so only the region is taken from the headers. */
+export function withParams(call: Call, params: Record<string, string>): Call {
+  const headers = { ...call.headers, 'content-type': 'application/x-www-form-urlencoded' };
+  const body = Buffer.from(new URLSearchParams({ ...params, Version: API_VERSION }).toString());
+  return { ...call, method: 'POST', path: '/', headers, body };
 }
 
 /** Digits alone: `Number` would also take an empty text, `1e2` and `0x10`. */

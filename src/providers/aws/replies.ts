@@ -1,5 +1,5 @@
 /** The sizes and instances in a `DescribeAutoScalingGroups` reply, and their correction in place. */
-import type { GroupId, Instance } from '../../policy/model.ts';
+import type { GroupId, Instance } from '../../policy/facts.ts';
 import type { Correction, Listing, Reading, Readings, Reply } from '../../engine/provider.ts';
 import { type Splice, spliced } from '../../transport/bytes.ts';
 import { instancesOf, kept, type Row, type Zones } from './instances.ts';

@@ -1,5 +1,5 @@
 /** What a Resource Manager request means. */
-import type { GroupId } from '../../policy/model.ts';
+import type { GroupId } from '../../policy/facts.ts';
 import type { Call, Intent, ReadIntent } from '../../engine/provider.ts';
 import { header } from '../../transport/headers.ts';
 import { bodyOf, field, namesOf, sizeOf } from './body.ts';
@@ -62,25 +62,26 @@ function classifyWrite(call: Call, path: string): Intent | undefined {
   const [, standalone, vmAction = memberAction] = ROUTES.vm.exec(path) ?? [];
   const id = owner === undefined ? standalone : instanceIn(owner, name);
   if (id === undefined) return undefined;
-  if (method === 'DELETE' && vmAction === undefined) return { kind: 'delete', group: owner, ids: [id], shrinks: true };
-  return method === 'POST' && HARMLESS_TO_OTHERS.has(vmAction ?? '') ? { kind: 'mutate' } : undefined;
+  if (method === 'DELETE' && vmAction === undefined)
+    return { kind: 'delete', group: owner, ids: [id], lowers: 'per-instance' };
+  return method === 'POST' && HARMLESS_TO_OTHERS.has(vmAction ?? '') ? { kind: 'harmless' } : undefined;
 }
 
 function writeToSet(call: Call, group: GroupId): Intent | undefined {
-  if (call.method === 'DELETE') return { kind: 'resize', group, size: { to: 0 } };
+  if (call.method === 'DELETE') return { kind: 'set', group, size: 0 };
   if (call.method !== 'PUT' && call.method !== 'PATCH') return undefined;
   const capacity = field(bodyOf(call), 'sku', 'capacity');
-  if (capacity === undefined && call.method === 'PATCH') return { kind: 'mutate' };
-  return { kind: 'resize', group, size: { to: sizeOf(capacity, 'sku.capacity') } };
+  if (capacity === undefined && call.method === 'PATCH') return { kind: 'harmless' };
+  return { kind: 'set', group, size: sizeOf(capacity, 'sku.capacity') };
 }
 
 function actOnSet(call: Call, group: GroupId, action: string): Intent | undefined {
   if (call.method !== 'POST') return undefined;
-  if (action === 'start') return { kind: 'mutate' };
+  if (action === 'start') return { kind: 'harmless' };
   if (action !== 'delete' && !STOPS.has(action)) return undefined;
   const names = namesOf(field(bodyOf(call), 'instanceIds'), 'instanceIds');
-  if (names.length === 0) return { kind: 'resize', group, size: { to: 0 } };
+  if (names.length === 0) return { kind: 'set', group, size: 0 };
   // A stopped VM keeps its slot, so only a delete changes the floor.
-  if (action !== 'delete') return { kind: 'mutate' };
-  return { kind: 'delete', group, ids: names.map((name) => instanceIn(group, name)), shrinks: true };
+  if (action !== 'delete') return { kind: 'harmless' };
+  return { kind: 'delete', group, ids: names.map((name) => instanceIn(group, name)), lowers: 'per-instance' };
 }

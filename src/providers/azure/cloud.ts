@@ -1,7 +1,7 @@
 /** Censuses of scale sets and probes of VMs, with the Compute SDK. */
 import { ComputeManagementClient, type VirtualMachineScaleSet } from '@azure/arm-compute';
 import { createHttpHeaders, type PipelineRequest, type PipelineResponse } from '@azure/core-rest-pipeline';
-import { asSize, type Census, type GroupId, type Instance, type InstanceId, type Probe } from '../../policy/model.ts';
+import { asSize, type Census, type GroupId, type Instance, type InstanceId, type Probe } from '../../policy/facts.ts';
 import type { Call, Cloud } from '../../engine/provider.ts';
 import { at } from '../../transport/json.ts';
 import type { Upstream } from '../../transport/upstream.ts';
@@ -19,10 +19,7 @@ export function azureCloud(upstream: Upstream, { headers }: Call): Cloud {
       if (pool === undefined) return census(clientFor(group, signal), group);
       return poolCensus(openSession(upstream, { headers }, signal), pool, group);
     },
-    probes: {
-      batch: 1,
-      ask: (group, ids, signal) => Promise.all(ids.map((id) => probe(clientFor(id, signal), group, id))),
-    },
+    probe: (group, ids, signal) => Promise.all(ids.map((id) => probe(clientFor(id, signal), group, id))),
   };
 }
 
@@ -63,8 +60,8 @@ async function census(client: ComputeManagementClient, group: GroupId): Promise<
   // A list that shifts between pages can show a VM twice.
   const instances = new Map<InstanceId, Instance>();
   const creating = new Set<InstanceId>();
-  for await (const { id, provisioningState } of vms) {
-    const instance = instanceOf(id, provisioningState);
+  for await (const { id, provisioningState, vmId } of vms) {
+    const instance = instanceOf({ id, properties: { provisioningState, vmId } });
     instances.set(instance.id, instance);
     if (isState(provisioningState, 'creating')) creating.add(instance.id);
   }
@@ -72,7 +69,7 @@ async function census(client: ComputeManagementClient, group: GroupId): Promise<
     identity: set.uniqueId,
     reading: asSize(set.sku?.capacity),
     instances: [...instances.values()],
-    surge: surges(set) ? creating.size : 0,
+    surge: surges(set) ? [{ units: creating.size, why: 'replacement' }] : [],
   };
 }
 

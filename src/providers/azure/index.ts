@@ -7,7 +7,7 @@ import { outcomeOfStatus, REFUSAL_CODES, refusalStatus } from '../http.ts';
 import { classify } from './classify.ts';
 import { azureCloud } from './cloud.ts';
 import { rewriteLinks } from './links.ts';
-import { locate, nameOf } from './paths.ts';
+import { canonical, locate, nameOf, poolOf } from './paths.ts';
 import { openSession } from './session.ts';
 
 const PUBLIC_CLOUD = 'https://management.azure.com';
@@ -18,10 +18,12 @@ export function connect(options: AdapterOptions): Adapter {
   const upstream = new Upstream(url, options.transport);
   const provider: Provider = {
     classify: (call) => classify(call, (ms) => openSession(upstream, call, AbortSignal.timeout(ms))),
+    concerns: (call, group) => `${canonical(call.path)}/`.startsWith(`${poolOf(group) ?? group}/`),
     send: (call) => send(upstream, call),
     outcome,
     refusal,
     cloud: (call) => azureCloud(upstream, call),
+    probeBatch: 1,
     locate,
     nameOf,
     close: () => upstream.close(),

@@ -1,5 +1,5 @@
 /** What a write to an AKS agent pool means. Azure is asked, because a size that the call leaves out may go too. */
-import type { GroupId } from '../../policy/model.ts';
+import type { GroupId } from '../../policy/facts.ts';
 import { LIMITS } from '../../lib/limits.ts';
 import type { Call, Intent } from '../../engine/provider.ts';
 import { header } from '../../transport/headers.ts';
@@ -37,9 +37,9 @@ export async function classifyPoolWrite(
   const names = namesOf(field(bodyOf(call), 'machineNames'), 'machineNames');
   if (names.length === 0) return resize(pool, EMPTIED, ask);
   // A named delete passes even if the guard cannot learn the ids behind the names.
-  const vms = await vmsPathOf(ask(LIMITS.readWaitMs), pool).catch(() => undefined);
-  if (vms === undefined) return { kind: 'mutate' };
-  return { kind: 'delete', group: undefined, ids: names.map((name) => `${vms}/${name.toLowerCase()}`), shrinks: true };
+  const vms = await vmsPathOf(ask(LIMITS.ownerMs), pool).catch(() => undefined);
+  if (vms === undefined) return { kind: 'harmless' };
+  return { kind: 'delete', ids: names.map((name) => `${vms}/${name.toLowerCase()}`), lowers: 'per-instance' };
 }
 
 function countsOf(call: Call, pool: string): Counts {
@@ -70,7 +70,7 @@ function countsOf(call: Call, pool: string): Counts {
 }
 
 async function resize(pool: string, { bySize, exclusive, total }: Counts, ask: Ask): Promise<Intent | undefined> {
-  const session = ask(LIMITS.censusMs);
+  const session = ask(LIMITS.lookupMs);
   const body = await answered(getPool(session, pool));
   // The autoscaler resizes any other pool through its scale set.
   if (!isVmsPool(body)) return undefined;
@@ -80,12 +80,13 @@ async function resize(pool: string, { bySize, exclusive, total }: Counts, ask: A
 
   // Azure may go by either number, so the lower one is checked.
   const stated = (group: GroupId): number => bySize.get(group) ?? (exclusive ? 0 : Infinity);
-  const targets = groups.map((group) => ({
+  const writes = groups.map((group) => ({
+    kind: 'set' as const,
     group,
-    to: Math.min(stated(group), (groups.length === 1 ? total : undefined) ?? Infinity),
+    size: Math.min(stated(group), (groups.length === 1 ? total : undefined) ?? Infinity),
   }));
-  if (total !== undefined && total < targets.reduce((sum, { to }) => sum + to, 0)) {
+  if (total !== undefined && total < writes.reduce((sum, { size }) => sum + size, 0)) {
     throw new Error('properties.count does not say which VM size it changes');
   }
-  return { kind: 'resize-all', targets };
+  return { kind: 'several', writes };
 }

@@ -1,5 +1,5 @@
 /** AKS agent pools of type VirtualMachines. As in the autoscaler, each VM size in a pool is a group of its own. */
-import { asSize, type Census, type GroupId, type Instance, type InstanceId } from '../../policy/model.ts';
+import { asSize, type Census, type GroupId, type Instance, type InstanceId } from '../../policy/facts.ts';
 import { at, listAt, textAt } from '../../transport/json.ts';
 import { partsOf, sizeIn } from './paths.ts';
 import { instanceOf, isState, itemsOf, MANUAL, soleSize } from './replies.ts';
@@ -41,7 +41,7 @@ export async function surveyPool(session: Session, pool: string, body: unknown):
       const tag = textAt(vm, 'tags', 'aks-managed-poolName') ?? textAt(vm, 'tags', 'poolName');
       if (tag?.toLowerCase() !== partsOf(pool).name) continue;
       const group = sizeIn(pool, at(vm, 'properties', 'hardwareProfile', 'vmSize'));
-      const instance = instanceOf(at(vm, 'id'), at(vm, 'properties', 'provisioningState'));
+      const instance = instanceOf(vm);
       vms.set(group, (vms.get(group) ?? new Map()).set(instance.id, instance));
     }
     link = textAt(json, 'nextLink');
@@ -49,7 +49,8 @@ export async function surveyPool(session: Session, pool: string, body: unknown):
 
   const censusOf = (group: GroupId): [GroupId, Census] => {
     const instances = [...(vms.get(group)?.values() ?? [])];
-    return [group, { reading: readings.get(group), instances, surge: surgeOf(body, instances.length) }];
+    const units = surgeOf(body, instances.length);
+    return [group, { reading: readings.get(group), instances, surge: [{ units, why: 'rollout' }] }];
   };
   return new Map([...readings.keys(), ...vms.keys()].map(censusOf));
 }
@@ -57,7 +58,7 @@ export async function surveyPool(session: Session, pool: string, body: unknown):
 export async function poolCensus(session: Session, pool: string, group: GroupId): Promise<Census> {
   const body = await getPool(session, pool);
   if (!isVmsPool(body)) throw new Error('the agent pool is not of type VirtualMachines');
-  return (await surveyPool(session, pool, body)).get(group) ?? { reading: 0, instances: [], surge: 0 };
+  return (await surveyPool(session, pool, body)).get(group) ?? { reading: 0, instances: [], surge: [] };
 }
 
 export function isVmsPool(body: unknown): boolean {

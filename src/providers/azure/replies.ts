@@ -1,5 +1,5 @@
 /** The sizes and VMs in Resource Manager's replies. */
-import { asSize, type GroupId, type Instance } from '../../policy/model.ts';
+import { asSize, type GroupId, type Instance } from '../../policy/facts.ts';
 import type { Readings, Reply } from '../../engine/provider.ts';
 import { at, isObject, listAt, parseJson, textAt } from '../../transport/json.ts';
 import { jsonReadings, type Placed } from '../sizes.ts';
@@ -41,15 +41,17 @@ export function readPools(reply: Reply, pools: string): Readings {
 export function readVms(reply: Reply, group: GroupId | undefined, whole: boolean): Readings {
   const { items, more } = pageOf(reply);
   if (group === undefined) return {};
-  const instances = items.map((vm) => instanceOf(textAt(vm, 'id'), textAt(vm, 'properties', 'provisioningState')));
+  const instances = items.map(instanceOf);
   // Under a Flexible set's own path its VMs have ids that no census or Node uses.
-  if (instances.some(({ id }) => !/^\d+$/.test(id.slice(id.lastIndexOf('/') + 1)) && ROUTES.setVm.test(id))) return {};
+  if (instances.some(({ id }) => /\D/.test(ROUTES.setVm.exec(id)?.[2] ?? ''))) return {};
   return { listings: [{ group, instances, page: { first: whole, last: !more } }] };
 }
 
-export function instanceOf(id: unknown, provisioningState: unknown): Instance {
-  if (typeof id !== 'string' || id === '') throw new Error('a VM in the reply has no id');
-  return { id: id.toLowerCase(), weight: 1, leaving: isState(provisioningState, 'deleting') };
+export function instanceOf(vm: unknown): Instance {
+  const id = textAt(vm, 'id')?.toLowerCase();
+  if (!id) throw new Error('a VM in the reply has no id');
+  const status = isState(at(vm, 'properties', 'provisioningState'), 'deleting') ? 'terminating' : 'counts';
+  return { id, weight: 1, status, identity: textAt(vm, 'properties', 'vmId')?.toLowerCase() || undefined };
 }
 
 export function isState(value: unknown, state: string): boolean {

@@ -1,47 +1,50 @@
-/** A group's Machines in the core's terms. A Machine is `leaving` only if Cluster API is sure to delete it first. */
-import { asSize, type Census, type Instance, type InstanceId, type Nodes } from '../../policy/model.ts';
+/** A group's Machines as named facts, in the order in which a MachineSet would delete them. */
+import { asSize, type Census, type Instance } from '../../policy/facts.ts';
 import { at, listAt, textAt } from '../../transport/json.ts';
 import type { Machine, Snapshot } from './machines.ts';
 import { instanceOf, type Scalable } from './paths.ts';
 
-export function censusOf(snapshot: Snapshot, { plural }: Scalable, nodes: Nodes): Census {
+export function censusOf(snapshot: Snapshot, { api, plural, version }: Scalable): Census {
   const { object, replicas, machines } = snapshot;
-  const rolling = isRolling(machines);
+  const rolling = setSizes(machines).length > 1;
+  const victimsPickedBy = plural === 'machinepools' ? 'pool' : rolling ? 'rollout' : undefined;
+  // Before Cluster API 1.9 a mark ties with an unhealthy Machine, and the tie goes by name.
+  const mayTie = version === 'v1beta1' && !machines.some(({ since19 }) => since19) && !victimsPickedBy;
+  const rivals = machines.filter((each) => mayTie && each.unhealthy && each.hasNode && !each.marked && !each.deleting);
   // In a rollout a drop is split between the MachineSets, whichever of them holds the marked Machine.
-  const named = (machine: Machine): boolean => machine.marked && (machine.deleting || !rolling);
-  // A pool's infrastructure provider has an order of its own.
-  const doomed = new Set(rolling || plural === 'machinepools' ? [] : firstToGo(machines, nodes));
+  const marksIgnored =
+    rolling || at(object, 'spec', 'template', 'spec', 'infrastructureRef', 'kind') === 'AWSMachinePool';
 
-  const instances = machines.flatMap((machine): Instance[] => {
-    const leaving = machine.deleting || named(machine) || doomed.has(machine);
-    const instance = { id: idOf(machine), weight: 1, leaving, named: named(machine) };
-    // A Machine goes by its name until it has a provider id. That id is then given up, or it would look lost.
-    return machine.instance ? [instance, { id: standIn(machine), weight: 0, leaving: true }] : [instance];
-  });
-  const known = new Set(machines.map(idOf));
+  const statusOf = ({ deleting, marked, name }: Machine): Instance['status'] => {
+    if (deleting) return 'terminating';
+    if (marked && !marksIgnored && rivals.every((rival) => name < rival.name)) return 'marked';
+    return victimsPickedBy ? 'counts' : 'next-to-go';
+  };
+  const instances = machines
+    .toSorted((a, b) => rankOf(a) - rankOf(b) || (a.name < b.name ? -1 : 1))
+    .map((machine) => ({ ...rowOf(machine), status: statusOf(machine) }));
+  const known = new Set(instances.map(({ id }) => id));
   const bare = new Set(listAt(object, 'spec', 'providerIDList').map((id) => instanceOf(String(id))));
   const withoutMachine = [...bare].filter((id) => !known.has(id));
   const filled = machines.filter(({ hasNode }) => hasNode).length + withoutMachine.length;
+  const minSize = textAt(object, 'metadata', 'annotations', `${api}/cluster-api-autoscaler-node-group-min-size`);
 
   return {
     identity: textAt(object, 'metadata', 'uid'),
     reading: replicas,
-    instances: [...instances, ...withoutMachine.map((id) => ({ id, weight: 1, leaving: false }))],
-    surge: rolling ? surgeOf(snapshot) : 0,
+    instances: [...instances, ...withoutMachine.map((id): Instance => ({ id, weight: 1, status: 'counts' }))],
+    surge: rolling ? [{ units: surgeOf(snapshot), why: 'rollout' }] : [],
+    victimsPickedBy,
+    minSize: asSize(Number(minSize ?? 0)),
     unfilled: rolling ? 0 : Math.max(0, (replicas ?? 0) - filled),
   };
 }
 
-export function isRolling(machines: readonly Machine[]): boolean {
-  return setSizes(machines).length > 1;
-}
-
-export function idOf(machine: Machine): InstanceId {
-  return machine.instance ?? standIn(machine);
-}
-
-function standIn({ name }: Machine): InstanceId {
-  return `machine/${name}`;
+/** A Machine goes by its name until it has a provider id. */
+export function rowOf({ name, instance, hasNode, createdAt }: Machine): Instance {
+  const formerId = `machine/${name}`;
+  const unjoined = hasNode ? undefined : instance ? 'with-vm' : 'without-vm';
+  return { id: instance ?? formerId, formerId, weight: 1, status: 'counts', unjoined, createdAt };
 }
 
 /** How many Machines each MachineSet holds, apart from those being deleted. */
@@ -51,18 +54,9 @@ function setSizes(machines: readonly Machine[]): number[] {
   return [...sizes.values()];
 }
 
-/**
- * The Machines without a Node that come before every running one. After the marked ones, a MachineSet takes those in
- * an in-place update, then the unhealthy ones, which include all without a Node. Within a rank it goes by name.
- */
-function firstToGo(machines: readonly Machine[], nodes: Nodes): Machine[] {
-  const rank = ({ updating, unhealthy, hasNode }: Machine): number => (updating ? 0 : unhealthy || !hasNode ? 1 : 2);
-  const order = machines
-    .filter(({ deleting, marked }) => !deleting && !marked)
-    .toSorted((a, b) => rank(a) - rank(b) || (a.name < b.name ? -1 : 1));
-  // The rank goes by `nodeRef`, which stays unset while the management cluster cannot see the Node.
-  const running = order.findIndex((machine) => machine.hasNode || nodes.stateOf(idOf(machine)) === 'vouches');
-  return running < 0 ? order : order.slice(0, running);
+/** After the marked Machines, a MachineSet takes those in an in-place update, then those that are unhealthy or have no Node. */
+function rankOf({ updating, unhealthy, hasNode, marked }: Machine): number {
+  return updating ? 0 : unhealthy || marked || !hasNode ? 1 : 2;
 }
 
 /** `maxSurge`, but no more than stands outside the largest MachineSet: no one set is above the target. */

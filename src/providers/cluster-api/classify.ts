@@ -1,18 +1,22 @@
 /** What a call means. Callers borrow the guard's credentials, so only the calls that scaling needs are known. */
-import { asSize, type GroupId } from '../../policy/model.ts';
+import { asSize, type GroupId } from '../../policy/facts.ts';
 import { causeOf } from '../../lib/errors.ts';
 import type { Call, Intent, Readings, Reply } from '../../engine/provider.ts';
+import { statusOf } from '../../kubernetes/access.ts';
 import type { KubeClient } from '../../kubernetes/client.ts';
 import { at, parseJson, textAt } from '../../transport/json.ts';
 import { isLoopback } from '../../transport/listener.ts';
 import { split } from '../../transport/target.ts';
+import { answered } from '../adapter.ts';
 import { jsonReadings } from '../sizes.ts';
+import { rowOf } from './census.ts';
+import { machineOf, markOf } from './machines.ts';
 import { groupOf, isDiscovery, type Resource, resourceOf } from './paths.ts';
-import { effectOf } from './writes.ts';
+import { annotationIn, effectOf } from './writes.ts';
 
 export async function classify(client: KubeClient, call: Call): Promise<Intent> {
   const objection = objectionTo(call);
-  if (objection) throw new Error(objection);
+  if (objection) return { kind: 'forbidden', cause: objection };
   const resource = resourceOf(call.path);
   const name = `${call.method} ${split(call.path).path}`;
   const reading = call.method === 'GET' || call.method === 'HEAD';
@@ -28,14 +32,27 @@ export async function classify(client: KubeClient, call: Call): Promise<Intent> 
 
   const editing = call.method === 'PUT' || call.method === 'PATCH';
   const deleting = call.method === 'DELETE' && !scale;
-  // The next census sees what became of a Machine that was marked, unmarked or deleted by name.
-  if (plural === 'machines' && resource.name && (editing || deleting)) return { kind: 'mutate' };
+  // The next census sees what became of a Machine that was marked or deleted by name.
+  if (plural === 'machines' && resource.name && deleting) return { kind: 'harmless' };
+  if (plural === 'machines' && resource.name && editing) return editMachine(client, call, resource);
   if (group === undefined || !(editing || deleting)) return { kind: 'unknown', name };
-  if (deleting) return { kind: 'resize', group, size: { to: 0 } };
+  if (deleting) return { kind: 'set', group, size: 0 };
 
   const { replicas, changes } = await effectOf(client, call, scale);
   if (changes) return { kind: 'unknown', name: `${name} (changes ${changes})` };
-  return replicas === undefined ? { kind: 'mutate' } : { kind: 'resize', group, size: { to: replicas } };
+  return replicas === undefined ? { kind: 'harmless' } : { kind: 'set', group, size: replicas };
+}
+
+/** Any edit of a marked Machine may take the mark back, unless its body sets the mark. */
+async function editMachine(client: KubeClient, call: Call, resource: Resource): Promise<Intent> {
+  if (annotationIn(call, markOf(resource))) return { kind: 'harmless' };
+  const stored = await answered(client.json('GET', split(call.path).path).catch(unlessMissing));
+  const machine = stored === undefined ? undefined : machineOf(stored, resource);
+  return machine?.marked ? { kind: 'unmark', instance: rowOf(machine) } : { kind: 'harmless' };
+}
+
+function unlessMissing(error: unknown): undefined {
+  if (statusOf(error) !== 404) throw error;
 }
 
 export function isScaleRead({ method, path }: Call): boolean {
@@ -43,7 +60,7 @@ export function isScaleRead({ method, path }: Call): boolean {
 }
 
 /** Why a call may not borrow the guard's credentials in any mode, if there is a reason. */
-export function objectionTo({ origin, headers, method, path }: Call): string | undefined {
+function objectionTo({ origin, headers, method, path }: Call): string | undefined {
   // A web page can reach loopback under a name of its own.
   const host = URL.parse(origin)?.hostname.replace(/^\[|\]$/g, '');
   if (!isLoopback(host)) return 'its Host header is not a loopback address';
@@ -65,6 +82,5 @@ function readScale(reply: Reply, group: GroupId): Readings {
   // A Scale leaves out a size of 0.
   const size = asSize(at(scale, 'spec', 'replicas') ?? 0);
   const reading = { group, size, identity: textAt(scale, 'metadata', 'uid'), path: ['spec', 'replicas'] };
-  const { readings, patch } = jsonReadings(reply, [reading]);
-  return { readings, patch, unlisted: true };
+  return { ...jsonReadings(reply, [reading]), unlisted: true };
 }

@@ -1,27 +1,19 @@
 /** Cluster API's MachineDeployments, MachineSets and MachinePools, through the management cluster's API server. */
-import type { Census, Nodes } from '../../policy/model.ts';
-import {
-  type Call,
-  type Cloud,
-  type Outcome,
-  type Provider,
-  type Refusal,
-  type Reply,
-  Throttled,
-} from '../../engine/provider.ts';
+import type { Census } from '../../policy/facts.ts';
+import { type Call, type Cloud, type Outcome, type Provider, type Refusal, Throttled } from '../../engine/provider.ts';
+import type { Reply } from '../../engine/provider.ts';
 import { ApiError } from '../../kubernetes/access.ts';
 import { KubeClient } from '../../kubernetes/client.ts';
 import { type ClusterConfig, loadConfig } from '../../kubernetes/config.ts';
-import { endToEnd } from '../../transport/headers.ts';
 import { jsonReply } from '../../transport/json.ts';
 import { split } from '../../transport/target.ts';
 import type { Adapter, AdapterOptions } from '../adapter.ts';
 import { outcomeOfStatus, refusalStatus } from '../http.ts';
 import { censusOf } from './census.ts';
 import { check } from './check.ts';
-import { classify, isScaleRead, objectionTo } from './classify.ts';
+import { classify, isScaleRead } from './classify.ts';
 import { snapshotOf } from './machines.ts';
-import { instanceOf, nameOf, resourceOf, type Scalable, scalableOf } from './paths.ts';
+import { groupOf, instanceOf, nameOf, resourceOf, type Scalable, scalableOf } from './paths.ts';
 import { trim } from './trim.ts';
 
 const REASONS: Record<Refusal['kind'], string> = {
@@ -42,12 +34,16 @@ export function connect(options: Options): Adapter {
   let lastVersion = '';
   const provider: Provider = {
     classify: (call) => classify(client, call),
+    concerns(call, group): boolean {
+      const resource = resourceOf(call.path);
+      return resource !== undefined && groupOf(resource) === group;
+    },
     send: (call) => send(client, call),
     outcome,
     refusal,
     cloud(call): Cloud {
       const version = (lastVersion = resourceOf(call.path)?.version ?? '');
-      return { census: (group, signal, _, nodes) => census(client, scalableOf(group, version), signal, nodes) };
+      return { census: (group, signal) => census(client, scalableOf(group, version), signal) };
     },
     locate: (providerId) => ({ id: instanceOf(providerId) }),
     nameOf,
@@ -72,15 +68,8 @@ function configOf({ upstream, upstreamKubeconfig, kubeconfig }: Options): Cluste
 }
 
 async function send(client: KubeClient, call: Call): Promise<Reply> {
-  // Observe mode sends even what `classify` threw on.
-  const objection = objectionTo(call);
-  if (objection) return refusal({ kind: 'refused', message: `capacity-guard refused a call: ${objection}` });
   // Whatever the caller prefers, the guard must be able to read the size. Every client takes JSON.
-  if (isScaleRead(call)) {
-    const headers = endToEnd(call.headers);
-    headers.accept = 'application/json';
-    return await client.send({ method: call.method, path: call.path, headers });
-  }
+  if (isScaleRead(call)) return client.send({ ...call, headers: { ...call.headers, accept: 'application/json' } });
   return call.method === 'GET' ? client.stream(call) : client.send(call);
 }
 
@@ -90,9 +79,9 @@ function outcome(reply: Reply, call: Call): Outcome {
   return dry ? 'rejected' : outcomeOfStatus(reply);
 }
 
-async function census(client: KubeClient, group: Scalable, signal: AbortSignal, nodes: Nodes): Promise<Census> {
+async function census(client: KubeClient, group: Scalable, signal: AbortSignal): Promise<Census> {
   try {
-    return censusOf(await snapshotOf(client, group, signal), group, nodes);
+    return censusOf(await snapshotOf(client, group, signal), group);
   } catch (error) {
     throw error instanceof ApiError && error.status === 429 ? new Throttled(error.retryAfterMs ?? 0) : error;
   }

@@ -1,5 +1,5 @@
 /** One group and its Machines, read afresh and reduced to what the guard needs. v1beta1 and v1beta2 both fit. */
-import { asSize, type InstanceId } from '../../policy/model.ts';
+import { asSize, type InstanceId } from '../../policy/facts.ts';
 import type { KubeClient } from '../../kubernetes/client.ts';
 import { at, listAt, textAt } from '../../transport/json.ts';
 import { instanceOf, pathOf, type Scalable } from './paths.ts';
@@ -29,6 +29,8 @@ export interface Machine {
   readonly marked: boolean;
   readonly updating: boolean;
   readonly unhealthy: boolean;
+  /** Its status has a field that controllers write from Cluster API 1.9 on. */
+  readonly since19: boolean;
 }
 
 export interface Snapshot {
@@ -37,7 +39,7 @@ export interface Snapshot {
   readonly machines: readonly Machine[];
 }
 
-export function markOf({ api }: Scalable): string {
+export function markOf({ api }: Pick<Scalable, 'api'>): string {
   return `${api}/delete-machine`;
 }
 
@@ -53,7 +55,7 @@ export async function snapshotOf(client: KubeClient, group: Scalable, signal?: A
   return { object, replicas: asSize(at(object, 'spec', 'replicas')), machines: items.filter(belongs) };
 }
 
-export function machineOf(object: unknown, group: Scalable): Machine {
+export function machineOf(object: unknown, group: Pick<Scalable, 'api'>): Machine {
   const metadata = at(object, 'metadata');
   const name = textAt(metadata, 'name');
   if (!name) throw new Error('a Machine in the reply has no name');
@@ -74,6 +76,7 @@ export function machineOf(object: unknown, group: Scalable): Machine {
       at(metadata, 'annotations', UPDATING) !== undefined ||
       /\bUpdateMachine\b/.test(textAt(metadata, 'annotations', PENDING_HOOKS) ?? ''),
     unhealthy: statuses.some(isFailing),
+    since19: at(status, 'v1beta2') !== undefined,
   };
 }
 

@@ -4,7 +4,7 @@
  */
 import { isDeepStrictEqual } from 'node:util';
 import { parse } from 'yaml';
-import { asSize } from '../../policy/model.ts';
+import { asSize } from '../../policy/facts.ts';
 import type { Call } from '../../engine/provider.ts';
 import type { KubeClient } from '../../kubernetes/client.ts';
 import { header } from '../../transport/headers.ts';
@@ -46,6 +46,15 @@ export async function effectOf(client: KubeClient, call: Call, scale: boolean): 
   // In a Scale, no size is a size of 0. In the group itself, a webhook would choose one.
   const replicas = given === undefined && manner === 'merge' ? undefined : sizeOf(given ?? (scale ? 0 : undefined));
   return { replicas, changes: scale ? undefined : await otherChange(client, call, manner, sent) };
+}
+
+/** Whether the body is plain JSON that sets this annotation. */
+export function annotationIn({ body }: Call, key: string): boolean {
+  try {
+    return textAt(parseUnambiguous(body), 'metadata', 'annotations', key) !== undefined;
+  } catch {
+    return false;
+  }
 }
 
 async function otherChange(client: KubeClient, call: Call, manner: Manner, sent: unknown): Promise<string | undefined> {

@@ -1,6 +1,6 @@
 /** What each of the 15 calls means to the guard. */
 import { hash } from 'node:crypto';
-import type { GroupId } from '../../policy/model.ts';
+import type { GroupId, Write } from '../../policy/facts.ts';
 import type { Call, Intent, ReadIntent, Readings, Reply } from '../../engine/provider.ts';
 import { CODE, codeOf, frame, messageOf, success } from '../../transport/grpc.ts';
 import type { Memberships } from './memberships.ts';
@@ -33,8 +33,8 @@ const READS: Record<string, Classifier> = {
 };
 
 const OTHERS: Record<string, Classifier> = {
-  Refresh: () => ({ kind: 'mutate' }),
-  Cleanup: () => ({ kind: 'mutate' }),
+  Refresh: () => ({ kind: 'harmless' }),
+  Cleanup: () => ({ kind: 'harmless' }),
   NodeGroupIncreaseSize: (call, request) => resize(call, request, 1),
   NodeGroupDecreaseTargetSize: (call, request) => resize(call, request, -1),
   NodeGroupDeleteNodes: deleteNodes,
@@ -51,6 +51,11 @@ export function isRead({ path }: Call): boolean {
 export function classify(call: Call, helpers: Helpers): Intent {
   if (call.path === HEALTH) return { kind: 'pass' };
   return BY_PATH.get(call.path)?.(call, messageOf(call), helpers) ?? { kind: 'unknown', name: call.path };
+}
+
+export function concerns(call: Call, group: GroupId): boolean {
+  const read = call.path === `${SERVICE}NodeGroupDeleteNodes` ? readDelete : readResize;
+  return BY_PATH.has(call.path) && read(messageOf(call)).group === group;
 }
 
 /** A read that is kept until the next `Refresh` or write. UNIMPLEMENTED is kept as well, and says nothing. */
@@ -112,12 +117,8 @@ function resize(call: Call, request: Buffer, sign: 1 | -1): Intent {
   if (delta * sign < 0 || delta * sign > MAX_DELTA) {
     throw new Error(`its delta is ${delta}, and must be between 0 and ${sign * MAX_DELTA}`);
   }
-  return {
-    kind: 'resize',
-    group: named(group),
-    size: { by: delta },
-    clamp: (by) => ({ ...call, body: frame(withNumber(request, by)) }),
-  };
+  const rewrite = (cut: Write): Call => ({ ...call, body: frame(withNumber(request, 'delta' in cut ? cut.delta : 0)) });
+  return { kind: 'add', group: named(group), delta, rewrite };
 }
 
 function deleteNodes(call: Call, request: Buffer, { memberships }: Helpers): Intent {
@@ -125,7 +126,7 @@ function deleteNodes(call: Call, request: Buffer, { memberships }: Helpers): Int
   // To some clouds an empty list of instances means all of them.
   if (ids.length === 0) throw new Error('it names no node to delete');
   memberships.deleting(call, group, ids);
-  return { kind: 'delete', group: named(group), ids, shrinks: true, relative: true };
+  return { kind: 'delete', group: named(group), ids, lowers: 'from-reading' };
 }
 
 function named(group: GroupId): GroupId {

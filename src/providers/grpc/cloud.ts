@@ -1,5 +1,5 @@
 /** The guard's own questions to the provider. The interface has no way to probe one instance. */
-import type { Census, GroupId } from '../../policy/model.ts';
+import type { Census, GroupId } from '../../policy/facts.ts';
 import { causeOf } from '../../lib/errors.ts';
 import type { Cloud, Headers } from '../../engine/provider.ts';
 import type { Channel, SendOptions } from '../../transport/grpc-channel.ts';
@@ -34,7 +34,7 @@ export function grpcCloud(ask: Ask, memberships: Memberships): Cloud {
       ]);
       const instances = readInstances(list);
       memberships.listed(group, instances);
-      return { reading: readSize(size), instances, surge: 0 };
+      return { reading: readSize(size), instances, surge: [] };
     },
   };
 }

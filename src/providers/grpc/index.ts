@@ -7,7 +7,7 @@ import { listenGrpc } from '../../transport/grpc-server.ts';
 import { type Pems, reloading } from '../../transport/grpc-tls.ts';
 import { CODE, codeOf, failure } from '../../transport/grpc.ts';
 import { type Adapter, type AdapterOptions, expectNoPath } from '../adapter.ts';
-import { classify, type Helpers, isRead } from './classify.ts';
+import { classify, concerns, type Helpers, isRead } from './classify.ts';
 import { askingAs, grpcCloud } from './cloud.ts';
 import { Memberships } from './memberships.ts';
 import { readDescriptions, SERVICE } from './messages.ts';
@@ -57,6 +57,7 @@ export function connect(options: GrpcOptions): Adapter {
   };
   const provider: Provider = {
     classify: (call) => classify(call, helpers),
+    concerns,
     send: (call) => (isRead(call) ? channel.send(call, { withinMs: timeLeft(call), repeatable: true }) : change(call)),
     outcome,
     refusal: ({ kind, message }) => failure(REFUSALS[kind], message),

@@ -3,7 +3,7 @@
  * group's latest list holds the node, and this loop's `NodeGroups` describes the group just as the answer does.
  */
 import { LRUCache } from 'lru-cache';
-import type { GroupId, Instance, InstanceId } from '../../policy/model.ts';
+import { type GroupId, holdsSlot, type Instance, type InstanceId } from '../../policy/facts.ts';
 import { LIMITS } from '../../lib/limits.ts';
 import type { Clock } from '../../lib/clock.ts';
 import type { Call, Reply } from '../../engine/provider.ts';
@@ -58,7 +58,7 @@ export class Memberships {
   }
 
   listed(group: GroupId, instances: readonly Instance[]): void {
-    const ids = new Set(instances.filter(({ leaving }) => !leaving).map(({ id }) => id));
+    const ids = new Set(instances.filter(holdsSlot).map(({ id }) => id));
     this.lists.set(group, { ids, at: this.clock.now() });
   }
 

@@ -1,6 +1,6 @@
 /** The few protobuf fields of `externalgrpc` that the guard reads. Their numbers hold from autoscaler 1.28 to 1.36. */
 import { BinaryReader, BinaryWriter, WireType } from '@bufbuild/protobuf/wire';
-import { asSize, type GroupId, type Instance } from '../../policy/model.ts';
+import { asSize, type GroupId, type Instance } from '../../policy/facts.ts';
 
 export const SERVICE = '/clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider/';
 
@@ -121,8 +121,8 @@ export function readInstances(bytes: Buffer): Instance[] {
   for (const entry of new Message(bytes).list(1)) {
     const instance = new Message(entry);
     const id = instance.id(1) || `(unnamed ${instances.size + 1})`;
-    const leaving = new Message(instance.nested(2)).int(1) === DELETING && instances.get(id)?.leaving !== false;
-    instances.set(id, { id, weight: 1, leaving });
+    const leaving = new Message(instance.nested(2)).int(1) === DELETING && instances.get(id)?.status !== 'counts';
+    instances.set(id, { id, weight: 1, status: leaving ? 'terminating' : 'counts' });
   }
   return [...instances.values()];
 }

@@ -1,0 +1,138 @@
+/** A verdict in numbers and in words, for logs and callers. It never gives a command that would do the damage. */
+import { causeOf } from '../lib/errors.ts';
+import { weightOf, type World, type Write } from '../policy/facts.ts';
+import { type Floor, floorWithout } from '../policy/floor.ts';
+import type { Effect, GroupState } from '../policy/protocol.ts';
+import { type Memory, membersOf } from '../policy/records.ts';
+import { type Reason, targetOf, type Verdict } from '../policy/verdict.ts';
+
+/** The floor and every number that went into it, under the names that `status --json` and the logs use. */
+export interface Evidence
+  extends
+    Pick<Floor, 'decidedBy' | 'terms'>,
+    Pick<Floor['counts'], 'reading' | 'trusted' | 'listed' | 'members' | 'surge' | 'settling' | 'suspect'> {
+  readonly floor: number;
+  /** The floor without its term `raise-settling`. */
+  readonly held: number;
+  /** The weight of the members that have a Ready Node. */
+  readonly vouched: number;
+  /** Counts: of all members, and of those that the census lacks. */
+  readonly instances: number;
+  readonly missing: number;
+}
+
+export function evidenceOf(floor: Floor, { records }: Memory, { nodes }: World): Evidence {
+  const { size, decidedBy, terms, counts } = floor;
+  const { reading, trusted, listed, members, surge, settling, suspect } = counts;
+  const all = membersOf(records);
+  return {
+    ...{ floor: size, decidedBy, terms, held: floorWithout(floor, 'raise-settling') },
+    ...{ reading, trusted, listed, members, surge, settling, suspect },
+    vouched: weightOf(all.filter(({ id }) => nodes?.states.get(id) === 'ready')),
+    // A write's floor leaves out the instances that it names, which weigh 1 each.
+    instances: all.length - (weightOf(all) - members),
+    missing: all.filter(({ is }) => is === 'unlisted').length,
+  };
+}
+
+export interface WriteEvent {
+  readonly type: 'write';
+  readonly group: string;
+  readonly outcome: Verdict['outcome'] | 'would_refuse';
+  readonly message: string;
+  /** The name of the rule that decided. */
+  readonly reason?: Reason;
+  /** A raise that went out before the store had saved it. */
+  readonly unsaved?: true | undefined;
+  readonly evidence?: Evidence | undefined;
+}
+
+export function eventOf(
+  { name, state }: { readonly name: string; readonly state: GroupState },
+  write: Write,
+  answer: Extract<Effect, { type: 'forward' | 'refuse' }>,
+  world: World,
+): WriteEvent {
+  const { verdict } = answer;
+  const { reason, floor } = verdict;
+  const observed = answer.type === 'forward' && !answer.enforced && verdict.outcome !== 'forwarded';
+  // A deferral is routine in enforce mode, so in observe mode it must not count as a refusal either.
+  const outcome = observed && /refused|unverifiable/.test(verdict.outcome) ? 'would_refuse' : verdict.outcome;
+  if ('cause' in write || 'name' in write) {
+    const what =
+      'name' in write
+        ? `${causeOf(write.name)}: it cannot tell whether this call removes instances`
+        : `a call that it cannot check: ${write.cause}`;
+    const message = `capacity-guard ${observed ? `would refuse ${what}` : `refused ${what}. Nothing was changed.`}`;
+    return { type: 'write', group: '', outcome, reason, message };
+  }
+  const evidence = floor && evidenceOf(floor, state.memory, world);
+  const unsaved = (answer.type === 'forward' && answer.unsaved) || undefined;
+  const message =
+    (observed ? 'Observe mode, so the write was forwarded as it came. In enforce mode: ' : '') +
+    explain(name, write, verdict, evidence) +
+    (unsaved ? '. It was not saved first, so a restart now would forget it' : '');
+  return { type: 'write', group: name, outcome, reason, message, unsaved, evidence };
+}
+
+const STARTING = 'instances may be starting that are not listed yet. It will pass once they have settled';
+const CAUSES: Partial<Record<Reason, string>> = {
+  'raise-settling': STARTING,
+  'launch-under-way': STARTING,
+  'size-changed': 'its size has changed meanwhile',
+  'not-enforcing': 'it sends no write of its own in observe mode or during a pause',
+  'parked-instances': 'deleting the group would also end standby, retained or warm instances',
+  'ambiguous-marks': 'more Machines are marked for deletion than the drop would take, so it may take a busy one',
+  'mark-in-use': 'the size was lowered for this Machine, and without its mark any other could be deleted',
+  'may-be-running': 'the Machine may be running',
+  'already-paid': 'it would lower the target again for instances that are already leaving',
+  'no-reading': 'the provider reports no size to add it to',
+  'queue-full': 'earlier calls about this group have not finished',
+  'caller-left': 'the caller stopped waiting',
+};
+
+function explain(group: string, write: Write, verdict: Verdict, evidence: Evidence | undefined): string {
+  const { outcome, reason, detail, target = targetOf(write, undefined) } = verdict;
+  const action = describe(group, write, target);
+  if (outcome === 'forwarded') {
+    const cut = verdict.cutTo ? ', without lowering the target for it a second time' : '';
+    return `capacity-guard forwarded the request to ${action}${cut}`;
+  }
+  const rule = `Rule: ${reason}${evidence && !CAUSES[reason] ? `, by the term ${evidence.decidedBy}` : ''}.`;
+  const pointer = `${rule} Evidence: capacity-guard status ${/^[\w./:-]+$/.test(group) ? group : '<group>'}`;
+  if (outcome === 'clamped' && evidence) {
+    return `capacity-guard cut a decrease of ${group} short at ${target}: ${holdings(evidence)}. ${pointer}`;
+  }
+  const verb =
+    { refused: 'refused', deferred: 'deferred the request' }[String(outcome)] ?? 'could not verify the request';
+  const cause = CAUSES[reason] ?? (evidence ? damage(write, verdict, evidence) : detail);
+  return `capacity-guard ${verb} to ${action}: ${cause}. Nothing was changed. ${pointer}`;
+}
+
+function describe(group: string, write: Write, target: number | undefined): string {
+  if (write.kind === 'delete') return `delete ${counted(write.ids.length, 'instance')} of ${group}`;
+  if ('instance' in write) return `${write.kind} ${causeOf(write.instance.id)} of ${group}`;
+  if (write.kind === 'add' && target === undefined) return `change ${group} by ${write.delta}`;
+  if (write.kind === 'harmless') return 'make a change';
+  return `${write.kind === 'cap' ? 'limit' : 'set'} ${group} to ${target}`;
+}
+
+function damage(write: Write, { reason, target = 0 }: Verdict, evidence: Evidence): string {
+  const { members, instances, held, trusted, reading } = evidence;
+  if (reason === 'unconfirmed')
+    return `${holdings(evidence)}, and the cloud has not confirmed that enough of them are gone`;
+  if (target >= members) return `its instance list looks incomplete, and its last trusted size is ${trusted}`;
+  const lost = `${Math.min(members, held) - Math.max(0, target)}${members === instances ? '' : ' units'}`;
+  const misread = `the provider reads its size as ${reading} while `;
+  if (write.kind === 'delete')
+    return `${misread}${counted(instances, 'instance')} would remain, so ${lost} more could be deleted`;
+  return `${write.kind === 'add' && reading !== members ? misread : ''}${holdings(evidence)}, so ${lost} would be deleted`;
+}
+
+function holdings({ members, instances }: Evidence): string {
+  return `it has ${counted(instances, 'instance')}${members === instances ? '' : ` (${members} units)`}`;
+}
+
+export function counted(count: number, noun: string): string {
+  return `${count} ${noun}${count === 1 ? '' : 's'}`;
+}

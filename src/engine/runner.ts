@@ -1,0 +1,116 @@
+/** Hands each event to `step`, stores the new state and carries out the effects. It decides nothing. */
+import type { CallId, Effect, Happening } from '../policy/protocol.ts';
+import { floorOf } from '../policy/floor.ts';
+import { step } from '../policy/step.ts';
+import { evidenceOf } from './explain.ts';
+import type { Group, Groups } from './groups.ts';
+import type { Context } from './ports.ts';
+import type { Call } from './provider.ts';
+import type { Relay } from './relay.ts';
+import type { Surveyor } from './surveyor.ts';
+
+export type EffectOf<Type extends Effect['type']> = Extract<Effect, { type: Type }>;
+
+/** What the read and write paths share. */
+export interface Engine extends Context {
+  readonly groups: Groups;
+  readonly relay: Relay;
+  readonly runner: Runner;
+  /** The latest read that the cloud answered, else the first write. A census outside any call borrows its credentials. */
+  lastCall?: Call;
+}
+
+/** The answers that calls are waiting for. */
+type Waiting<Answer> = Map<CallId, { readonly call?: Call; readonly resolve: (answer: Answer) => void }>;
+
+export class Runner {
+  private readonly context: Context & Pick<Engine, 'groups'> & { readonly surveyor: Surveyor };
+  private readonly onLateLaunch: (group: Group, effect: EffectOf<'late-launch'>) => void;
+  private readonly reads: Waiting<EffectOf<'serve'>> = new Map();
+  private readonly writes: Waiting<EffectOf<'forward' | 'refuse'>> = new Map();
+  private calls = 0;
+  private stopped = false;
+
+  constructor(context: Runner['context'], onLateLaunch: Runner['onLateLaunch']) {
+    this.context = context;
+    this.onLateLaunch = onLateLaunch;
+  }
+
+  read(group: Group, happening: (id: CallId) => Happening): Promise<EffectOf<'serve'>> {
+    return new Promise((resolve) => {
+      this.reads.set(++this.calls, { resolve });
+      this.tell(group, happening(this.calls));
+    });
+  }
+
+  write(
+    group: Group,
+    call: Call | undefined,
+    happening: (id: CallId) => Happening,
+  ): Promise<EffectOf<'forward' | 'refuse'>> {
+    return new Promise((resolve) => {
+      this.writes.set(++this.calls, { call, resolve });
+      this.tell(group, happening(this.calls));
+    });
+  }
+
+  tell(group: Group, happening: Happening): void {
+    const left = group.state.writes.filter(({ call }) => this.writes.get(call)?.call?.gone());
+    for (const { call } of left) this.apply(group, { type: 'caller-left', call });
+    this.apply(group, happening);
+  }
+
+  /** Ends background work. */
+  stop(): void {
+    this.stopped = true;
+    for (const group of this.context.groups.all()) group.cancelWake?.();
+  }
+
+  private apply(group: Group, happening: Happening): void {
+    const world = this.context.groups.world(group);
+    const before = group.state;
+    const { state, effects } = step(world.config, before, { ...happening, at: world.now, nodes: world.nodes });
+    group.state = state;
+
+    const changed = state.memory !== before.memory || state.writes !== before.writes;
+    if (changed && happening.type !== 'restored') this.context.groups.changed();
+    const taken = happening.type === 'census-ended' && happening.epoch === before.epoch && happening.census;
+    const census = happening.type === 'probes-ended' ? state.latest?.census : taken;
+    if (census) group.evidence = evidenceOf(floorOf(state.memory, census, world), state.memory, world);
+    group.cancelWake?.();
+    for (const effect of effects) void this.run(group, effect);
+  }
+
+  /** Every event that follows from an effect comes after an `await`, so steps never nest. */
+  private async run(group: Group, effect: Effect): Promise<void> {
+    const { surveyor, store, clock, report } = this.context;
+    switch (effect.type) {
+      case 'take-census':
+        group.via = this.writes.get(effect.write ?? 0)?.call ?? group.via;
+        return this.tell(group, await surveyor.census(group, effect));
+      case 'probe':
+        return this.tell(group, { type: 'probes-ended', results: await surveyor.probe(group, effect.ids) });
+      case 'census-failed':
+        return report({ ...effect, group: group.name });
+      case 'save':
+        // The first try may meet another replica's save.
+        if ((await store.flush()) || (await store.flush())) this.tell(group, { type: 'saved', call: effect.call });
+        return;
+      case 'serve':
+        return answer(this.reads, effect);
+      case 'forward':
+      case 'refuse':
+        return answer(this.writes, effect);
+      case 'late-launch':
+        return this.onLateLaunch(group, await Promise.resolve(effect));
+      case 'wake-at':
+        if (this.stopped) return;
+        group.cancelWake = clock.after(effect.at - clock.now(), () => this.tell(group, { type: 'tick' }));
+    }
+  }
+}
+
+function answer<Answer extends { readonly call: CallId }>(waiting: Waiting<Answer>, effect: Answer): void {
+  waiting.get(effect.call)?.resolve(effect);
+  waiting.delete(effect.call);
+}

@@ -1,0 +1,122 @@
+/** What the policy is told. Sizes and weights share one unit; times are epoch milliseconds. */
+
+export type GroupId = string;
+export type InstanceId = string;
+
+export interface Config {
+  readonly mode: 'enforce' | 'observe';
+  readonly onUnverifiable: 'refuse' | 'allow-growth';
+  readonly cacheTtl: number;
+  readonly confirmAfter: number;
+  readonly settle: number;
+  readonly passthrough: readonly string[];
+  readonly restoreLateLaunches: boolean;
+  /** The guard is set up to watch Nodes, though its view may not be current. */
+  readonly hasWitness: boolean;
+  /** How many instances the cloud may be asked about at a time. 0: it cannot be asked by id. */
+  readonly probesAtOnce: number;
+  /** A launch can land after a write has dropped its slot. */
+  readonly launchesLate: boolean;
+}
+
+/** One row of a cloud's instance list. */
+export interface Instance {
+  readonly id: InstanceId;
+  readonly weight: number;
+  /**
+   * `counts` includes starting, failed and stopped instances. On Cluster API a drop takes the `marked` Machines first,
+   * and then those that are `next-to-go`, in the order of the list.
+   */
+  readonly status: 'counts' | 'terminating' | 'holds-no-slot' | 'marked' | 'next-to-go';
+  /** Tells apart two VMs that had the same id in turn. */
+  readonly identity?: string | undefined;
+  /** What it was called before it had this id. */
+  readonly formerId?: InstanceId | undefined;
+  /** The cloud's own records give it no Node. With a VM, those records may be behind. */
+  readonly unjoined?: 'with-vm' | 'without-vm' | undefined;
+  readonly createdAt?: number | undefined;
+}
+
+/** A fresh reading of one group with its whole instance list. Either may be wrong. */
+export interface Census {
+  /** Changes when the group is recreated under the same name. */
+  readonly identity?: string | undefined;
+  /** The target that the cloud reports. Undefined when it is missing or not a size. */
+  readonly reading: number | undefined;
+  readonly instances: readonly Instance[];
+  /** The most that may stand above the target on purpose. Never derived from the reading. */
+  readonly surge: readonly { readonly units: number; readonly why: 'replacement' | 'rollout' | 'weight-remainder' }[];
+  /** Its instance may not be listed yet. */
+  readonly launchUnderWay?: boolean;
+  /** How many instances hold no slot, yet would go with the group. */
+  readonly parked?: number;
+  /** Cluster API: what picks the Machines that a drop takes, if not the order of one MachineSet. */
+  readonly victimsPickedBy?: 'rollout' | 'pool' | undefined;
+  readonly minSize?: number | undefined;
+  /** Slots that no Node has filled, where the provider knows better than its list shows. For findings only. */
+  readonly unfilled?: number;
+}
+
+/** What the cloud says of one instance when asked by id. */
+export type Probe = 'present' | 'gone' | 'detached' | 'leaving' | 'failed' | 'unsupported';
+
+/** `down`: not Ready, being removed, or lately deleted. */
+export type NodeState = 'ready' | 'down';
+
+export interface Nodes {
+  /** Lacks the instances for which no Node is known. */
+  readonly states: ReadonlyMap<InstanceId, NodeState>;
+  /** The instances whose Ready Node names this group in its provider id. */
+  readonly claimed: readonly InstanceId[];
+}
+
+/** What every rule may consult. */
+export interface World {
+  readonly config: Config;
+  readonly now: number;
+  /** Undefined without a current view. */
+  readonly nodes: Nodes | undefined;
+}
+
+export type Resize =
+  /** `from`: the write is meant only for a group that still reads this size. */
+  | { readonly kind: 'set'; readonly size: number; readonly from?: number; readonly deletesGroup?: boolean }
+  /** Lowers the target only if it stands above this. */
+  | { readonly kind: 'cap'; readonly size: number }
+  /** Added to the provider's own reading, however wrong that is. */
+  | { readonly kind: 'add'; readonly delta: number };
+
+export interface Delete {
+  readonly kind: 'delete';
+  readonly ids: readonly InstanceId[];
+  /**
+   * How the cloud lowers the target with it. `per-name`: also for an instance that holds no slot any more.
+   * `from-reading`: to its own reading less the number of names.
+   */
+  readonly lowers: 'never' | 'per-instance' | 'per-name' | 'from-reading';
+}
+
+export type Write =
+  | Resize
+  | Delete
+  | { readonly kind: 'mark' | 'unmark'; readonly instance: Instance }
+  /** Changes no target, and ends no instance that it does not name. */
+  | { readonly kind: 'harmless' }
+  | { readonly kind: 'unknown'; readonly name: string }
+  /** Its meaning is not certain, or a lookup that would tell it failed. `forbidden`: it abuses the guard's credentials. */
+  | { readonly kind: 'unreadable' | 'lookup-failed' | 'forbidden'; readonly cause: string };
+
+export function holdsSlot({ status }: Instance): boolean {
+  return status !== 'terminating' && status !== 'holds-no-slot';
+}
+
+export function weightOf(items: Iterable<{ readonly weight: number }>): number {
+  let sum = 0;
+  for (const { weight } of items) sum += weight;
+  return sum;
+}
+
+/** The value as a size, or undefined if it is anything but a whole number from 0 to the clouds' int32 limit. */
+export function asSize(value: unknown): number | undefined {
+  return typeof value === 'number' && Number.isInteger(value) && value >= 0 && value < 2 ** 31 ? value : undefined;
+}

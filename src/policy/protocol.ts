@@ -1,0 +1,173 @@
+/** What goes into `step` and what comes out. All of it is plain data, so any state can be compared and printed. */
+import type { Census, Instance, InstanceId, Nodes, Probe, World, Write } from './facts.ts';
+import type { Floor } from './floor.ts';
+import { type Memory, NO_MEMORY } from './records.ts';
+import type { Reason, Verdict } from './verdict.ts';
+import type { Resized, WriteResult } from './written.ts';
+
+/** Every wait of the policy. Where a caller states a deadline, a wait gets at most half of the time that remains. */
+export const WAITS = {
+  /** A slower census fails. */
+  census: 10_000,
+  /** For a census and its probes. A read is then served from memory. */
+  read: 3000,
+  /** For earlier writes to the group. The write is then unverifiable. */
+  turn: 60_000,
+  /** For probes, or for a named delete to show. The write is then unverifiable. */
+  confirm: 10_000,
+  /** Until such a delete is first asked about again. Each later pause is twice as long. */
+  recheck: 250,
+  /** For a raise to be saved. It then goes out unsaved. */
+  save: 2000,
+  /** An instance that a probe has found is not asked about again for this long. */
+  probeStands: 30_000,
+  /** Where no list passes through, a read starts a census if the last is older. */
+  refresh: 2 * 60_000,
+  /** The shortest and the longest pause between two looks for a late launch. */
+  lateLaunch: [100, 2000],
+} as const;
+
+/** Per group. A further write is unverifiable. */
+export const MAX_WRITES = 256;
+
+export type CallId = number;
+
+declare const checked: unique symbol;
+
+/** The one function that writes upstream takes this, and only `step` makes one. */
+export interface Permit {
+  /** As it may go out: already cut, if it was cut. */
+  readonly write: Write;
+  readonly reason: Reason;
+  readonly [checked]: true;
+}
+
+export interface WaitingRead {
+  readonly call: CallId;
+  readonly reading: number | undefined;
+  readonly identity?: string | undefined;
+  readonly until: number;
+  readonly census?: 'taken' | 'failed';
+}
+
+export interface WaitingWrite {
+  readonly call: CallId;
+  readonly write: Write;
+  readonly by: 'caller' | 'guard';
+  /** When the caller stops waiting, or stopped. */
+  readonly deadline: number;
+  readonly phase: 'queued' | 'census' | 'confirming' | 'saving' | 'sent';
+  /** When this phase ends at the latest. */
+  readonly until: number;
+  readonly recheck?: { readonly at: number; readonly pause: number };
+  /** From `saving` on: the verdict, and the target that goes out. */
+  readonly verdict?: Verdict;
+  readonly resized?: Omit<Resized, 'certain'> | undefined;
+}
+
+export interface GroupState {
+  readonly memory: Memory;
+  readonly pausedUntil: number;
+  readonly reads: readonly WaitingRead[];
+  /** One write at a time is past `queued`, so this list is the group's lock. */
+  readonly writes: readonly WaitingWrite[];
+  /** Rises with each census and each write. The answer to an earlier census is not believed. */
+  readonly epoch: number;
+  /** A census is under way, for this reading. */
+  readonly asking?: { readonly reading: number | undefined } | undefined;
+  readonly wantsCensus?: boolean;
+  /** The latest attempt at a census, until a write outdates it. `for` is the reading that called for it. */
+  readonly latest?:
+    | { readonly at: number; readonly for: number | undefined; readonly census?: Census; readonly cause?: string }
+    | undefined;
+  /** `outdated`: a census has come since they were asked. `halted`: none is asked until the next census. */
+  readonly probes?: 'asked' | 'outdated' | 'halted' | undefined;
+  readonly probedAt: number;
+  /** The latest census had a wrong reading, and no reading has agreed with the guard since. */
+  readonly overruled?: boolean;
+}
+
+export const NEW_GROUP: GroupState = {
+  memory: NO_MEMORY,
+  pausedUntil: 0,
+  reads: [],
+  writes: [],
+  epoch: 0,
+  probedAt: 0,
+};
+
+export type Happening =
+  /** `fresh`: not from the cache. `unlisted`: no list of this group ever passes through. */
+  | ({
+      readonly type: 'size-read';
+      readonly deadline: number;
+      readonly fresh: boolean;
+      readonly unlisted?: boolean;
+    } & Pick<WaitingRead, 'call' | 'reading' | 'identity'>)
+  /** The cloud gave no reply to a read whose failure would stop every group. */
+  | { readonly type: 'read-failed'; readonly call: CallId }
+  | {
+      readonly type: 'list-seen';
+      readonly instances: readonly Instance[];
+      readonly whole: boolean;
+      /** It was asked for before the group's last write had ended. */
+      readonly outdated: boolean;
+    }
+  | ({ readonly type: 'write-asked' } & Pick<WaitingWrite, 'call' | 'write' | 'by' | 'deadline'>)
+  | { readonly type: 'saved' | 'caller-left'; readonly call: CallId }
+  | { readonly type: 'write-ended'; readonly call: CallId; readonly result: WriteResult }
+  | { readonly type: 'census-ended'; readonly epoch: number; readonly census?: Census; readonly cause?: string }
+  | { readonly type: 'probes-ended'; readonly results: ReadonlyMap<InstanceId, Probe> }
+  | { readonly type: 'paused'; readonly until: number }
+  | { readonly type: 'restored'; readonly memory: Memory }
+  | { readonly type: 'accepted' | 'tick' };
+
+export type Event = Happening & { readonly at: number; readonly nodes: Nodes | undefined };
+
+export type Effect =
+  | {
+      readonly type: 'take-census';
+      readonly epoch: number;
+      readonly timeout: number;
+      /** The write that waits for it, if one does. Otherwise the lowest reading is the most urgent. */
+      readonly write?: CallId;
+      readonly reading: number | undefined;
+    }
+  | { readonly type: 'probe'; readonly ids: readonly InstanceId[] }
+  | { readonly type: 'census-failed'; readonly cause: string }
+  /** `size` is what the guard holds to be right, if it has any number. The caller gets it only if `enforced`. */
+  | {
+      readonly type: 'serve';
+      readonly call: CallId;
+      readonly size: number | undefined;
+      readonly enforced: boolean;
+      readonly confirmed: boolean;
+      readonly floor: Floor;
+    }
+  /** Save `toSave(state)` now, and answer with `saved`. */
+  | { readonly type: 'save'; readonly call: CallId }
+  /** Unless `enforced`, the verdict is only reported. `unsaved`: the store did not answer in time. */
+  | {
+      readonly type: 'forward';
+      readonly call: CallId;
+      readonly permit: Permit;
+      readonly verdict: Verdict;
+      readonly enforced: boolean;
+      readonly unsaved: boolean;
+    }
+  | { readonly type: 'refuse'; readonly call: CallId; readonly verdict: Verdict }
+  /** The group holds `size` though it was lowered to `reading`. A `proposal` comes back as a write of the guard's. */
+  | { readonly type: 'late-launch'; readonly size: number; readonly reading: number; readonly proposal?: Write }
+  /** Send a `tick` by then. It replaces any earlier one. */
+  | { readonly type: 'wake-at'; readonly at: number };
+
+/** One run of `step`: a private copy of the state, and the effects so far. */
+export interface Turn extends World {
+  readonly state: { -readonly [Key in keyof GroupState]: GroupState[Key] };
+  readonly effects: Effect[];
+}
+
+/** The other half of the caller's time is for the cloud's own answer. */
+export function waitFor(ms: number, deadline: number, now: number): number {
+  return Math.max(0, Math.min(ms, (deadline - now) / 2));
+}

@@ -1,0 +1,72 @@
+/** When the guard asks the cloud a question of its own, and what it does with the answer. */
+import type { Census, Instance, InstanceId, Probe } from './facts.ts';
+import { wantedProbes } from './probes.ts';
+import { type CallId, type Turn, WAITS } from './protocol.ts';
+import { conclude, editMembers, noteCensus, noteList, noteProbes } from './sightings.ts';
+
+/** Any census that is under way is given up. */
+export function askCensus(
+  { state, effects }: Turn,
+  reading: number | undefined,
+  timeout: number,
+  write?: CallId,
+): void {
+  state.epoch += 1;
+  state.asking = { reading };
+  state.wantsCensus = false;
+  effects.push({ type: 'take-census', epoch: state.epoch, timeout, reading, write });
+}
+
+export function isRecent({ state: { latest }, now }: Turn, ms: number): boolean {
+  return latest !== undefined && now - latest.at < ms;
+}
+
+export function onCensus(turn: Turn, epoch: number, answer: Census | undefined, failure?: string): void {
+  const { state, now, effects } = turn;
+  if (epoch !== state.epoch || !state.asking) return answer && onOutdatedList(turn, answer.instances);
+  const { memory } = state;
+  // 0 must not be made of nothing.
+  const knowsNothing = memory.trusted === undefined && memory.records.size === 0;
+  const census = answer?.reading === undefined && !answer?.instances.length && knowsNothing ? undefined : answer;
+  const cause = census ? undefined : (failure ?? 'the cloud reports neither a size nor an instance');
+  state.latest = { at: now, for: state.asking.reading, census, cause };
+  state.asking = undefined;
+  state.reads = state.reads.map((read) => ({ ...read, census: census ? 'taken' : (read.census ?? 'failed') }));
+  if (!census) return void effects.push({ type: 'census-failed', cause: cause ?? '' });
+
+  state.probes = state.probes === 'asked' || state.probes === 'outdated' ? 'outdated' : undefined;
+  state.memory = noteCensus(memory, census, now - state.probedAt < WAITS.probeStands, turn);
+  state.overruled = census.reading !== state.memory.trusted;
+}
+
+/** A list from before a write may show what that write has removed, so only its strangers are news. */
+export function onOutdatedList(turn: Turn, instances: readonly Instance[]): void {
+  const { memory } = turn.state;
+  const strangers = instances.filter(({ id }) => !memory.records.has(id));
+  if (strangers.length > 0) turn.state.memory = noteList(memory, strangers, turn);
+}
+
+/** Probes go in rounds, so that the first instance to be found can end them. */
+export function askProbes(turn: Turn): void {
+  const { state, config, effects } = turn;
+  if (state.probes || !state.latest?.census) return;
+  const ids = wantedProbes(state.memory.records, state.memory.trusted ?? 0, turn).slice(0, config.probesAtOnce);
+  if (ids.length === 0) return;
+  const asked = new Set(ids);
+  state.memory = editMembers(state.memory, (_, id) => (asked.has(id) ? { probe: 'asked' } : {}));
+  state.probes = 'asked';
+  effects.push({ type: 'probe', ids });
+}
+
+export function onProbes(turn: Turn, results: ReadonlyMap<InstanceId, Probe>): void {
+  const { state, now } = turn;
+  const unanswered = [...state.memory.records].some(
+    ([id, record]) => record.is !== 'gone' && record.probe === 'asked' && (results.get(id) ?? 'failed') === 'failed',
+  );
+  state.memory = noteProbes(state.memory, results, state.probes === 'outdated');
+  state.probes = unanswered ? 'halted' : undefined;
+  state.probedAt = now;
+  // Absence is timed up to the census, however long the probes took.
+  if (state.latest?.census)
+    state.memory = conclude(state.memory, state.latest.census, { ...turn, now: state.latest.at });
+}

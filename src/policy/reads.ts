@@ -1,0 +1,70 @@
+/** What size a read is served. One that agrees with the trusted size costs nothing; any other waits for a census. */
+import { floorOf } from './floor.ts';
+import { enforces } from './mode.ts';
+import { type CallId, type Event, type Turn, waitFor, type WaitingRead, WAITS } from './protocol.ts';
+import { isRecent, onOutdatedList } from './questions.ts';
+import { differ, type Memory, membersOf } from './records.ts';
+import { contest, dropDoubts, noteList } from './sightings.ts';
+
+export function onRead(turn: Turn, event: Extract<Event, { type: 'size-read' }>): void {
+  const { state, config, now } = turn;
+  const { call, reading, identity, deadline, fresh, unlisted } = event;
+  const read = { call, reading, identity, until: now + waitFor(WAITS.read, deadline, now) };
+  if (fresh) state.memory = contest(state.memory, reading ?? 0);
+  if (fresh && state.overruled && agrees(read, state.memory)) {
+    state.memory = dropDoubts(state.memory);
+    state.overruled = false;
+  }
+  if (unlisted && !state.asking && !isRecent(turn, WAITS.refresh)) state.wantsCensus = true;
+  const reusable = isRecent(turn, config.cacheTtl) && state.latest?.for === reading;
+  const reused = reusable && !differ(state.memory.identity, identity);
+  state.reads = [...state.reads, reused ? { ...read, census: state.latest?.census ? 'taken' : 'failed' } : read];
+}
+
+/** A list that passes through costs nothing, and keeps the records current. A surprise in it calls for a census. */
+export function onList(turn: Turn, { instances, whole, outdated }: Extract<Event, { type: 'list-seen' }>): void {
+  const { state, config } = turn;
+  if (outdated) return onOutdatedList(turn, instances);
+  state.memory = noteList(state.memory, instances, turn);
+  const shown = new Set(instances.map(({ id }) => id));
+  const lacksSome = whole && membersOf(state.memory.records).some(({ id }) => !shown.has(id));
+  const surprising = lacksSome || state.memory.largestListSeen !== undefined;
+  if (surprising && !state.asking && !isRecent(turn, config.cacheTtl)) state.wantsCensus = true;
+}
+
+export function onReadFailed(turn: Turn, call: CallId): void {
+  const { trusted } = turn.state.memory;
+  serve(turn, call, trusted === undefined ? undefined : standingSize(turn, trusted), false);
+}
+
+export function serveReads(turn: Turn): void {
+  const { state, now } = turn;
+  const { memory, latest, probes } = state;
+  const probing = (probes === 'asked' || probes === 'outdated') && memory.trusted !== latest?.census?.reading;
+  state.reads = state.reads.filter((read) => {
+    const agreed = agrees(read, memory);
+    const waits = !agreed && now < read.until && (!read.census || (read.census === 'taken' && probing));
+    if (waits) return true;
+    const confirmed = agreed || (read.census === 'taken' && memory.trusted !== undefined);
+    serve(turn, read.call, confirmed ? memory.trusted : standingSize(turn, read.reading), confirmed);
+    return false;
+  });
+}
+
+function agrees({ reading, identity }: WaitingRead, memory: Memory): boolean {
+  return reading !== undefined && reading === memory.trusted && !differ(memory.identity, identity);
+}
+
+/** The size to serve with no census. Undefined when there is no usable number at all. */
+function standingSize(turn: Turn, reading: number | undefined): number | undefined {
+  const { memory } = turn.state;
+  // With no history, a list outweighs only a reading of nothing: against any other it may be showing a surge.
+  if (memory.trusted === undefined) return reading || (memory.largestListSeen ?? reading);
+  return Math.max(reading ?? 0, floorOf(memory, undefined, turn).size);
+}
+
+function serve(turn: Turn, call: CallId, size: number | undefined, confirmed: boolean): void {
+  const { state, config, now, effects } = turn;
+  const floor = floorOf(state.memory, undefined, turn);
+  effects.push({ type: 'serve', call, size, confirmed, floor, enforced: enforces(config, state, now) });
+}

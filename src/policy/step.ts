@@ -1,0 +1,80 @@
+/** Every decision about a group. It is pure: the engine stamps an event, stores the new state and runs the effects. */
+import type { Config } from './facts.ts';
+import { lookForLateLaunch, nextLook } from './late-launches.ts';
+import { type Effect, type Event, type GroupState, type Turn, WAITS } from './protocol.ts';
+import { askCensus, askProbes, onCensus, onProbes } from './questions.ts';
+import { onList, onRead, onReadFailed, serveReads } from './reads.ts';
+import type { Memory } from './records.ts';
+import { acceptUnlisted, dropDoubts } from './sightings.ts';
+import { advanceWrites, onSaved, onWrite, onWriteEnded } from './writes.ts';
+
+export function step(config: Config, before: GroupState, event: Event): { state: GroupState; effects: Effect[] } {
+  const turn: Turn = { config, now: event.at, nodes: event.nodes, state: { ...before }, effects: [] };
+  const { state, effects, now } = turn;
+  note(turn, event);
+  advanceWrites(turn);
+  if (event.type !== 'size-read' && event.type !== 'list-seen') askProbes(turn);
+
+  // A read that runs out of time still leaves its census to be taken.
+  const unchecked = state.reads.filter(({ census, reading }) => !census && reading !== state.memory.trusted);
+  if (unchecked.length > 0 && !state.asking) state.wantsCensus = true;
+  serveReads(turn);
+  const idle = !state.asking && state.writes.length === 0;
+  const waiting = state.reads.find(({ census }) => !census);
+  if (idle && (waiting || state.wantsCensus || now >= nextLook(turn))) {
+    askCensus(turn, waiting ? waiting.reading : state.memory.trusted, WAITS.census);
+  }
+
+  const timers = [...state.reads, ...state.writes].map(({ until }) => until);
+  const rechecks = state.writes.flatMap(({ recheck }) => recheck?.at ?? []);
+  const at = Math.min(...[...timers, ...rechecks, nextLook(turn)].filter((time) => time > now));
+  if (at < Infinity) effects.push({ type: 'wake-at', at });
+  return { state, effects };
+}
+
+function note(turn: Turn, event: Event): void {
+  const { state, now } = turn;
+  switch (event.type) {
+    case 'size-read':
+      return onRead(turn, event);
+    case 'read-failed':
+      return onReadFailed(turn, event.call);
+    case 'list-seen':
+      return onList(turn, event);
+    case 'write-asked':
+      return onWrite(turn, event);
+    case 'saved':
+      return onSaved(turn, event.call);
+    case 'write-ended':
+      return onWriteEnded(turn, event.call, event.result);
+    case 'caller-left':
+      state.writes = state.writes.map((each) => (each.call === event.call ? { ...each, deadline: now } : each));
+      return;
+    case 'census-ended':
+      onCensus(turn, event.epoch, event.census, event.cause);
+      return event.census && event.census === state.latest?.census ? lookForLateLaunch(turn) : undefined;
+    case 'probes-ended':
+      return onProbes(turn, event.results);
+    case 'paused':
+      state.pausedUntil = event.until;
+      return;
+    case 'accepted':
+    case 'restored':
+      state.memory = event.type === 'restored' ? restore(event.memory, now) : acceptUnlisted(state.memory, turn);
+      state.latest = undefined;
+      return;
+    case 'tick':
+  }
+}
+
+/** Nobody watched the cloud meanwhile, and the clock that dated it may have run fast. */
+function restore(saved: Memory, now: number): Memory {
+  const past = <Dated extends { readonly at: number }>(each: Dated): Dated => ({ ...each, at: Math.min(each.at, now) });
+  const records = new Map(saved.records);
+  for (const [id, record] of records) {
+    if (record.is === 'gone') records.set(id, past(record));
+    else if (record.deleteSent) records.set(id, { ...record, deleteSent: past(record.deleteSent) });
+  }
+  const { raise, lowering } = saved;
+  return dropDoubts({ ...saved, records, raise: raise && past(raise), lowering: lowering && past(lowering) });
+}

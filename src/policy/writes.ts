@@ -1,0 +1,167 @@
+/** A write's way through its group: its turn, its census, its verdict, and the one place that makes a permit. */
+import type { World, Write } from './facts.ts';
+import { enforces } from './mode.ts';
+import { type CallId, type Event, type GroupState, MAX_WRITES, type Permit, type Turn } from './protocol.ts';
+import { waitFor, type WaitingWrite, WAITS } from './protocol.ts';
+import { askCensus } from './questions.ts';
+import { type Memory, membersOf } from './records.ts';
+import { editMembers } from './sightings.ts';
+import { isWorthWaiting, judge, judgeAlone, judgeBlind, needsCensus, targetOf, type Verdict } from './verdict.ts';
+import { mayLaunch, noteDelete, noteResize, type WriteResult } from './written.ts';
+
+const BUSY: Verdict = { outcome: 'unverifiable', reason: 'queue-full' };
+
+export function onWrite(turn: Turn, { call, write, by, deadline }: Extract<Event, { type: 'write-asked' }>): void {
+  const { state, now } = turn;
+  const waiting = {
+    call,
+    write,
+    by,
+    deadline,
+    phase: 'queued',
+    until: now + waitFor(WAITS.turn, deadline, now),
+  } as const;
+  // Only a write that changes the target or the instances has to take its turn.
+  if (!takesTurn(write)) return decide(turn, waiting, judgeAlone(write, state.memory, turn));
+  state.writes = [...state.writes, waiting];
+  if (state.writes.length > MAX_WRITES) decide(turn, waiting, BUSY);
+}
+
+export function advanceWrites(turn: Turn): void {
+  const { state, now } = turn;
+  for (const waiting of state.writes) {
+    const { call, phase, until, deadline } = waiting;
+    const first =
+      state.writes[0]?.call === call && state.writes.every((each) => each === waiting || each.phase === 'queued');
+    if (phase === 'queued' && first) begin(turn, waiting);
+    else if (phase === 'queued' && (now >= until || now >= deadline)) decide(turn, waiting, BUSY);
+    else if ((phase === 'census' || phase === 'confirming') && !state.asking) check(turn, waiting);
+    else if (phase === 'saving' && now >= until) release(turn, waiting, true);
+  }
+}
+
+export function onSaved(turn: Turn, call: CallId): void {
+  const waiting = turn.state.writes.find((each) => each.call === call && each.phase === 'saving');
+  if (waiting) release(turn, waiting, false);
+}
+
+export function onWriteEnded(turn: Turn, call: CallId, result: WriteResult): void {
+  const { state } = turn;
+  const sent = state.writes.find((each) => each.call === call && each.phase === 'sent');
+  if (!sent) return;
+  state.memory = noteWrite(state.memory, sent, result, turn);
+  put(turn, call, undefined);
+}
+
+/** What a restart must find: the memory, as if each write that is on its way may have landed. */
+export function toSave({ memory, writes }: GroupState, world: World): Memory {
+  return writes.reduce((each, write) => (write.verdict ? noteWrite(each, write, 'unknown', world) : each), memory);
+}
+
+function takesTurn(write: Write): boolean {
+  return needsCensus(write) || write.kind === 'delete';
+}
+
+function begin(turn: Turn, waiting: WaitingWrite): void {
+  const { state, now } = turn;
+  const { call, write, deadline } = waiting;
+  // Only a record has a weight to take off the size, and shows whether the name has paid.
+  const namesStranger = write.kind === 'delete' && write.ids.some((id) => !state.memory.records.has(id));
+  if (!needsCensus(write) && !namesStranger) return decide(turn, waiting, judgeAlone(write, state.memory, turn));
+  put(turn, call, { ...waiting, phase: 'census', until: Infinity });
+  askCensus(turn, undefined, waitFor(needsCensus(write) ? WAITS.census : WAITS.read, deadline, now), call);
+}
+
+function check(turn: Turn, waiting: WaitingWrite): void {
+  const { state, now } = turn;
+  const { memory, latest: { census, cause = 'another write came between' } = {} } = state;
+  const { call, write, deadline, phase } = waiting;
+  if (!needsCensus(write)) return decide(turn, waiting, judgeAlone(write, memory, turn));
+  if (!census) return decide(turn, waiting, judgeBlind(write, memory, cause, turn));
+  const verdict = judge(write, memory, census, turn);
+  if (!isWorthWaiting(write, memory, census, turn)) return decide(turn, waiting, verdict);
+
+  const until = phase === 'census' ? now + waitFor(WAITS.confirm, deadline, now) : waiting.until;
+  if (now >= until || now >= deadline) {
+    const unconfirmed = { ...verdict, outcome: 'unverifiable', reason: 'unconfirmed' } as const;
+    return decide(turn, waiting, verdict.outcome === 'refused' ? unconfirmed : verdict);
+  }
+  let { recheck = { at: now + WAITS.recheck, pause: WAITS.recheck } } = waiting;
+  if (now >= recheck.at) {
+    askAgain(turn, waiting);
+    recheck = { at: now + 2 * recheck.pause, pause: 2 * recheck.pause };
+  }
+  put(turn, call, { ...waiting, phase: 'confirming', until, recheck });
+}
+
+/** While probes still find every deleted instance, another list would show nothing new. */
+function askAgain(turn: Turn, { call, deadline }: WaitingWrite): void {
+  const { state, now } = turn;
+  if (state.probes === 'asked' || state.probes === 'outdated') return;
+  const deleted = membersOf(state.memory.records).filter(({ deleteSent }) => deleteSent);
+  if (deleted.length > 0 && deleted.every(({ probe }) => probe === 'present')) {
+    state.memory = editMembers(state.memory, ({ deleteSent }) => (deleteSent ? { probe: undefined } : {}));
+  } else askCensus(turn, undefined, waitFor(WAITS.census, deadline, now), call);
+}
+
+/** Acts on a verdict as the mode says. */
+function decide(turn: Turn, waiting: WaitingWrite, verdict: Verdict): void {
+  const { state, config, now, effects } = turn;
+  const { call, write, by, deadline } = waiting;
+  const enforced = enforces(config, state, now);
+  const passes = verdict.outcome === 'forwarded' || verdict.outcome === 'clamped';
+  if (by === 'guard' && !enforced && write.kind !== 'unmark') {
+    return refuse(turn, call, { outcome: 'deferred', reason: 'not-enforcing' });
+  }
+  if (!passes && (enforced || by === 'guard' || write.kind === 'forbidden' || now >= deadline)) {
+    return refuse(turn, call, verdict);
+  }
+
+  const census = waiting.phase === 'queued' ? undefined : state.latest?.census;
+  const asJudged = verdict.outcome === 'forwarded' || enforced;
+  // A cap that goes out unjudged says nothing of the target below it.
+  const asCame = write.kind === 'cap' && !census ? undefined : targetOf(write, census?.reading);
+  const to = write.kind === 'delete' || write.kind === 'unmark' ? undefined : asJudged ? verdict.target : asCame;
+  const resized = to === undefined ? undefined : { to: Math.max(0, to), census, own: by === 'guard' };
+  const acted = enforced ? verdict : { ...verdict, cutTo: undefined };
+  const ready = { ...waiting, verdict: acted, resized };
+  if (!resized || !mayLaunch(state.memory, { ...resized, certain: false })) return release(turn, ready, false);
+  put(turn, call, { ...ready, phase: 'saving', until: now + waitFor(WAITS.save, deadline, now) });
+  effects.push({ type: 'save', call });
+}
+
+function release(turn: Turn, waiting: WaitingWrite, unsaved: boolean): void {
+  const { state, config, now, effects } = turn;
+  const { call, write, deadline, verdict = BUSY } = waiting;
+  if (now >= deadline) return refuse(turn, call, { outcome: 'unverifiable', reason: 'caller-left' });
+  if (takesTurn(write)) {
+    put(turn, call, { ...waiting, phase: 'sent', until: Infinity });
+    state.epoch += 1;
+    state.asking = state.latest = undefined;
+  }
+  // oxlint-disable-next-line typescript/no-unsafe-type-assertion -- the one place where a permit is made
+  const permit = { write: verdict.cutTo ?? write, reason: verdict.reason } as Permit;
+  effects.push({ type: 'forward', call, permit, verdict, unsaved, enforced: enforces(config, state, now) });
+}
+
+function refuse(turn: Turn, call: CallId, verdict: Verdict): void {
+  put(turn, call, undefined);
+  turn.effects.push({ type: 'refuse', call, verdict });
+}
+
+function noteWrite(
+  memory: Memory,
+  { write, verdict, resized }: WaitingWrite,
+  result: WriteResult,
+  world: World,
+): Memory {
+  const sent = verdict?.cutTo ?? write;
+  if (result === 'rejected') return memory;
+  if (sent.kind === 'delete') return noteDelete(memory, sent, result === 'accepted', world);
+  return resized ? noteResize(memory, { ...resized, certain: result !== 'unknown' }, world) : memory;
+}
+
+/** Replaces a write in its place in the queue, or takes it out. */
+function put({ state }: Turn, call: CallId, next: WaitingWrite | undefined): void {
+  state.writes = state.writes.flatMap((each) => (each.call === call ? (next ?? []) : each));
+}
