@@ -74,7 +74,8 @@ export function vmModel(pool: Pool, machine: Machine, options: AzureOptions): ob
     location: 'eastus',
     ...(!options.flexible && { instanceId: String(machine.id) }),
     properties: {
-      vmId: `${pool.uid}-${machine.id}`,
+      // A new VM may take a freed instance id, but never a `vmId`.
+      vmId: `${pool.uid}-${machine.id}-${Math.floor(machine.launchedAt)}`,
       provisioningState,
       instanceView: { statuses },
       ...(options.flexible && { virtualMachineScaleSet: { id: setId(pool.name) } }),

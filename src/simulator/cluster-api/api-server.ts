@@ -9,7 +9,7 @@ const LABEL = 'cluster.x-k8s.io/deployment-name';
 export class ApiServer {
   private readonly fleet: Fleet;
   /** The Machines that have the delete annotation. */
-  private readonly marked = new Set<number>();
+  private readonly marked = new WeakSet<Machine>();
 
   constructor(fleet: Fleet) {
     this.fleet = fleet;
@@ -47,7 +47,7 @@ export class ApiServer {
   /** Marked Machines go first, then those that have no Node yet, then running ones. */
   private resize(pool: Pool, target: number): void {
     const live = pool.live();
-    const marked = live.filter(({ id }) => this.marked.has(id));
+    const marked = live.filter((machine) => this.marked.has(machine));
     const starting = live.filter((machine) => !marked.includes(machine) && pool.stateOf(machine) === 'starting');
     const going = [...marked, ...starting].slice(0, Math.max(0, live.length - target)).map(({ id }) => id);
     pool.target = target;
@@ -68,8 +68,8 @@ export class ApiServer {
     if (!machine) return failure(404, 'NotFound');
     if (method === 'PUT') {
       const sent: { metadata: { annotations?: object } } = JSON.parse(body);
-      if (MARK in (sent.metadata.annotations ?? {})) this.marked.add(machine.id);
-      else this.marked.delete(machine.id);
+      if (MARK in (sent.metadata.annotations ?? {})) this.marked.add(machine);
+      else this.marked.delete(machine);
     } else if (method !== 'GET') return failure(405, 'MethodNotAllowed');
     return json(200, this.model(pool, machine));
   }
@@ -82,7 +82,7 @@ export class ApiServer {
       metadata: {
         name,
         labels: { [LABEL]: pool.name },
-        annotations: this.marked.has(machine.id) ? { [MARK]: 'yes' } : {},
+        annotations: this.marked.has(machine) ? { [MARK]: 'yes' } : {},
         deletionTimestamp: machine.deletedAt === undefined ? undefined : new Date(machine.deletedAt).toISOString(),
       },
       spec: started ? { providerID: `simulated://${name}` } : {},
