@@ -5,10 +5,6 @@ import { type Look, type Member, membersOf, type Records } from './records.ts';
 /** Where Nodes are a second source, this many denials are enough to trust the list about the rest. */
 const SAMPLE = 3;
 
-export function isFound({ probe }: Member): boolean {
-  return probe === 'present' || probe === 'was-present';
-}
-
 /** The cloud lacks it in every way that it can be asked. */
 export function isDenied({ is, probe }: Member, { config }: World): boolean {
   return is === 'unlisted' && (probe === 'gone' || probe === 'unsupported' || config.probesAtOnce === 0);
@@ -29,8 +25,8 @@ export function wantedProbes(records: Records, trusted: number, world: World): I
     if (node === undefined || (node === 'ready' && tooMany)) return open;
     return open.slice(0, Math.max(0, SAMPLE - alike.filter((member) => isDenied(member, world)).length));
   };
-  const wanted = unlisted.some(isFound)
-    ? unlisted.filter(({ probe }) => tooMany && (probe === undefined || probe === 'was-present'))
+  const wanted = unlisted.some(({ probe }) => probe === 'present')
+    ? unlisted.filter(({ probe }) => tooMany && probe === undefined)
     : ['ready', 'down', undefined].flatMap(sampled);
   return [...deleted, ...wanted].map(({ id }) => id);
 }
@@ -39,7 +35,7 @@ export function wantedProbes(records: Records, trusted: number, world: World): I
 export function trustInList(records: Records, trusted: number, world: World): NonNullable<Look['list']> {
   const unlisted = membersOf(records).filter(({ is }) => is === 'unlisted');
   if (unlisted.length === 0) return 'believed';
-  if (unlisted.some((member) => isFound(member) || member.probe === 'failed')) return 'contradicted';
+  if (unlisted.some(({ probe }) => probe === 'present' || probe === 'failed')) return 'contradicted';
   const wanted = new Set(wantedProbes(records, trusted, world));
   return unlisted.some(({ id, probe }) => probe === 'asked' || wanted.has(id)) ? 'unconfirmed' : 'believed';
 }

@@ -19,8 +19,6 @@ export const WAITS = {
   recheck: 250,
   /** For a raise to be saved. It then goes out unsaved. */
   save: 2000,
-  /** An instance that a probe has found is not asked about again for this long. */
-  probeStands: 30_000,
   /** Where no list passes through, a read starts a census if the last is older. */
   refresh: 2 * 60_000,
   /** The shortest and the longest pause between two looks for a late launch. */
@@ -80,21 +78,13 @@ export interface GroupState {
   readonly latest?:
     | { readonly at: number; readonly for: number | undefined; readonly census?: Census; readonly cause?: string }
     | undefined;
-  /** `outdated`: a census has come since they were asked. `halted`: none is asked until the next census. */
-  readonly probes?: 'asked' | 'outdated' | 'halted' | undefined;
-  readonly probedAt: number;
+  /** A round of probes is out, or the next may be asked. Otherwise none is asked until the next census. */
+  readonly probes?: 'asked' | 'due' | undefined;
   /** The latest census had a wrong reading, and no reading has agreed with the guard since. */
   readonly overruled?: boolean;
 }
 
-export const NEW_GROUP: GroupState = {
-  memory: NO_MEMORY,
-  pausedUntil: 0,
-  reads: [],
-  writes: [],
-  epoch: 0,
-  probedAt: 0,
-};
+export const NEW_GROUP: GroupState = { memory: NO_MEMORY, pausedUntil: 0, reads: [], writes: [], epoch: 0 };
 
 export type Happening =
   /** `fresh`: not from the cache. `unlisted`: no list of this group ever passes through. */

@@ -1,8 +1,9 @@
 /** When the guard asks the cloud a question of its own, and what it does with the answer. */
 import type { Census, Instance, InstanceId, Probe } from './facts.ts';
 import { wantedProbes } from './probes.ts';
-import { type CallId, type Turn, WAITS } from './protocol.ts';
-import { conclude, editMembers, noteCensus, noteList, noteProbes } from './sightings.ts';
+import { type CallId, type Turn } from './protocol.ts';
+import { membersOf } from './records.ts';
+import { conclude, editMembers, noteCensus, noteList } from './sightings.ts';
 
 /** Any census that is under way is given up. */
 export function askCensus(
@@ -34,8 +35,8 @@ export function onCensus(turn: Turn, epoch: number, answer: Census | undefined, 
   state.reads = state.reads.map((read) => ({ ...read, census: census ? 'taken' : (read.census ?? 'failed') }));
   if (!census) return void effects.push({ type: 'census-failed', cause: cause ?? '' });
 
-  state.probes = state.probes === 'asked' || state.probes === 'outdated' ? 'outdated' : undefined;
-  state.memory = noteCensus(memory, census, now - state.probedAt < WAITS.probeStands, turn);
+  state.probes ??= 'due';
+  state.memory = noteCensus(memory, census, turn);
   state.overruled = census.reading !== state.memory.trusted;
 }
 
@@ -49,24 +50,21 @@ export function onOutdatedList(turn: Turn, instances: readonly Instance[]): void
 /** Probes go in rounds, so that the first instance to be found can end them. */
 export function askProbes(turn: Turn): void {
   const { state, config, effects } = turn;
-  if (state.probes || !state.latest?.census) return;
+  if (state.probes !== 'due') return;
   const ids = wantedProbes(state.memory.records, state.memory.trusted ?? 0, turn).slice(0, config.probesAtOnce);
-  if (ids.length === 0) return;
-  const asked = new Set(ids);
-  state.memory = editMembers(state.memory, (_, id) => (asked.has(id) ? { probe: 'asked' } : {}));
-  state.probes = 'asked';
+  state.probes = ids.length > 0 && state.latest?.census ? 'asked' : undefined;
+  if (!state.probes) return;
+  state.memory = editMembers(state.memory, (_, id) => (ids.includes(id) ? { probe: 'asked' } : {}));
   effects.push({ type: 'probe', ids });
 }
 
+/** An instance without a result was not asked, because the cloud is throttling. */
 export function onProbes(turn: Turn, results: ReadonlyMap<InstanceId, Probe>): void {
-  const { state, now } = turn;
-  const unanswered = [...state.memory.records].some(
-    ([id, record]) => record.is !== 'gone' && record.probe === 'asked' && (results.get(id) ?? 'failed') === 'failed',
-  );
-  state.memory = noteProbes(state.memory, results, state.probes === 'outdated');
-  state.probes = unanswered ? 'halted' : undefined;
-  state.probedAt = now;
+  const { state } = turn;
+  const { memory, latest } = state;
+  const asked = membersOf(memory.records).filter(({ probe }) => probe === 'asked');
+  state.probes = asked.every(({ id }) => (results.get(id) ?? 'failed') !== 'failed') ? 'due' : undefined;
+  state.memory = editMembers(memory, ({ probe }, id) => (probe === 'asked' ? { probe: results.get(id) } : {}));
   // Absence is timed up to the census, however long the probes took.
-  if (state.latest?.census)
-    state.memory = conclude(state.memory, state.latest.census, { ...turn, now: state.latest.at });
+  if (latest?.census) state.memory = conclude(state.memory, latest.census, { ...turn, now: latest.at });
 }

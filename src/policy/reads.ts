@@ -40,7 +40,7 @@ export function onReadFailed(turn: Turn, call: CallId): void {
 export function serveReads(turn: Turn): void {
   const { state, now } = turn;
   const { memory, latest, probes } = state;
-  const probing = (probes === 'asked' || probes === 'outdated') && memory.trusted !== latest?.census?.reading;
+  const probing = probes === 'asked' && memory.trusted !== latest?.census?.reading;
   state.reads = state.reads.filter((read) => {
     const agreed = agrees(read, memory);
     const waits = !agreed && now < read.until && (!read.census || (read.census === 'taken' && probing));

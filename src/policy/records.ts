@@ -14,8 +14,7 @@ export interface Member {
   readonly neverListed?: boolean | undefined;
   /** Since when nothing has contradicted its absence. */
   readonly absentSince?: number | undefined;
-  /** `was-present`: found before the latest census, so it may have been replaced by one that the census lists. */
-  readonly probe?: Probe | 'asked' | 'was-present' | undefined;
+  readonly probe?: Probe | 'asked' | undefined;
   /** A delete that names it has gone out, and is not confirmed. `shrinks`: it will lower the trusted size. */
   readonly deleteSent?: { readonly at: number; readonly shrinks: boolean } | undefined;
   /** If its Node turns Ready after this, the delete failed. */

@@ -1,7 +1,7 @@
 /** How lists, Nodes, probes and operators change what the guard remembers. */
-import { type Census, holdsSlot, type Instance, type InstanceId, type Probe, weightOf, type World } from './facts.ts';
+import { type Census, holdsSlot, type Instance, type InstanceId, weightOf, type World } from './facts.ts';
 import { floorOf, floorWithout } from './floor.ts';
-import { trustInList } from './probes.ts';
+import { isDenied, trustInList } from './probes.ts';
 import { differ, gone, type InstanceRecord, isForgotten, type Look, type Member, type Memory } from './records.ts';
 import { membersOf, NO_MEMORY, TRANSITIONS } from './records.ts';
 import { payFor } from './written.ts';
@@ -42,13 +42,9 @@ export const CENSUS_RULES: Record<string, CensusRule> = {
     contest(memory, reading),
 };
 
-/** `probesStand`: the instances that probes have lately found are not asked about again. */
-export function noteCensus(memory: Memory, census: Census, probesStand: boolean, world: World): Memory {
-  // A denial stands until a list shows the instance again.
-  const aged = editMembers(memory, ({ probe }) => {
-    if (probe === 'present' || probe === 'was-present') return { probe: probesStand ? 'was-present' : undefined };
-    return probe === 'failed' ? { probe: undefined } : {};
-  });
+export function noteCensus(memory: Memory, census: Census, world: World): Memory {
+  // A denial stands until a list shows the instance again. Any other answer was about an earlier census.
+  const aged = editMembers(memory, (member) => (isDenied(member, world) ? {} : { probe: undefined }));
   const noted = Object.values(CENSUS_RULES).reduce((each, rule) => rule(each, census, world), aged);
   return conclude(noted, census, world);
 }
@@ -67,14 +63,6 @@ export function noteList(memory: Memory, instances: readonly Instance[], world: 
   const weight = weightOf(instances.filter(({ id }) => noted.records.get(id)?.is === 'listed'));
   const larger = weight > Math.max(noted.trusted ?? 0, noted.largestListSeen ?? 0);
   return larger ? { ...noted, largestListSeen: weight } : noted;
-}
-
-/** An instance without a result was not asked, because the cloud is throttling. */
-export function noteProbes(memory: Memory, results: ReadonlyMap<InstanceId, Probe>, outdated: boolean): Memory {
-  return editMembers(memory, ({ probe }, id) => {
-    const result = results.get(id);
-    return probe === 'asked' ? { probe: result === 'present' && outdated ? 'was-present' : result } : {};
-  });
 }
 
 export function contest(memory: Memory, reading: number): Memory {

@@ -13,7 +13,7 @@ export function step(config: Config, before: GroupState, event: Event): { state:
   const { state, effects, now } = turn;
   note(turn, event);
   advanceWrites(turn);
-  if (event.type !== 'size-read' && event.type !== 'list-seen') askProbes(turn);
+  askProbes(turn);
 
   // A read that runs out of time still leaves its census to be taken.
   const unchecked = state.reads.filter(({ census, reading }) => !census && reading !== state.memory.trusted);

@@ -97,10 +97,11 @@ function check(turn: Turn, waiting: WaitingWrite): void {
 /** While probes still find every deleted instance, another list would show nothing new. */
 function askAgain(turn: Turn, { call, deadline }: WaitingWrite): void {
   const { state, now } = turn;
-  if (state.probes === 'asked' || state.probes === 'outdated') return;
+  if (state.probes === 'asked') return;
   const deleted = membersOf(state.memory.records).filter(({ deleteSent }) => deleteSent);
   if (deleted.length > 0 && deleted.every(({ probe }) => probe === 'present')) {
     state.memory = editMembers(state.memory, ({ deleteSent }) => (deleteSent ? { probe: undefined } : {}));
+    state.probes = 'due';
   } else askCensus(turn, undefined, waitFor(WAITS.census, deadline, now), call);
 }
 
