@@ -73,7 +73,7 @@ export interface GroupState {
   readonly epoch: number;
   /** A census is under way, for this reading. */
   readonly asking?: { readonly reading: number | undefined } | undefined;
-  readonly wantsCensus?: boolean;
+  readonly wantsCensus?: boolean | undefined;
   /** The latest attempt at a census, until a write outdates it. `for` is the reading that called for it. */
   readonly latest?:
     | { readonly at: number; readonly for: number | undefined; readonly census?: Census; readonly cause?: string }

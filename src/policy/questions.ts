@@ -14,7 +14,6 @@ export function askCensus(
 ): void {
   state.epoch += 1;
   state.asking = { reading };
-  state.wantsCensus = false;
   effects.push({ type: 'take-census', epoch: state.epoch, timeout, reading, write });
 }
 
@@ -31,7 +30,7 @@ export function onCensus(turn: Turn, epoch: number, answer: Census | undefined, 
   const census = answer?.reading === undefined && !answer?.instances.length && knowsNothing ? undefined : answer;
   const cause = census ? undefined : (failure ?? 'the cloud reports neither a size nor an instance');
   state.latest = { at: now, for: state.asking.reading, census, cause };
-  state.asking = undefined;
+  state.asking = state.wantsCensus = undefined;
   state.reads = state.reads.map((read) => ({ ...read, census: census ? 'taken' : (read.census ?? 'failed') }));
   if (!census) return void effects.push({ type: 'census-failed', cause: cause ?? '' });
 

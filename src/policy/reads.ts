@@ -15,7 +15,7 @@ export function onRead(turn: Turn, event: Extract<Event, { type: 'size-read' }>)
     state.memory = dropDoubts(state.memory);
     state.overruled = false;
   }
-  if (unlisted && !state.asking && !isRecent(turn, WAITS.refresh)) state.wantsCensus = true;
+  if (unlisted && !isRecent(turn, WAITS.refresh)) state.wantsCensus = true;
   const reusable = isRecent(turn, config.cacheTtl) && state.latest?.for === reading;
   const reused = reusable && !differ(state.memory.identity, identity);
   state.reads = [...state.reads, reused ? { ...read, census: state.latest?.census ? 'taken' : 'failed' } : read];
@@ -29,7 +29,7 @@ export function onList(turn: Turn, { instances, whole, outdated }: Extract<Event
   const shown = new Set(instances.map(({ id }) => id));
   const lacksSome = whole && membersOf(state.memory.records).some(({ id }) => !shown.has(id));
   const surprising = lacksSome || state.memory.largestListSeen !== undefined;
-  if (surprising && !state.asking && !isRecent(turn, config.cacheTtl)) state.wantsCensus = true;
+  if (surprising && !isRecent(turn, config.cacheTtl)) state.wantsCensus = true;
 }
 
 export function onReadFailed(turn: Turn, call: CallId): void {
@@ -45,6 +45,8 @@ export function serveReads(turn: Turn): void {
     const agreed = agrees(read, memory);
     const waits = !agreed && now < read.until && (!read.census || (read.census === 'taken' && probing));
     if (waits) return true;
+    // A read that runs out of time still leaves its census to be taken.
+    if (!agreed && !read.census) state.wantsCensus = true;
     const confirmed = agreed || (read.census === 'taken' && memory.trusted !== undefined);
     serve(turn, read.call, confirmed ? memory.trusted : standingSize(turn, read.reading), confirmed);
     return false;

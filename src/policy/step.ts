@@ -14,10 +14,6 @@ export function step(config: Config, before: GroupState, event: Event): { state:
   note(turn, event);
   advanceWrites(turn);
   askProbes(turn);
-
-  // A read that runs out of time still leaves its census to be taken.
-  const unchecked = state.reads.filter(({ census, reading }) => !census && reading !== state.memory.trusted);
-  if (unchecked.length > 0 && !state.asking) state.wantsCensus = true;
   serveReads(turn);
   const idle = !state.asking && state.writes.length === 0;
   const waiting = state.reads.find(({ census }) => !census);
