@@ -156,10 +156,9 @@ export function lingers(record: InstanceRecord, node: NodeState | undefined): bo
   return record.is === 'gone' && node === 'ready' && record.why !== 'seen-leaving' && record.why !== 'operator';
 }
 
-/** A record is kept for as long as a list shows it, or a Node could bring it back. */
+/** A record is kept for as long as a list shows it or it has a Node, which would otherwise count as a stranger's. */
 export function isForgotten(record: InstanceRecord, { row, node, now }: Look): boolean {
-  const old = record.is === 'gone' && now - record.at >= REMEMBER_MS;
-  return old && row === 'absent' && node !== 'down' && !lingers(record, node);
+  return record.is === 'gone' && now - record.at >= REMEMBER_MS && row === 'absent' && node === undefined;
 }
 
 export function membersOf(records: Records): (Member & { readonly id: InstanceId })[] {
