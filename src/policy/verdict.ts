@@ -27,7 +27,6 @@ export type Reason =
 /** A write with the census that was taken for it. */
 interface Case extends World {
   readonly write: Write;
-  readonly memory: Memory;
   readonly census: Census;
   readonly target: number;
   readonly trusted: number;
@@ -60,13 +59,12 @@ export const OBJECTIONS = {
 
   /** Until the controller has acted on a drop, only the marks keep it from picking any Machine. */
   'mark-in-use': (of) => {
-    const { write, census, memory, trusted, config, now } = of;
+    const { write, census, trusted } = of;
     if (write.kind !== 'unmark') return undefined;
     const going = [...census.instances.filter(({ status }) => status === 'marked'), ...firstToGo(census, of)];
     const others = going.filter(({ id }) => id !== write.instance.id);
-    const lowered = memory.lowering && now - memory.lowering.at < config.settle ? memory.lowering.to : Infinity;
     const staying = weightOf(census.instances.filter(holdsSlot)) - weightOf(others);
-    return others.length < going.length && staying > Math.min(trusted, lowered) && 'refused';
+    return others.length < going.length && staying > Math.min(trusted, census.reading ?? 0) && 'refused';
   },
 } satisfies Record<string, Objection>;
 
@@ -82,7 +80,7 @@ export function judge(write: Write, memory: Memory, census: Census, world: World
   const target = write.kind === 'unmark' ? Infinity : targetOf(write, census.reading);
   if (target === undefined) return { outcome: 'unverifiable', reason: 'no-reading' };
   const floor = floorFor(write, [], memory, census, world);
-  const of = { ...world, write, memory, census, target, trusted, floor };
+  const of = { ...world, write, census, target, trusted, floor };
   const [objection] = entriesOf(OBJECTIONS).flatMap(([reason, objects]): Verdict[] => {
     const outcome = objects(of);
     return outcome ? [{ outcome, reason }] : [];
