@@ -201,7 +201,8 @@ function floorFor(write: Write, assumed: readonly InstanceId[], before: Memory, 
   // A Machine without a Node may be one that a raise is waiting for, so it does not come off that.
   const { trusted } = payFor(paid, { weight: emptyWeight ?? 0 });
   const records = new Map([...before.records].filter(([id]) => !named.has(id) && !empty.has(id)));
-  const reading = census.reading && Math.max(0, census.reading - (weight ?? 0) - (emptyWeight ?? 0));
+  const rows = census.instances.filter(({ id }) => before.records.get(id)?.is === 'listed' && !records.has(id));
+  const reading = census.reading && Math.max(0, census.reading - weightOf(rows));
   return floorOf({ ...paid, trusted, records }, { ...census, reading }, world);
 }
 
