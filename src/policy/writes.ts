@@ -11,6 +11,12 @@ import { mayLaunch, noteDelete, noteResize, type WriteResult } from './written.t
 
 const BUSY: Verdict = { outcome: 'unverifiable', reason: 'queue-full' };
 
+/** The writes that a restart must not forget. */
+export const SAVED_FIRST: Record<string, (waiting: WaitingWrite, memory: Memory) => boolean> = {
+  'a raise is saved first': ({ resized }, memory) => resized !== undefined && mayLaunch(memory, resized),
+  'a name that could pay twice is saved first': ({ write }) => write.kind === 'delete' && write.lowers === 'per-name',
+};
+
 export function onWrite(turn: Turn, { call, write, by, deadline }: Extract<Event, { type: 'write-asked' }>): void {
   const { state, now } = turn;
   const waiting = {
@@ -126,7 +132,7 @@ function decide(turn: Turn, waiting: WaitingWrite, verdict: Verdict): void {
   const resized = to === undefined ? undefined : { to: Math.max(0, to), census, own: by === 'guard' };
   const acted = enforced ? verdict : { ...verdict, cutTo: undefined };
   const ready = { ...waiting, verdict: acted, resized };
-  if (!resized || !mayLaunch(state.memory, { ...resized, certain: false })) return release(turn, ready, false);
+  if (!Object.values(SAVED_FIRST).some((applies) => applies(ready, state.memory))) return release(turn, ready, false);
   put(turn, call, { ...ready, phase: 'saving', until: now + waitFor(WAITS.save, deadline, now) });
   effects.push({ type: 'save', call });
 }

@@ -60,7 +60,10 @@ export function noteResize(memory: Memory, write: Resized, world: World): Memory
 }
 
 /** Any of these sizes may stand above the real target, so a write above the least of them may launch instances. */
-export function mayLaunch({ trusted = 0, lastWritten = Infinity }: Memory, { to, census }: Resized): boolean {
+export function mayLaunch(
+  { trusted = 0, lastWritten = Infinity }: Memory,
+  { to, census }: Omit<Resized, 'certain'>,
+): boolean {
   return to > Math.min(trusted, lastWritten, census?.reading ?? 0);
 }
 
