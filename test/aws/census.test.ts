@@ -67,7 +67,7 @@ test('every state holds a slot, but for those that are known not to', () => {
   leaving.push('EnteringStandby', 'Standby', 'Warmed:Running');
   const states = [...leaving, 'InService', 'Pending:Wait', 'Quarantined', 'ReplacingRootVolume', 'StandbyNew', ''];
   const Instances = states.map((LifecycleState) => ({ InstanceId: `_${LifecycleState}`, LifecycleState }));
-  const found = instancesOf({ Instances }, new Zones()).filter((instance) => instance.leaving);
+  const found = instancesOf({ Instances }, new Zones()).filter(({ status }) => status !== 'counts');
   expect(found.map(({ id }) => id.slice(1))).toEqual(leaving);
 });
 
@@ -101,7 +101,7 @@ describe('surge', () => {
     ['a replacement that is not listed', [activity('Launching', 'i-2', REFRESH)], 0],
     ['an alarm named after a load balancer', [activity('Launching', 'i-1', 'alarm rebalance-load-balancer')], 0],
   ])('%s', (_, activities, surge) => {
-    expect(launchedAhead(activities, [{ id: 'i-1', weight: 3, leaving: false }], NOW)).toBe(surge);
+    expect(launchedAhead(activities, [{ id: 'i-1', weight: 3, status: 'counts' as const }], NOW)).toBe(surge);
   });
 });
 
@@ -114,7 +114,7 @@ test.each([
   ['a failed launch', [activity('Launching', '', SCALING, 'Failed')], false],
   ['a launch into the warm pool', [activity('Launching into warm pool', 'i-2', SCALING, 'InProgress')], false],
 ])('%s, as a launch under way', (_, activities, launching) => {
-  expect(isLaunching(activities, [{ id: 'i-1', weight: 1, leaving: false }], NOW)).toBe(launching);
+  expect(isLaunching(activities, [{ id: 'i-1', weight: 1, status: 'counts' as const }], NOW)).toBe(launching);
 });
 
 describe('probes', () => {

@@ -49,7 +49,7 @@ describe('corrections', () => {
   });
 
   test("never guess an instance's zone, but take it from its Node", async () => {
-    const members = ['i-1', 'i-2'].map((id) => ({ id, weight: 1, leaving: false }));
+    const members = ['i-1', 'i-2'].map((id) => ({ id, weight: 1, status: 'counts' as const }));
     const { provider } = adapterFor((await awsStage()).cloud.url);
     expect(provider.locate('aws:///us-east-1b/i-2')).toEqual({ id: 'i-2' });
     expect(provider.locate('aws:///us-east-1b/abc/fargate-ip-10-0-0-1')).toBeUndefined();
@@ -85,7 +85,7 @@ describe('corrections', () => {
       fc.constant('<AvailabilityZones><member>a</member></AvailabilityZones>'),
     );
     const other = '<AutoScalingGroupName>other</AutoScalingGroupName><DesiredCapacity>4</DesiredCapacity>';
-    const members = [1, 2].map((weight) => ({ id: `i-${weight}`, weight, leaving: false }));
+    const members = [1, 2].map((weight) => ({ id: `i-${weight}`, weight, status: 'counts' as const }));
     const shuffled = fields.chain((parts) => fc.shuffledSubarray(parts, { minLength: parts.length }));
     const property = fc.property(shuffled, (parts) => {
       const patched = read(groups(parts.join(''), other)).patch!(new Map([['007', { size: 3, members }]]));
@@ -102,7 +102,7 @@ describe('corrections', () => {
   test.each(['\n  ', '<Other/>', '<!-- none -->'])('an instance list that holds only %j keeps it', (content) => {
     const zones = '<AvailabilityZones><member>a</member></AvailabilityZones>';
     const group = `<AutoScalingGroupName>g</AutoScalingGroupName>${zones}<Instances>${content}</Instances>`;
-    const members = [{ id: 'i-1', weight: 1, leaving: false }];
+    const members = [{ id: 'i-1', weight: 1, status: 'counts' as const }];
     const patched = read(groups(group)).patch!(new Map([['g', { size: 1, members }]]));
     expect(String(patched.body)).toContain(`<Instances>${content}<member><InstanceId>i-1<`);
   });
@@ -167,11 +167,16 @@ describe.skipIf(!hasSamples)('recorded replies', () => {
     const body = recorded('describe-groups');
     garble[DESCRIBE] = () => body.replace(SIZE, '<DesiredCapacity>0</DesiredCapacity>');
     expect((await call(DESCRIBE)).text).toBe(body);
-    const instances = [0, 1, 2].map((index) => ({ id: `i-0000000${index}`, weight: 1, leaving: false }));
+    const instances = [0, 1, 2].map((index) => ({ id: `i-0000000${index}`, weight: 1, status: 'counts' as const }));
     const identity = expect.stringContaining('arn:aws:autoscaling:eu-west-1');
     expect(read(body)).toMatchObject({ readings: [{ group: NAME, size: 3, identity }], listings: [{ instances }] });
     garble[DESCRIBE] = () => body;
-    expect(await guard.census(NAME)).toMatchObject({ reading: 3, identity, instances, surge: 0 });
+    expect(await guard.census(NAME)).toMatchObject({
+      reading: 3,
+      identity,
+      instances,
+      surge: [{ units: 0 }, { units: 0 }],
+    });
   });
 
   test('no groups', () => {

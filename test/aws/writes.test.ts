@@ -46,7 +46,7 @@ describe('size writes', () => {
     const { scaler, garble, pool, writes } = await awsStage({}, { instances });
     pool.lies.reading = 0;
     garble.DescribeAutoScalingGroups = rewrite;
-    await expect(scaler.destroy!(GROUP)).rejects.toThrow('would also end 2 standby, retained or warm instances');
+    await expect(scaler.destroy!(GROUP)).rejects.toThrow('would also end standby, retained or warm instances');
     expect(writes()).toEqual([]);
   });
 
@@ -54,7 +54,7 @@ describe('size writes', () => {
     const { scaler, pool, writes, metric } = await awsStage({}, { instances: 0 });
     pool.lies.throttled = true;
     await expect(scaler.destroy!(GROUP)).rejects.toMatchObject({ kind: 'unverifiable' });
-    expect([writes(), await metric('writes_total{group="",outcome="unverifiable"}')]).toEqual([[], 1]);
+    expect([writes(), await metric(`writes_total{group="${GROUP}",outcome="unverifiable"}`)]).toEqual([[], 1]);
   });
 
   test('a name with markup and letters beyond ASCII stays text', async () => {

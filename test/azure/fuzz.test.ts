@@ -55,7 +55,7 @@ test('every spelling of a resize means the same', () => {
   fc.assert(
     fc.property(path(SET), key('sku'), key('capacity'), space, fc.nat(), (target, sku, capacity, gap, to) => {
       const body = ['', '{', `"${sku}"`, ':', '{', `"${capacity}"`, ':', to, '}', '}', ''].join(gap);
-      expect(intentOf('PATCH', target, body)).toEqual({ kind: 'resize', group: SET.toLowerCase(), size: { to } });
+      expect(intentOf('PATCH', target, body)).toEqual({ kind: 'set', group: SET.toLowerCase(), size: to });
     }),
     RUNS,
   );
@@ -103,7 +103,7 @@ test('whatever loses VMs in the simulator is refused, or checked as the very siz
         }
         if (pool.lost === 0 || intent === undefined || intent.kind === 'unknown') return;
         losses += 1;
-        expect(intent).toMatchObject({ kind: 'resize', size: { to: pool.target } });
+        expect(intent).toMatchObject({ kind: 'set', size: pool.target });
       },
     ),
     { ...RUNS, numRuns: 5000 },

@@ -126,12 +126,12 @@ describe('overprovisioning', () => {
     expect(await metric(`readings_total{group="${GROUP}",outcome="corrected"}`)).toBe(0);
   });
 
-  test('excuses no running VM', async () => {
+  test('excuses no VM where no target says how many are spare', async () => {
     const { pool, scaler, direct } = await azure({ overprovision: true }, {}, slow);
     await direct.write(GROUP, 100, 90);
     pool.lies.reading = 0;
-    expect(await scaler.read(GROUP)).toBe(90);
-    await expect(scaler.write(GROUP, 89, 0)).rejects.toMatchObject({ kind: 'refused' });
+    expect(await scaler.read(GROUP)).toBe(102);
+    await expect(scaler.write(GROUP, 99, 0)).rejects.toMatchObject({ kind: 'refused' });
   });
 
   test('is not assumed of a set that has it off', async () => {

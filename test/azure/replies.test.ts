@@ -91,7 +91,11 @@ test('every VM counts but those being deleted', () => {
   ];
   const value = states.map((provisioningState, id) => ({ id: vmId(GROUP, id, {}), properties: { provisioningState } }));
   const { listings } = readVms({ status: 200, headers: {}, body: Buffer.from(JSON.stringify({ value })) }, 'g', true);
-  expect(listings![0]!.instances.map(({ leaving }) => leaving)).toEqual([...Array(7).fill(false), true, true]);
+  expect(listings![0]!.instances.map(({ status }) => status === 'terminating')).toEqual([
+    ...Array(7).fill(false),
+    true,
+    true,
+  ]);
 });
 
 test.each(['statusOnly=true', '$select=instanceView'])('a VM list with %s adds no members', async (query) => {

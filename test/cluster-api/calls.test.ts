@@ -53,8 +53,12 @@ test("what scaling needs passes, with the guard's credentials in place of the ca
     '/apis/machine.openshift.io/v1beta1/machinesets',
   ].map((path) => `GET ${path}`);
   lines.push(...['GET', 'PUT', 'PATCH', 'DELETE'].map((method) => `${method} ${BASE}/machines/a`));
+  const marking = JSON.stringify({ metadata: { annotations: { 'cluster.x-k8s.io/delete-machine': 'yes' } } });
   const accept = 'application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList';
-  for (const line of lines) expect(await ask(line, { authorization: 'Bearer caller', accept }), line).toBe(200);
+  for (const line of lines) {
+    const body = line.startsWith('P') ? marking : undefined;
+    expect(await ask(line, { authorization: 'Bearer caller', accept }, body), line).toBe(200);
+  }
   expect(asked.map(({ method, url }) => `${method} ${url.pathname}${url.search}`)).toEqual(lines);
   for (const { headers } of asked) expect(headers).toMatchObject({ authorization: 'Bearer own', accept });
 });
@@ -156,11 +160,11 @@ test('a merge patch passes unchecked only if it has no replicas and no other fie
       () => undefined,
     );
     kinds.add(intent?.kind ?? 'unread');
-    if (intent?.kind === 'resize') expect(intent.size).toEqual({ to: sent.spec?.replicas ?? 0 });
+    if (intent?.kind === 'set') expect(intent.size).toBe(sent.spec?.replicas ?? 0);
     else if (intent) expect(JSON.stringify('spec' in sent ? sent.spec : {})).toBe('{}');
   });
   await fc.assert(property, { seed: 7, numRuns: 3000 });
-  expect([...kinds].sort()).toEqual(['mutate', 'resize', 'unread']);
+  expect([...kinds].sort()).toEqual(['harmless', 'set', 'unread']);
 });
 
 test('Machines that a rollout replaced a while ago do not block a scale-down', async () => {

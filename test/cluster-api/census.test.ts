@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { NO_NODES } from '../../src/policy/model.ts';
+import { firstToGo } from '../../src/policy/floor.ts';
 import { censusOf } from '../../src/providers/cluster-api/census.ts';
 import { machineOf, snapshotOf } from '../../src/providers/cluster-api/machines.ts';
 import { instanceOf, scalableOf } from '../../src/providers/cluster-api/paths.ts';
@@ -27,11 +27,14 @@ function census(objects: object[], spec: any = {}, group = groupOf()) {
   const taken = censusOf(
     { object: { spec }, replicas: spec.replicas, machines: objects.map((each) => machineOf(each, group)) },
     group,
-    NO_NODES,
   );
+  const empty = firstToGo(taken, { config: { hasWitness: false } } as any);
   const ids = (leaving: boolean) =>
-    taken.instances.filter((each) => each.weight && each.leaving === leaving).map(({ id }) => id);
-  return { ...taken, leaving: ids(true), staying: ids(false) };
+    taken.instances
+      .filter((each) => (/terminating|marked/.test(each.status) || empty.includes(each)) === leaving)
+      .map(({ id }) => id)
+      .sort();
+  return { ...taken, surge: taken.surge[0]?.units ?? 0, leaving: ids(true), staying: ids(false) };
 }
 
 test.each([
@@ -114,7 +117,7 @@ test("a pool's members are its provider ids and its Machines, and only a mark ma
   const spec = { replicas: 5, providerIDList: ['test:///a', 'test:///b', 'test:///c'] };
   expect(census(machines, spec, groupOf('machinepools'))).toMatchObject({
     leaving: ['a'],
-    staying: ['b', 'd', 'c'],
+    staying: ['b', 'c', 'd'],
     unfilled: 2,
   });
 });

@@ -35,6 +35,8 @@ test.for([
 });
 
 describe('minute by minute', () => {
+  const running = (length: number) => Array.from({ length }, (_, id) => ({ id, weight: 1, status: 'counts' }));
+
   function watched() {
     const state = {
       now: 0,
@@ -50,7 +52,7 @@ describe('minute by minute', () => {
       peek: vi.fn(async () =>
         state.failing
           ? undefined
-          : { reading: state.target, instances: [{ weight: state.filled }, { weight: 5, leaving: true }] },
+          : { reading: state.target, instances: [...running(state.filled), { weight: 5, status: 'terminating' }] },
       ),
     };
     const clock: any = { now: () => state.now };

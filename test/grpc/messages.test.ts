@@ -57,5 +57,5 @@ test('a frame is the same however it is split, and no part of one passes for the
 test('a repeated id counts once, and each instance with no id counts', () => {
   const instances = [{ id: 'a' }, { id: 'a', status: { state: 3 } }, {}, {}];
   const read = messages.readInstances(SERVICE.NodeGroupNodes!.responseSerialize({ instances }));
-  expect(read.map(({ leaving }) => leaving)).toEqual([false, false, false]);
+  expect(read.map(({ status }) => status)).toEqual(['counts', 'counts', 'counts']);
 });

@@ -1,7 +1,6 @@
 import { PassThrough, Readable } from 'node:stream';
 import fc from 'fast-check';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { NO_NODES } from '../../src/policy/model.ts';
 import { linesOf } from '../../src/kubernetes/lines.ts';
 import { TIMING } from '../../src/kubernetes/mirror.ts';
 import { Permissions } from '../../src/kubernetes/permissions.ts';
@@ -22,17 +21,17 @@ async function witnessOf(api: Awaited<ReturnType<typeof fakeApi>>, timing = QUIC
   onTestFinished(() => witness.stop());
   await expect.poll(() => witness.synced, PATIENT).toBe(true);
   const nodes = () => witness.nodes(setId(GROUP).toLowerCase());
-  const stateOf = (id: number) => nodes().stateOf(vmId(GROUP, id, {}).toLowerCase());
-  return { witness, nodes, stateOf, vouched: () => [...nodes().vouched()].length };
+  const stateOf = (id: number) => nodes()?.states.get(vmId(GROUP, id, {}).toLowerCase());
+  return { witness, nodes, stateOf, vouched: () => nodes()?.claimed.length ?? 0 };
 }
 
 test('only a Ready Node that is not being removed vouches', async () => {
   const api = await fakeApi();
   const tainted = (key: string) => ({ spec: { taints: [{ key }] } });
   const cases: [string, { metadata?: object; spec?: object; status?: object }][] = [
-    ['vouches', {}],
-    ['vouches', { spec: { unschedulable: true } }],
-    ['vouches', tainted('DeletionCandidateOfClusterAutoscaler')],
+    ['ready', {}],
+    ['ready', { spec: { unschedulable: true } }],
+    ['ready', tainted('DeletionCandidateOfClusterAutoscaler')],
     ['down', tainted('ToBeDeletedByClusterAutoscaler')],
     ['down', tainted('karpenter.sh/disrupted')],
     ['down', tainted('karpenter.sh/disruption')],
@@ -65,7 +64,7 @@ test('an instance is down for ten minutes after its last Node is deleted', async
   const { stateOf, vouched } = await witnessOf(api, { ...QUICK, stale: Infinity });
   api.remove(`${GROUP}-0`);
   await expect.poll(vouched, PATIENT).toBe(1);
-  expect(stateOf(0)).toBe('vouches');
+  expect(stateOf(0)).toBe('ready');
   api.remove('renamed');
   await expect.poll(() => stateOf(0), PATIENT).toBe('down');
   const later = vi.spyOn(performance, 'now').mockReturnValue(performance.now() + 600_000);
@@ -141,7 +140,7 @@ test('a list and an event count without a version', async () => {
   vi.spyOn(client, 'watch').mockResolvedValue(stream);
   const witness = new NodeWitness(client, { locate }, SILENT);
   onTestFinished(() => (witness.stop(), void stream.end()));
-  const vouched = () => [...witness.nodes(setId(GROUP).toLowerCase()).vouched()];
+  const vouched = () => witness.nodes(setId(GROUP).toLowerCase())?.claimed ?? [];
   await expect.poll(vouched, PATIENT).toHaveLength(1);
   stream.write(`${JSON.stringify({ type: 'DELETED', object: node })}\n`);
   await expect.poll(vouched, PATIENT).toHaveLength(0);
@@ -162,10 +161,10 @@ test('a half-open watch makes the Nodes unknown, not empty, until the server is 
   api.fault = (_, url) => (url.searchParams.has('watch') ? 'silent' : undefined);
   const { nodes, stateOf, witness } = await witnessOf(api, { ...QUICK, watch: 1000, overrun: 200, stale: 2000 });
   api.fault = (_, url) => (url.searchParams.has('watch') ? 'silent' : 503);
-  await expect.poll(nodes, PATIENT).toBe(NO_NODES);
+  await expect.poll(nodes, PATIENT).toBeUndefined();
   expect(witness.check().result).toBe('fail');
   api.fault = () => {};
-  await expect.poll(() => stateOf(0), PATIENT).toBe('vouches');
+  await expect.poll(() => stateOf(0), PATIENT).toBe('ready');
 });
 
 test('a write right after start waits for the first list', async () => {

@@ -21,13 +21,26 @@ describe.for(['AWS', 'Azure Uniform', 'Azure Flexible'] as const)('on %s', (name
     expect({ served, ...tally(pool) }).toEqual({ served: 90, running: 91, lost: 0 });
   });
 
-  test('instances that really were replaced do not count beside their replacements', async () => {
+  async function replaced(reading: number | undefined) {
     const [provider, rig] = CLOUDS[name];
-    const { scaler, pool } = await stage(provider, rig, {}, { instances: 45 });
-    pool.lies.reading = 0;
-    await scaler.read(GROUP);
-    pool.evict(45);
-    pool.resize(45);
+    const staged = await stage(provider, rig, {}, { instances: 45 });
+    staged.pool.lies = { reading };
+    await staged.scaler.read(GROUP);
+    staged.pool.evict(45);
+    staged.pool.resize(45);
+    return staged;
+  }
+
+  test('instances that really were replaced do not count beside their replacements', async () => {
+    const { scaler, pool } = await replaced(undefined);
+    const { served } = await addOne(scaler);
+    expect({ served, ...tally(pool) }).toEqual({ served: 45, running: 46, lost: 0 });
+  });
+
+  test('beside a wrong size they stop a write until they are confirmed gone, and are never served', async () => {
+    const { scaler, pool, clock } = await replaced(0);
+    expect(await addOne(scaler)).toEqual({ served: 45, outcome: 'refused' });
+    clock.skip(2 * 60_000);
     const { served } = await addOne(scaler);
     expect({ served, ...tally(pool) }).toEqual({ served: 45, running: 46, lost: 0 });
   });

@@ -2,31 +2,30 @@ import { readFileSync } from 'node:fs';
 import { gzipSync } from 'node:zlib';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { recordDelete } from '../../src/policy/ledger.ts';
-import { EMPTY_LEDGER, NO_NODES } from '../../src/policy/model.ts';
+import { NO_MEMORY } from '../../src/policy/records.ts';
+import { payFor } from '../../src/policy/written.ts';
 import { decode, encode, savesAlike } from '../../src/state/format.ts';
 
 /** Released guards wrote this format. Never edit the file: a new format gets a file of its own. */
 const V1 = readFileSync(new URL('state-v1.json', import.meta.url));
 
-const ledger = {
+const memory: any = {
   identity: '6f1c9e0a',
   trusted: 6,
-  shown: 8,
-  suspect: false,
-  members: new Map([
-    ['i-a', { weight: 2 }],
-    ['i-b', { weight: 1 }],
+  largestListSeen: 8,
+  records: new Map<string, object>([
+    ['i-a', { is: 'listed', weight: 2 }],
+    ['i-b', { is: 'listed', weight: 1, deleteSent: { at: 1767225500000, shrinks: true }, nodeWentDown: true }],
+    ['i-c', { is: 'gone', weight: 1, at: 1767225400000, why: 'seen-leaving', nodeWentDown: false }],
   ]),
-  deletes: new Map([['i-b', { at: 1767225500000, shrinks: true, confirmed: false, unvouched: true }]]),
-  departed: new Map([['i-c', 1767225400000]]),
-  raise: { target: 7, at: 1767225550000 },
-  lowering: { target: 6, at: 1767225600000 },
+  raise: { to: 7, at: 1767225550000 },
+  lowering: { to: 6, at: 1767225600000 },
 };
 const entries = new Map<string, any>([
-  ['gpu-pool', { changedAt: 1767225600500.25, seenAt: 1767225000000, ledger }],
-  ['new-pool', { changedAt: 1767225600000, seenAt: 1767225600000, ledger: EMPTY_LEDGER }],
+  ['gpu-pool', { changedAt: 1767225600500.25, seenAt: 1767225000000, memory }],
+  ['new-pool', { changedAt: 1767225600000, seenAt: 1767225600000, memory: NO_MEMORY }],
 ]);
+const saving = (saved: any) => new Map([['a', { changedAt: 1, seenAt: 1, memory: saved }]]);
 
 test.each([
   ['from a folder', V1],
@@ -36,20 +35,39 @@ test.each([
   expect(decode(data)).toEqual({ kind: 'readable', entries });
 });
 
-test('this release writes version 1', () => {
-  expect(JSON.parse(String(encode(entries)))).toEqual(JSON.parse(String(V1)));
+test('this release writes version 1, with only optional fields added', () => {
+  expect(JSON.parse(String(encode(entries)))).toMatchObject(JSON.parse(String(V1)));
+});
+
+test.each([
+  [1767225560000, 'delete-accepted'],
+  [1767225500000, 'deleted-by-name'],
+])('a confirmed delete of version 1 outweighs a list only if no raise came after it: %#', (at, why) => {
+  const state = JSON.parse(String(V1));
+  state.groups[0].deletes.push({ id: 'i-d', at, shrinks: true, confirmed: true, unvouched: false });
+  const decoded: any = decode(Buffer.from(JSON.stringify(state)));
+  expect(decoded.entries.get('gpu-pool').memory.records.get('i-d')).toMatchObject({ is: 'gone', at, why });
+});
+
+test('what version 1 first lacked is saved too', () => {
+  const records = new Map<string, object>([
+    ['a', { is: 'listed', weight: 1, identity: 'vm-1', markPaidFor: 2 }],
+    ['b', { is: 'listed', weight: 1, neverListed: true }],
+    ['c', { is: 'gone', weight: 3, at: 5, why: 'node-down', nodeWentDown: true }],
+    ['d', { is: 'gone', weight: 4, at: 6, why: 'delete-accepted', nodeWentDown: true }],
+  ]);
+  const saved = saving({ records, lastWritten: 2 });
+  expect(decode(encode(saved))).toEqual({ kind: 'readable', entries: saved });
 });
 
 test('deletes beyond what a list showed do not make the whole state unreadable', () => {
-  const world = { now: 1, nodes: NO_NODES, confirmAfter: 0, settle: 0 };
-  const after = recordDelete({ ...ledger, shown: 1 }, { ids: ['i-a'], shrinks: true }, true, world);
-  expect(decode(encode(new Map([['a', { changedAt: 1, seenAt: 1, ledger: after }]]))).kind).toBe('readable');
+  expect(decode(encode(saving(payFor({ ...memory, largestListSeen: 1 }, { weight: 2 })))).kind).toBe('readable');
 });
 
 test('timers and doubts are no change to save', () => {
-  const members = new Map([...ledger.members].map(([id, each]) => [id, { ...each, missing: true, absentSince: 5 }]));
-  expect(savesAlike({ seenAt: 1, ledger }, { seenAt: 1, ledger: { ...ledger, members, suspect: true } })).toBe(true);
-  expect(savesAlike({ seenAt: 1, ledger }, { seenAt: 1, ledger: { ...ledger, trusted: 5 } })).toBe(false);
+  const records = new Map(memory.records).set('i-a', { is: 'unlisted', weight: 2, absentSince: 5, probe: 'gone' });
+  expect(savesAlike({ seenAt: 1, memory }, { seenAt: 1, memory: { ...memory, records } })).toBe(true);
+  expect(savesAlike({ seenAt: 1, memory }, { seenAt: 1, memory: { ...memory, trusted: 5 } })).toBe(false);
 });
 
 test.each([

@@ -168,7 +168,7 @@ test('a group unseen for a day is forgotten, with its metrics', async () => {
   fleet.add('old-pool', 3);
   const first = await guard();
   await first.scaler.read(GROUP);
-  await expect.poll(saved, PATIENT).toEqual([30, 3]);
+  await expect.poll(saved, PATIENT).toEqual([3, 30]);
   fleet.pools.delete('old-pool');
   clock.skip(25 * 3_600_000);
   await first.scaler.read(GROUP);

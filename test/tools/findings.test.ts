@@ -131,11 +131,13 @@ describe('unfilled-target', () => {
     onTestFinished(() => provider.close());
     provider.cloud({ path: `${group.path}/scale` } as Call);
     const write = async (call: Call) => {
+      if (!call.path.endsWith('/scale')) return provider.send(call);
       expect(await group.marked()).toHaveLength(3);
       await cluster.api('PATCH', group.path, { spec: { replicas: 15 } });
       return provider.send(call);
     };
-    const order = { group: `${API}/machinedeployments/default/raced`, slots: 3, vouched: () => false, write };
+    const world = (): any => ({ config: { hasWitness: true }, nodes: { states: new Map(), claimed: [] } });
+    const order = { group: `${API}/machinedeployments/default/raced`, slots: 3, world, write };
     expect(await trim!(order)).toMatchObject({ outcome: 'conflict' });
     expect([await group.replicas(), await group.marked()]).toEqual([15, []]);
     await group.roll();

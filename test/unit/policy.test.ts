@@ -1,0 +1,261 @@
+import fc from 'fast-check';
+import { describe, expect, test } from 'vitest';
+import { eventOf } from '../../src/engine/explain.ts';
+import { floorOf } from '../../src/policy/floor.ts';
+import { add, ids, MINUTE, named, rows, set, Story } from './story.ts';
+
+const passing = (instances: ReturnType<typeof rows>) =>
+  ({ type: 'list-seen', instances, whole: false, outdated: false }) as const;
+const SURGE = { surge: [{ units: 3, why: 'replacement' as const }] };
+
+describe('release', () => {
+  test('one live instance among the missing holds them all, for as long as it is found', () => {
+    const story = new Story(23);
+    story.probes = (id) => (id === 'i22' ? 'present' : 'gone');
+    for (; story.now < 10 * MINUTE; story.now += MINUTE) expect(story.floor(0, [])).toBe(23);
+    story.probes = () => 'gone';
+    expect(story.floor(0, [])).toBe(23);
+    story.now += 2 * MINUTE;
+    expect(story.floor(0, [])).toBe(0);
+  });
+
+  test('a detached instance goes at once, and its Ready Node does not bring it back', () => {
+    const story = new Story(3);
+    story.mark(ids(0, 3), 'ready');
+    story.probes = () => 'detached';
+    expect(story.floor(2, rows(ids(0, 2)))).toBe(2);
+    expect(story.floor(2, rows(ids(0, 2)))).toBe(2);
+  });
+
+  test('Nodes alone establish members, outlast every timer, and release them by going', () => {
+    const story = new Story();
+    story.mark(ids(0, 30), 'ready');
+    expect(story.floor(0, [])).toBe(30);
+    story.now += 60 * MINUTE;
+    expect(story.floor(0, [])).toBe(30);
+    story.mark(ids(0, 10), 'down');
+    expect(story.floor(0, [])).toBe(20);
+  });
+
+  test('time with a vouching Node does not count once the witness is lost', () => {
+    const story = new Story(3);
+    story.mark(ids(0, 3), 'ready');
+    story.floor(0, []);
+    story.now += 10 * MINUTE;
+    story.nodes.clear();
+    expect(story.floor(0, [])).toBe(3);
+  });
+
+  test('a recreated group starts afresh', () => {
+    const story = new Story();
+    story.floor(9, rows(ids(0, 9)), { identity: 'a' });
+    expect(story.floor(0, [], { identity: undefined })).toBe(9);
+    expect(story.floor(0, [], { identity: 'b' })).toBe(0);
+  });
+
+  test('accept releases only the missing', () => {
+    const story = new Story(9);
+    story.probes = () => 'failed';
+    expect(story.floor(4, rows(ids(0, 4)))).toBe(9);
+    story.tell({ type: 'accepted' });
+    expect(story.floor(4, rows(ids(0, 4)))).toBe(4);
+  });
+
+  test('instances that only a passing list has shown are held', () => {
+    const story = new Story(9);
+    story.tell(passing(rows(ids(0, 14))));
+    expect(story.floor(0, [])).toBe(14);
+  });
+
+  test('waves of replacements do not ratchet the trusted target up', () => {
+    const story = new Story(9);
+    for (const from of [0, 3, 6]) {
+      const wave = rows(ids(from, from + 12));
+      story.shows(9, wave, SURGE);
+      story.tell(passing(wave));
+      expect(story.floor(9, wave, SURGE)).toBe(9);
+    }
+  });
+
+  test('a whole census explains a long list as a surge', () => {
+    const story = new Story(9);
+    story.shows(9, rows(ids(0, 12)), SURGE);
+    story.tell(passing(rows(ids(0, 12))));
+    expect(story.floor(9, rows(ids(0, 12)), SURGE)).toBe(9);
+    expect(story.floor(9, rows(ids(3, 12)))).toBe(9);
+  });
+});
+
+describe('named deletes', () => {
+  test('count once however often they are sent, and outrank a stale list', () => {
+    const story = new Story(9);
+    story.write(named(['i0']));
+    story.write(named(['i0', 'i0']));
+    expect(story.state.memory.trusted).toBe(8);
+    expect(story.floor(8, rows(ids(0, 9)))).toBe(8);
+  });
+
+  test('are not confirmed by mere absence from a list', () => {
+    const story = new Story(9);
+    story.write(named(['i8']), 'pending');
+    story.probes = () => 'present';
+    expect(story.judge(set(8), 8, rows(ids(0, 8))).reason).toBe('unconfirmed');
+    story.probes = () => 'gone';
+    expect(story.judge(set(8), 8, rows(ids(0, 8))).outcome).toBe('forwarded');
+  });
+
+  test('make a write wait only if they would excuse it', () => {
+    const story = new Story(9);
+    story.write(named(['i8']), 'pending');
+    story.probes = () => 'present';
+    expect(story.judge(set(8), 9, rows(ids(0, 9))).reason).toBe('unconfirmed');
+    expect(story.judge(set(7), 9, rows(ids(0, 9))).outcome).toBe('refused');
+  });
+
+  test('are cancelled when the instance is still listed after 5 minutes', () => {
+    const story = new Story(9);
+    story.write(named(['i0']));
+    story.now += 5 * MINUTE;
+    expect(story.floor(8, rows(ids(0, 9)))).toBe(9);
+  });
+
+  test('are cancelled when a Node vouches again, not while it has yet to notice', () => {
+    const story = new Story(9);
+    story.mark(['i0'], 'ready');
+    story.mark(['i1'], 'down');
+    story.write(named(['i0', 'i1']));
+    expect(story.floor(7, rows(ids(0, 9)))).toBe(7);
+    story.mark(['i1'], 'ready');
+    story.floor(7, rows(ids(0, 9)));
+    expect(story.state.memory.trusted).toBe(8);
+  });
+
+  test('do not come off a raise that was written after them', () => {
+    const story = new Story(9);
+    story.write(named(['i8']), 'pending');
+    story.now += 1000;
+    story.write(set(12));
+    expect(story.floor(12, rows(ids(0, 8)))).toBe(12);
+  });
+});
+
+describe('settling', () => {
+  test('a raise whose outcome is unknown is a floor too, for settle and no longer', () => {
+    const story = new Story(9);
+    story.write(set(12), 'unknown');
+    expect(story.judge(set(9), 9, rows(ids(0, 9))).outcome).toBe('deferred');
+    story.now += 2 * MINUTE;
+    expect(story.judge(set(9), 9, rows(ids(0, 9))).outcome).toBe('forwarded');
+  });
+
+  test('a raise is noticed though a high reading has lifted the trusted target above it', () => {
+    const story = new Story(9);
+    story.write(set(10));
+    story.now += 5 * MINUTE;
+    story.floor(20, rows(ids(0, 10)));
+    story.write(set(12));
+    expect(floorOf(story.state.memory, undefined, story.world).size).toBe(12);
+  });
+
+  test('a marked instance that is gone before any census saw its mark defers no scale-down', () => {
+    const story = new Story(9);
+    const marked = (id: string) => rows([id], { status: 'marked' });
+    story.write(set(11));
+    expect(story.judge(set(10), 11, [...rows(ids(0, 10)), ...marked('i10')]).outcome).toBe('forwarded');
+    story.write(set(10));
+    story.mark(['i9'], 'down');
+    expect(story.judge(set(9), 10, rows(ids(0, 9))).outcome).toBe('forwarded');
+  });
+
+  test('lowering an unfilled target in steps starts no settling', () => {
+    const story = new Story();
+    story.floor(20, rows(ids(0, 9)));
+    story.write(set(15));
+    expect(story.judge(set(9), 15, rows(ids(0, 9))).outcome).toBe('forwarded');
+  });
+
+  test('a write that waits in vain on a delete is deferred if settling alone stops it', () => {
+    const story = new Story(9);
+    story.write(set(12));
+    story.write(named(['i0']), 'pending');
+    story.probes = () => 'present';
+    expect(story.judge(set(11), 12, rows(ids(0, 9))).outcome).toBe('deferred');
+  });
+});
+
+describe('verdicts', () => {
+  const nine = rows(ids(0, 9));
+
+  test('a relative write starts from the raw reading, and a decrease is cut to its safe part', () => {
+    expect(new Story(9).judge(add(1), 0, nine)).toMatchObject({ outcome: 'refused', target: 1 });
+    expect(new Story(9).judge(add(-10), 14, nine)).toMatchObject({ outcome: 'clamped', cutTo: add(-5), target: 9 });
+    expect(new Story(9).judge(add(-1), 9, nine).outcome).toBe('refused');
+    expect(new Story(9).judge(add(1), undefined, nine).outcome).toBe('unverifiable');
+  });
+
+  test('a relative delete must name instances that still count', () => {
+    expect(new Story(9).judge(named(['i0'], 'from-reading'), 9, nine).outcome).toBe('forwarded');
+    expect(new Story(9).judge(named(['i0', 'i0'], 'from-reading'), 9, nine).outcome).toBe('refused');
+    expect(new Story(9).judge(named(['stranger'], 'from-reading'), 9, nine).outcome).toBe('refused');
+  });
+
+  test('a cap above the target leaves the target alone', () => {
+    expect(new Story(9).judge({ kind: 'cap', size: 50 }, 9, nine)).toMatchObject({ outcome: 'forwarded', target: 9 });
+  });
+
+  test('allow-growth needs a trusted target, and an absolute write that reaches it', () => {
+    const blind = (story: Story, write: ReturnType<typeof set>) => {
+      story.config = { ...story.config, onUnverifiable: 'allow-growth' };
+      story.census = undefined;
+      return story.write(write).outcome;
+    };
+    expect([set(9), set(8), add(1)].map((write) => blind(new Story(9), write))).toEqual([
+      'forwarded',
+      'unverifiable',
+      'unverifiable',
+    ]);
+    expect(blind(new Story(), set(99))).toBe('unverifiable');
+  });
+
+  test('a late launch is acted on only while the reading is the lowered target', () => {
+    const after = (reading: number) => {
+      const story = new Story();
+      story.config = { ...story.config, launchesLate: true, restoreLateLaunches: true };
+      story.floor(20, nine);
+      story.write(set(9));
+      story.floor(reading, rows(ids(0, 10)));
+      return story.effects.find((each) => each.type === 'late-launch')?.proposal;
+    };
+    expect([9, 0, 30].map(after)).toEqual([{ kind: 'set', size: 10, from: 9 }, undefined, undefined]);
+  });
+
+  test('a refusal gives the numbers and the rule, and keeps an odd name out of the command', () => {
+    const story = new Story(90);
+    const answer = { type: 'refuse', call: 1, verdict: story.write(set(1)) } as const;
+    const words = (name: string) => eventOf({ name, state: story.state }, set(1), answer, story.world).message;
+    expect(words('gpu-pool')).toBe(
+      'capacity-guard refused to set gpu-pool to 1: it has 90 instances, so 89 would be deleted. Nothing was changed. Rule: below-floor, by the term seen-running. Evidence: capacity-guard status gpu-pool',
+    );
+    expect(words('a; reboot')).toMatch(/status <group>$/);
+  });
+
+  test('whatever went before, no write below the listed instances passes', () => {
+    const census = fc.record({
+      reading: fc.option(fc.nat(30), { nil: undefined }),
+      from: fc.nat(5),
+      to: fc.integer({ min: 5, max: 20 }),
+      wait: fc.nat(5),
+    });
+    fc.assert(
+      fc.property(fc.array(census, { minLength: 1 }), fc.nat(30), (history, target) => {
+        const story = new Story();
+        for (const { reading, from, to, wait } of history) {
+          story.now += wait * MINUTE;
+          const { outcome } = story.judge(set(target), reading, rows(ids(from, to)));
+          if (target < to - from) expect(outcome).toBe('refused');
+        }
+      }),
+      { seed: 1 },
+    );
+  });
+});
