@@ -38,7 +38,8 @@ export async function wireFindings(
     log.warn({ event: 'findings-limited' }, 'without a cluster, only unfilled-target can be found');
   }
 
-  const findings = new Findings({ clock, log, registry, post, repairs: settings.repair, permit: () => guard.permit() });
+  const permit = guard.permit.bind(guard);
+  const findings = new Findings({ clock, log, registry, post, repairs: settings.repair, permit });
   runtime.onStop(findings.run(detectors));
   return () => findings.list();
 }

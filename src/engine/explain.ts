@@ -25,9 +25,10 @@ export function evidenceOf(floor: Floor, { records }: Memory, { nodes }: World):
   const { size, decidedBy, terms, counts } = floor;
   const { reading, trusted, listed, members, surge, settling, suspect } = counts;
   const all = membersOf(records);
+  const numbers = { floor: size, decidedBy, terms, reading, trusted, listed, members, surge, settling, suspect };
   return {
-    ...{ floor: size, decidedBy, terms, held: floorWithout(floor, 'raise-settling') },
-    ...{ reading, trusted, listed, members, surge, settling, suspect },
+    ...numbers,
+    held: floorWithout(floor, 'raise-settling'),
     vouched: weightOf(all.filter(({ id }) => nodes?.states.get(id) === 'ready')),
     // A write's floor leaves out the instances that it names, which weigh 1 each.
     instances: all.length - (weightOf(all) - members),

@@ -163,7 +163,7 @@ describe('settling', () => {
     story.write(set(11));
     expect(story.judge(set(10), 11, [...rows(ids(0, 10)), ...marked('i10')]).outcome).toBe('forwarded');
     story.write(set(10));
-    story.mark(['i9'], 'down');
+    story.mark(['i9', 'i10'], 'down');
     expect(story.judge(set(9), 10, rows(ids(0, 9))).outcome).toBe('forwarded');
   });
 
