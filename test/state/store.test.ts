@@ -77,7 +77,7 @@ test('replicas take over from each other, and the idle one never overwrites', as
   await one.stop();
 
   // Not even for a change that it makes without traffic.
-  await two.guard.accept(GROUP);
+  two.guard.accept(GROUP);
   await Promise.all([two.stop(), never.stop()]);
   expect(saved()).toEqual([35]);
 });
