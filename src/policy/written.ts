@@ -40,9 +40,9 @@ export const RESIZE_RULES: Record<string, ResizeRule> = {
 
   'a mark pays for one drop': (memory, { to, census }) => {
     const rows = census?.instances.filter(holdsSlot) ?? [];
-    const marked = new Set(rows.filter(({ status }) => status === 'marked').map(({ id }) => id));
-    if (weightOf(rows) - to < marked.size) return memory;
-    return editRecords(memory, (record, id) => (marked.has(id) ? { ...record, markPaidFor: to } : record));
+    if (weightOf(rows) - to < rows.filter(({ status }) => status === 'marked').length) return memory;
+    const paying = new Set(rows.filter((row) => isUnpaidMark(memory, row)).map(({ id }) => id));
+    return editRecords(memory, (record, id) => (paying.has(id) ? { ...record, markPaidFor: to } : record));
   },
 
   // The guard's own raise keeps one late launch, and more may land.
