@@ -147,7 +147,6 @@ export const TRANSITIONS: Record<string, Transition> = {
 };
 
 export function gone(record: InstanceRecord, why: Gone['why'], { now, node }: Pick<Look, 'now' | 'node'>): Gone {
-  if (record.is === 'gone') return { ...record, why };
   return { is: 'gone', weight: record.weight, at: now, why, nodeWentDown: node !== 'ready' };
 }
 
