@@ -11,7 +11,8 @@ export function onRead(turn: Turn, event: Extract<Event, { type: 'size-read' }>)
   const { call, reading, identity, deadline, fresh, unlisted } = event;
   const read = { call, reading, identity, until: now + waitFor(WAITS.read, deadline, now) };
   if (fresh) state.memory = contest(state.memory, reading ?? 0);
-  if (fresh && state.overruled && agrees(read, state.memory)) {
+  const censusInUse = state.writes.length > 0 || state.probes;
+  if (fresh && state.overruled && !censusInUse && agrees(read, state.memory)) {
     state.memory = dropDoubts(state.memory);
     state.overruled = false;
   }
