@@ -2,6 +2,7 @@
 import { once } from 'node:events';
 import { createServer, type IncomingHttpHeaders } from 'node:http';
 import { text } from 'node:stream/consumers';
+import type { SimulatedCloud } from './rig.ts';
 
 export interface Asked {
   readonly method: string;
@@ -16,11 +17,6 @@ export interface Answer {
   readonly body?: string;
 }
 
-export interface Served {
-  readonly url: string;
-  close(): Promise<void>;
-}
-
 export function json(status: number, value: unknown, headers: Record<string, string> = {}): Answer {
   return {
     status,
@@ -29,19 +25,31 @@ export function json(status: number, value: unknown, headers: Record<string, str
   };
 }
 
-export async function serveHttp(answer: (asked: Asked) => Answer | Promise<Answer>): Promise<Served> {
+/** `nameOf` gives a request's line in `calls`. */
+export async function serveHttp(
+  answer: (asked: Asked) => Answer | Promise<Answer>,
+  nameOf: (asked: Asked) => string = ({ method, url }) => `${method} ${url.pathname}`,
+): Promise<SimulatedCloud> {
+  const calls: string[] = [];
   const server = createServer((request, response) => {
     const { method = '', url = '', headers } = request;
     text(request)
-      .then((body) => answer({ method, url: new URL(`http://${headers.host}${url}`), headers, body }))
+      .then((body) => {
+        const asked = { method, url: new URL(`http://${headers.host}${url}`), headers, body };
+        calls.push(nameOf(asked));
+        return answer(asked);
+      })
       .catch((error: unknown): Answer => ({ status: 500, body: String(error) }))
       .then((reply) => response.writeHead(reply.status, reply.headers).end(reply.body))
       .catch(() => response.destroy());
   });
   await once(server.listen(0, '127.0.0.1'), 'listening');
   const address = server.address();
+  const url = `http://127.0.0.1:${typeof address === 'object' ? address?.port : address}`;
   return {
-    url: `http://127.0.0.1:${typeof address === 'object' ? address?.port : address}`,
+    url,
+    calls,
+    settings: { upstream: url },
     async close(): Promise<void> {
       server.close();
       server.closeAllConnections();

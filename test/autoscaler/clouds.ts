@@ -6,6 +6,7 @@ import { text } from 'node:stream/consumers';
 import * as aws from '../../src/simulator/aws/index.ts';
 import { Fleet } from '../../src/simulator/fleet.ts';
 import * as grpc from '../../src/simulator/grpc/index.ts';
+import { wholeService } from '../support/grpc-service.ts';
 import { GROUP } from '../support/stage.ts';
 import { addGroup, API, baseOf, installKinds, MAX_SIZE, MIN_SIZE } from '../tools/support/cluster-api.ts';
 import type { TestCluster } from '../tools/support/cluster.ts';
@@ -68,7 +69,7 @@ export async function startAws(site: Site): Promise<Cloud> {
 
 export async function startGrpc(site: Site): Promise<Cloud> {
   const { fleet, ...group } = await startFleet(site, (id) => grpc.providerId(GROUP, id));
-  const cloud = await grpc.rig.start(fleet);
+  const cloud = await grpc.start(fleet, wholeService);
   site.defer(() => cloud.close());
   return { ...group, ...at(cloud.url) };
 }

@@ -1,7 +1,7 @@
 import { expect, onTestFinished, test } from 'vitest';
-import { AGENT_POOL, ContainerService, machineName } from '../../src/simulator/azure/container-service.ts';
 import { Fleet } from '../../src/simulator/fleet.ts';
 import { serveHttp } from '../../src/simulator/http.ts';
+import { AGENT_POOL, ContainerService, machineName } from '../support/container-service.ts';
 import { skippingClock, startGuard } from '../support/stage.ts';
 import { send } from './support.ts';
 

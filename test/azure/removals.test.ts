@@ -1,6 +1,7 @@
 import { describe, expect, test, vi } from 'vitest';
 import { type AzureOptions, COMPUTE, vmId, vmName } from '../../src/simulator/azure/models.ts';
-import { GROUP } from '../support/stage.ts';
+import { withDeployments } from '../support/deployments.ts';
+import { GROUP, stage } from '../support/stage.ts';
 import { azure, send, SET } from './support.ts';
 
 const RESOURCE_GROUP = COMPUTE.split('/providers/')[0]!;
@@ -23,7 +24,7 @@ test.each<[string, string, unknown, number]>([
   ['PUT', DEPLOYMENT, TEMPLATE, 89],
   ['POST', '/batch', { requests: [{ httpMethod: 'PUT', url: SET, content: ONE }] }, 89],
 ])('%#: %s %s %j is refused, and without the guard loses %i', async (method, path, body, lost) => {
-  const { url, cloud, pool } = await azure();
+  const { url, cloud, pool } = await stage('azure', withDeployments);
   expect(await send(url, method, path, body)).toMatchObject({ status: 412, error: { code: 'CapacityGuardRefused' } });
   expect(pool.running()).toHaveLength(90);
   expect(cloud.calls.filter((call) => !call.startsWith('GET '))).toEqual([]);
@@ -38,7 +39,7 @@ test('an empty set can be deleted', async () => {
 });
 
 test('passthrough forwards the unknown calls that it names, and never excuses a known one', async () => {
-  const named = await azure({}, { passthrough: 'PUT */Microsoft.Resources/deployments/*' });
+  const named = await stage('azure', withDeployments, { passthrough: 'PUT */Microsoft.Resources/deployments/*' });
   expect((await send(named.url, 'POST', '/batch', { requests: [] })).error.message).toContain('POST /batch');
   expect((await send(named.url, 'PUT', `${DEPLOYMENT}/../../..`, TEMPLATE)).status).toBe(412);
   expect((await send(named.url, 'PUT', DEPLOYMENT, TEMPLATE)).status).toBe(200);

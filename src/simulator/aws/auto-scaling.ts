@@ -85,7 +85,7 @@ export class AutoScalingApi {
         return page(params, 'Activities', activities, 100);
       }
       case 'DescribeLaunchConfigurations': {
-        const InstanceType = models.instanceTypeOf(this.options);
+        const InstanceType = models.INSTANCE_TYPE;
         const names = listIn(params, 'LaunchConfigurationNames');
         return { LaunchConfigurations: names.map((name) => ({ LaunchConfigurationName: name, InstanceType })) };
       }
@@ -116,17 +116,16 @@ export class AutoScalingApi {
   }
 
   private describeGroups(params: URLSearchParams): Fields[] {
-    const tags = models.tagsOf(this.options);
     for (let index = 1; params.has(`Filters.member.${index}.Name`); index += 1) {
       const name = params.get(`Filters.member.${index}.Name`) ?? '';
-      const held = name === 'tag-key' ? Object.keys(tags) : [tags[name.replace(/^tag:/, '')]];
+      const held = name === 'tag-key' ? Object.keys(models.TAGS) : [models.TAGS[name.replace(/^tag:/, '')]];
       if (!listIn(params, `Filters.member.${index}.Values`).some((value) => held.includes(value))) return [];
     }
     const names = listIn(params, 'AutoScalingGroupNames');
     const omitted = params.get('IncludeInstances') === 'false' ? { Instances: undefined } : {};
     return this.groups()
       .filter(({ pool }) => names.length === 0 || names.includes(pool.name))
-      .map(({ pool, bounds }) => ({ ...models.groupModel(pool, bounds, this.options), ...omitted }));
+      .map(({ pool, bounds }) => ({ ...models.groupModel(pool, bounds), ...omitted }));
   }
 
   private describeInstances(ids: readonly string[]): Fields[] {
@@ -136,7 +135,7 @@ export class AutoScalingApi {
       return pool
         .all()
         .filter(({ id }) => (ids.length === 0 || ids.includes(models.instanceId(id))) && pool.probed(id))
-        .map((machine) => ({ ...models.instanceModel(pool, machine, this.options), AutoScalingGroupName: pool.name }));
+        .map((machine) => ({ ...models.instanceModel(pool, machine), AutoScalingGroupName: pool.name }));
     });
   }
 

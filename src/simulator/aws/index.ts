@@ -38,12 +38,8 @@ export const rig: Rig = awsRig();
 
 async function start(fleet: Fleet, options: AwsOptions, intercept: Intercept): Promise<SimulatedCloud> {
   const api = new AutoScalingApi(fleet, options);
-  const calls: string[] = [];
-  const served = await serveHttp((asked) => {
-    calls.push(paramsIn(asked).get('Action') ?? '');
-    return intercept(asked, () => api.answer(asked));
-  });
-  return { ...served, calls, settings: { upstream: served.url }, env: ENV };
+  const actionOf = (asked: Asked): string => paramsIn(asked).get('Action') ?? '';
+  return { ...(await serveHttp((asked) => intercept(asked, () => api.answer(asked)), actionOf)), env: ENV };
 }
 
 /** In the form of a signed call's, with a new signature each time. */

@@ -2,6 +2,9 @@
 import type { Machine, Pool } from '../fleet.ts';
 
 export const REGION = 'us-east-1';
+export const INSTANCE_TYPE = 'm5.large';
+/** Of every group. */
+export const TAGS: Readonly<Record<string, string>> = { 'k8s.io/cluster-autoscaler/enabled': 'true' };
 const ZONES = [`${REGION}a`, `${REGION}b`] as const;
 const STATES = { starting: 'Pending', running: 'InService', deleting: 'Terminating' } as const;
 
@@ -13,9 +16,6 @@ export interface AwsOptions {
   lateLaunches?: number;
   /** Actions that the role may not call. */
   denied?: readonly string[];
-  /** Of every group. */
-  tags?: Readonly<Record<string, string>>;
-  instanceType?: string;
 }
 
 export interface Bounds {
@@ -48,18 +48,10 @@ export function providerId(id: number): string {
   return `aws:///${zoneOf(id)}/${instanceId(id)}`;
 }
 
-export function tagsOf(options: AwsOptions): Readonly<Record<string, string>> {
-  return options.tags ?? { 'k8s.io/cluster-autoscaler/enabled': 'true' };
-}
-
-export function instanceTypeOf(options: AwsOptions): string {
-  return options.instanceType ?? 'm5.large';
-}
-
-export function instanceModel(pool: Pool, machine: Machine, options: AwsOptions): Fields {
+export function instanceModel(pool: Pool, machine: Machine): Fields {
   return {
     InstanceId: instanceId(machine.id),
-    InstanceType: instanceTypeOf(options),
+    InstanceType: INSTANCE_TYPE,
     AvailabilityZone: zoneOf(machine.id),
     LifecycleState: STATES[pool.stateOf(machine)],
     HealthStatus: 'Healthy',
@@ -68,7 +60,7 @@ export function instanceModel(pool: Pool, machine: Machine, options: AwsOptions)
   };
 }
 
-export function groupModel(pool: Pool, { min, max }: Bounds, options: AwsOptions): Fields {
+export function groupModel(pool: Pool, { min, max }: Bounds): Fields {
   return {
     AutoScalingGroupName: pool.name,
     AutoScalingGroupARN: `arn:aws:autoscaling:${REGION}:000000000000:autoScalingGroup:${pool.uid}:autoScalingGroupName/${pool.name}`,
@@ -81,7 +73,7 @@ export function groupModel(pool: Pool, { min, max }: Bounds, options: AwsOptions
     AvailabilityZones: ZONES,
     HealthCheckType: 'EC2',
     CreatedTime: '2026-01-01T00:00:00Z',
-    Instances: pool.listed().map((machine) => instanceModel(pool, machine, options)),
-    Tags: Object.entries(tagsOf(options)).map(([Key, Value]) => ({ ResourceId: pool.name, Key, Value })),
+    Instances: pool.listed().map((machine) => instanceModel(pool, machine)),
+    Tags: Object.entries(TAGS).map(([Key, Value]) => ({ ResourceId: pool.name, Key, Value })),
   };
 }

@@ -1,5 +1,4 @@
 /** A simulated Azure, and a client that calls it as cluster-autoscaler does. */
-import type { Fleet } from '../fleet.ts';
 import { serveHttp } from '../http.ts';
 import { Rejected, type Rig, type Scaler, type SimulatedCloud } from '../rig.ts';
 import { type AzureOptions, COMPUTE, setId, vmName } from './models.ts';
@@ -18,22 +17,15 @@ const KINDS: Record<string, Rejected['kind']> = {
 export function azureRig(options: AzureOptions = {}): Rig {
   return {
     describes: 'a simulated Azure scale set',
-    start: (fleet) => start(fleet, options),
+    start(fleet): Promise<SimulatedCloud> {
+      const manager = new ResourceManager(fleet, options);
+      return serveHttp((asked) => manager.answer(asked));
+    },
     scaler: (url, token = 'demo-token') => scaler(url, token, options),
   };
 }
 
 export const rig: Rig = azureRig();
-
-async function start(fleet: Fleet, options: AzureOptions): Promise<SimulatedCloud> {
-  const manager = new ResourceManager(fleet, options);
-  const calls: string[] = [];
-  const served = await serveHttp((asked) => {
-    calls.push(`${asked.method} ${asked.url.pathname}`);
-    return manager.answer(asked);
-  });
-  return { ...served, calls, settings: { upstream: served.url } };
-}
 
 function scaler(url: string, token: string, options: AzureOptions): Scaler {
   const ask = async (method: string, path: string, sent?: object): Promise<Body> => {

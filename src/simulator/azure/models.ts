@@ -17,8 +17,6 @@ export interface AzureOptions {
   deletesFail?: boolean;
   /** The `Retry-After` of a throttled read, in seconds. */
   retryAfter?: number;
-  /** Tags for each set, by its name. */
-  tags?: Record<string, Record<string, string>>;
 }
 
 export const PROVISIONING = { starting: 'Creating', running: 'Succeeded', deleting: 'Deleting' } as const;
@@ -46,7 +44,7 @@ export function setModel(pool: Pool, options: AzureOptions): object {
     id: setId(pool.name),
     type: 'Microsoft.Compute/virtualMachineScaleSets',
     location: 'eastus',
-    tags: options.tags?.[pool.name] ?? {},
+    tags: {},
     sku: { name: 'Standard_NC6s_v3', tier: 'Standard', capacity: pool.reported() },
     properties: {
       orchestrationMode: options.flexible ? 'Flexible' : 'Uniform',

@@ -7,10 +7,6 @@ import { type AzureOptions, isBusy, setId, setModel, vmModel, vmName } from './m
 interface Body {
   readonly sku?: { readonly capacity?: unknown };
   readonly instanceids?: unknown;
-  /** Of a deployment. */
-  readonly properties?: { readonly template?: { readonly resources?: readonly (Body & { readonly name: string })[] } };
-  /** Of a batch. */
-  readonly requests?: readonly { readonly httpmethod: string; readonly url: string; readonly content?: object }[];
 }
 
 /** Overprovisioning adds one spare VM for every five that start. Spares have ids above all others. */
@@ -30,9 +26,7 @@ export class ResourceManager {
     if (!asked.headers.authorization) return armError(401, 'AuthenticationFailed', 'No token was given.');
     const segments = segmentsOf(asked);
     const pools = [...this.fleet.pools.values()];
-    if (segments[0] === 'batch') return this.batch(asked);
     if (asked.method === 'DELETE' && segments.length === 4) return this.destroy(asked, pools);
-    if (asked.method === 'PUT' && segments[6] === 'deployments') return this.deploy(asked);
     const [type, name, ...rest] = segments.slice(segments.indexOf('microsoft.compute') + 1);
     if (type === 'locations') return this.operations.poll(asked);
 
@@ -121,20 +115,5 @@ export class ResourceManager {
       this.fleet.pools.delete(pool.name);
     }
     return this.operations.accepted(asked);
-  }
-
-  private deploy(asked: Asked): Answer {
-    for (const { name, sku } of readBody<Body>(asked.body).properties?.template?.resources ?? []) {
-      if (sku?.capacity !== undefined) this.fleet.pools.get(name)?.resize(Number(sku.capacity));
-    }
-    return json(200, { properties: { provisioningState: 'Succeeded' } });
-  }
-
-  private batch(asked: Asked): Answer {
-    const responses = (readBody<Body>(asked.body).requests ?? []).map(({ httpmethod, url, content = {} }) => {
-      const inner = { ...asked, method: httpmethod, url: new URL(url, asked.url), body: JSON.stringify(content) };
-      return { httpStatusCode: this.answer(inner).status };
-    });
-    return json(200, { responses });
   }
 }

@@ -19,11 +19,7 @@ export const rig: Rig = { describes: 'a simulated Cluster API MachineDeployment'
 
 async function start(fleet: Fleet): Promise<SimulatedCloud> {
   const server = new ApiServer(fleet);
-  const calls: string[] = [];
-  const served = await serveHttp((asked) => {
-    calls.push(`${asked.method} ${asked.url.pathname}`);
-    return server.answer(asked);
-  });
+  const served = await serveHttp((asked) => server.answer(asked));
   // With a kubeconfig of its own, a guard in a pod does not bring that pod's token here.
   const folder = mkdtempSync(join(tmpdir(), 'capacity-guard-'));
   const upstreamKubeconfig = join(folder, 'kubeconfig');
@@ -31,8 +27,7 @@ async function start(fleet: Fleet): Promise<SimulatedCloud> {
   const contexts = [{ name: 'simulated', context: { cluster: 'simulated' } }];
   writeFileSync(upstreamKubeconfig, JSON.stringify({ clusters, contexts, 'current-context': 'simulated' }));
   return {
-    url: served.url,
-    calls,
+    ...served,
     settings: { upstream: served.url, upstreamKubeconfig },
     close: () => served.close().finally(() => rmSync(folder, { recursive: true, force: true })),
   };

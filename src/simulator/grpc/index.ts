@@ -4,21 +4,17 @@ import { connect, createServer, type Http2Session, type IncomingHttpHeaders, typ
 import { buffer } from 'node:stream/consumers';
 import type { Fleet } from '../fleet.ts';
 import { Rejected, type Rig, type Scaler, type SimulatedCloud } from '../rig.ts';
-import { answer, type GrpcOptions, providerId, Status } from './service.ts';
+import { answer, providerId, Status } from './service.ts';
 import { type Decoded, type Fields, pack, SERVICE, unpack } from './wire.ts';
 
-export { type GrpcOptions, providerId };
+export { providerId };
 
 const GRPC = { 'content-type': 'application/grpc' };
 const KINDS: Record<string, Rejected['kind']> = { 9: 'refused', 14: 'unverifiable' };
 
-export function grpcRig(options: GrpcOptions = {}): Rig {
-  return { describes: 'a node group of a simulated gRPC provider', start: (fleet) => start(fleet, options), scaler };
-}
+export const rig: Rig = { describes: 'a node group of a simulated gRPC provider', start, scaler };
 
-export const rig: Rig = grpcRig();
-
-async function start(fleet: Fleet, options: GrpcOptions): Promise<SimulatedCloud> {
+export async function start(fleet: Fleet, service: typeof answer = answer): Promise<SimulatedCloud> {
   const calls: string[] = [];
   const sessions = new Set<Http2Session>();
   const server = createServer().on('session', (session) => {
@@ -29,7 +25,7 @@ async function start(fleet: Fleet, options: GrpcOptions): Promise<SimulatedCloud
     const chunks: Buffer[] = [];
     calls.push(method);
     stream.on('error', () => {}).on('data', (chunk: Buffer) => chunks.push(chunk));
-    stream.on('end', () => respond(stream, () => answer(fleet, options, method, unpack(Buffer.concat(chunks)))));
+    stream.on('end', () => respond(stream, () => service(fleet, method, unpack(Buffer.concat(chunks)))));
   });
   await once(server.listen(0, '127.0.0.1'), 'listening');
   const bound = server.address();

@@ -1,8 +1,8 @@
 /** An AKS cluster with one agent pool of type VirtualMachines. Each of the fleet's groups is one VM size in it. */
-import type { Fleet, Machine, Pool } from '../fleet.ts';
-import { type Answer, type Asked, json } from '../http.ts';
-import { armError, Operations, page, readBody, segmentsOf } from './arm.ts';
-import { COMPUTE, PROVISIONING, RESOURCE_GROUP, SUBSCRIPTION } from './models.ts';
+import type { Fleet, Machine, Pool } from '../../src/simulator/fleet.ts';
+import { type Answer, type Asked, json } from '../../src/simulator/http.ts';
+import { armError, Operations, page, readBody, segmentsOf } from '../../src/simulator/azure/arm.ts';
+import { COMPUTE, PROVISIONING, RESOURCE_GROUP, SUBSCRIPTION } from '../../src/simulator/azure/models.ts';
 
 const CLUSTER = `/subscriptions/${SUBSCRIPTION}/resourcegroups/Demo/providers/Microsoft.ContainerService/managedClusters/demo`;
 export const AGENT_POOL = `${CLUSTER}/agentPools/gpu`;
