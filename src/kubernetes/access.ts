@@ -34,6 +34,11 @@ export function statusOf(error: unknown): number | undefined {
   return error instanceof ApiError ? error.status : undefined;
 }
 
+/** For `catch`: an object that is not there is undefined. */
+export function unlessMissing(error: unknown): undefined {
+  if (statusOf(error) !== 404) throw error;
+}
+
 /** The message of a `Status` reply, or nothing. */
 export function detailOf({ body }: Pick<Reply, 'body'>): string {
   try {

@@ -2,7 +2,7 @@
 import { asSize, type GroupId } from '../../policy/facts.ts';
 import { causeOf } from '../../lib/errors.ts';
 import type { Call, Intent, Readings, Reply } from '../../engine/provider.ts';
-import { statusOf } from '../../kubernetes/access.ts';
+import { unlessMissing } from '../../kubernetes/access.ts';
 import type { KubeClient } from '../../kubernetes/client.ts';
 import { at, parseJson, textAt } from '../../transport/json.ts';
 import { isLoopback } from '../../transport/listener.ts';
@@ -49,10 +49,6 @@ async function editMachine(client: KubeClient, call: Call, resource: Resource): 
   const stored = await answered(client.json('GET', split(call.path).path).catch(unlessMissing));
   const machine = stored === undefined ? undefined : machineOf(stored, resource);
   return machine?.marked ? { kind: 'unmark', instance: rowOf(machine) } : { kind: 'harmless' };
-}
-
-function unlessMissing(error: unknown): undefined {
-  if (statusOf(error) !== 404) throw error;
 }
 
 export function isScaleRead({ method, path }: Call): boolean {

@@ -1,7 +1,7 @@
 /** Carries out the repair for an unfilled target: marks the Machines that have no Node, then lowers `replicas`. */
 import type { Attempt } from '../../engine/ports.ts';
 import type { Call } from '../../engine/provider.ts';
-import { detailOf, statusOf } from '../../kubernetes/access.ts';
+import { detailOf, unlessMissing } from '../../kubernetes/access.ts';
 import type { KubeClient } from '../../kubernetes/client.ts';
 import { causeOf } from '../../lib/errors.ts';
 import { planTrim } from '../../policy/repair.ts';
@@ -22,9 +22,7 @@ export async function trim(client: KubeClient, group: Scalable, order: Trim): Pr
   /** False if the Machine has changed. A PUT, because the autoscaler's role may update Machines but not patch them. */
   async function setMark(name: string, on: boolean): Promise<boolean> {
     const path = pathOf(group, 'machines', name);
-    const body = await client.json('GET', path).catch((error: unknown) => {
-      if (statusOf(error) !== 404) throw error;
-    });
+    const body = await client.json('GET', path).catch(unlessMissing);
     if (!isObject(body) || !isObject(body.metadata)) return false;
     const { annotations } = body.metadata;
     const machine = machineOf(body, group);

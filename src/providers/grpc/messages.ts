@@ -47,23 +47,15 @@ class Message {
   }
 
   int(number: number): number {
-    let last = 0;
-    for (const field of this.fields) {
-      if (field.number !== number) continue;
-      if (typeof field.value !== 'number') throw new Error(`field ${number} of the message is not a number`);
-      last = field.value;
-    }
-    return last;
+    const values = this.fields.filter((field) => field.number === number).map(({ value }) => value);
+    if (values.every((value) => typeof value === 'number')) return values.at(-1) ?? 0;
+    throw new Error(`field ${number} of the message is not a number`);
   }
 
   list(number: number): Buffer[] {
-    const values: Buffer[] = [];
-    for (const field of this.fields) {
-      if (field.number !== number) continue;
-      if (typeof field.value !== 'object') throw new Error(`field ${number} of the message is not text or a message`);
-      values.push(field.value);
-    }
-    return values;
+    const values = this.fields.filter((field) => field.number === number).map(({ value }) => value);
+    if (values.every((value) => typeof value === 'object')) return values;
+    throw new Error(`field ${number} of the message is not text or a message`);
   }
 
   id(number: number): string {
