@@ -120,10 +120,22 @@ export function isWorthWaiting(write: Write, memory: Memory, census: Census, wor
   return target < size && target >= (probing ? floorWithout(atBest, 'raise-settling') : atBest.size);
 }
 
+/** With no census, a write passes only if it reaches each of these. */
+export const BLIND_FLOORS: Record<string, (memory: Memory, world: World) => number> = {
+  'a blind write keeps the size': (memory, world) =>
+    Math.max(memory.trusted ?? 0, floorOf(memory, undefined, world).size),
+  'a blind write keeps every instance that may run': ({ records }, { nodes }) => {
+    const mayBeRunning = [...records].filter(
+      ([id, each]) => each.is !== 'gone' || lingers(each, nodes?.states.get(id)),
+    );
+    const strangers = nodes?.claimed.filter((id) => !records.has(id)).length ?? 0;
+    return weightOf(mayBeRunning.map(([, record]) => record)) + strangers;
+  },
+};
+
 /** Judges a write whose census failed. */
 export function judgeBlind(write: Write, memory: Memory, cause: string, world: World): Verdict {
-  const { records, trusted, largestListSeen = 0 } = memory;
-  const { nodes, config } = world;
+  const { records, trusted } = memory;
   const unverifiable: Verdict = { outcome: 'unverifiable', reason: 'census-failed', detail: cause };
   if (write.kind === 'unmark') {
     const record = records.get(write.instance.id);
@@ -131,16 +143,9 @@ export function judgeBlind(write: Write, memory: Memory, cause: string, world: W
     return unused ? { outcome: 'forwarded', reason: 'harmless' } : unverifiable;
   }
   const target = targetOf(write, undefined);
-  if (config.onUnverifiable !== 'allow-growth' || trusted === undefined || target === undefined) return unverifiable;
-
-  const mayBeRunning = [...records].filter(([id, record]) => {
-    const node = nodes?.states.get(id);
-    if (record.is !== 'gone') return record.is === 'listed' || node !== 'down';
-    return lingers(record, node);
-  });
-  const strangers = nodes?.claimed.filter((id) => !records.has(id)).length ?? 0;
-  const known = weightOf(mayBeRunning.map(([, record]) => record)) + strangers;
-  if (target < Math.max(trusted, largestListSeen, known, floorOf(memory, undefined, world).size)) return unverifiable;
+  if (world.config.onUnverifiable !== 'allow-growth' || trusted === undefined || target === undefined)
+    return unverifiable;
+  if (Object.values(BLIND_FLOORS).some((floor) => target < floor(memory, world))) return unverifiable;
   return { outcome: 'forwarded', reason: 'growth-unverified', target: write.kind === 'cap' ? trusted : target };
 }
 
