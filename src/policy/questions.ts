@@ -24,10 +24,10 @@ export function isRecent({ state: { latest }, now }: Turn, ms: number): boolean 
 export function onCensus(turn: Turn, epoch: number, answer: Census | undefined, failure?: string): void {
   const { state, now, effects } = turn;
   if (epoch !== state.epoch || !state.asking) return answer && onOutdatedList(turn, answer.instances);
-  const { memory } = state;
+  const memory = answer ? noteCensus(state.memory, answer, turn) : state.memory;
   // 0 must not be made of nothing.
-  const knowsNothing = memory.trusted === undefined && memory.records.size === 0;
-  const census = answer?.reading === undefined && !answer?.instances.length && knowsNothing ? undefined : answer;
+  const knowsNothing = state.memory.trusted === undefined && memory.records.size === 0;
+  const census = answer?.reading === undefined && knowsNothing ? undefined : answer;
   const cause = census ? undefined : (failure ?? 'the cloud reports neither a size nor an instance');
   state.latest = { at: now, for: state.asking.reading, census, cause };
   state.asking = state.wantsCensus = undefined;
@@ -35,7 +35,7 @@ export function onCensus(turn: Turn, epoch: number, answer: Census | undefined, 
   if (!census) return void effects.push({ type: 'census-failed', cause: cause ?? '' });
 
   state.probes ??= 'due';
-  state.memory = noteCensus(memory, census, turn);
+  state.memory = memory;
   state.overruled = census.reading !== state.memory.trusted;
 }
 
