@@ -32,7 +32,6 @@ export interface Delays {
 }
 
 export class Pool {
-  readonly name: string;
   readonly uid: string = randomUUID();
   target = 0;
   /** Instances that a drop of the target deleted, though nobody named them. */
@@ -42,13 +41,12 @@ export class Pool {
   weight = 1;
   /** Launches beyond this many instances fail, and their slots stay unfilled. */
   quota = Infinity;
-  protected readonly fleet: Fleet;
   private machines: Machine[] = [];
 
-  constructor(fleet: Fleet, name: string) {
-    this.fleet = fleet;
-    this.name = name;
-  }
+  constructor(
+    protected readonly fleet: Fleet,
+    readonly name: string,
+  ) {}
 
   /** Every instance that exists, oldest first. */
   all(): Machine[] {
@@ -132,14 +130,12 @@ export class Pool {
 
 export class Fleet {
   readonly pools = new Map<string, Pool>();
-  readonly delays: Delays;
-  readonly now: () => number;
   private ids = 0;
 
-  constructor(delays: Delays = {}, now: () => number = Date.now) {
-    this.delays = delays;
-    this.now = now;
-  }
+  constructor(
+    readonly delays: Delays = {},
+    readonly now: () => number = Date.now,
+  ) {}
 
   /** Adds a group whose instances have been running for a day. */
   add(name: string, instances: number, weight: number = 1): Pool {

@@ -28,18 +28,14 @@ export const IDS_PER_PROBE = 50;
 const ACTIVITIES_PER_PAGE = 100;
 
 export class AwsCloud implements Cloud {
-  readonly connection: Connection;
-  private readonly zones: Zones;
-  private readonly log: Log;
-  private readonly clock: Clock;
   private readonly warned = new Set<string>();
 
-  constructor(connection: Connection, zones: Zones, log: Log, clock: Clock) {
-    this.connection = connection;
-    this.zones = zones;
-    this.log = log;
-    this.clock = clock;
-  }
+  constructor(
+    readonly connection: Connection,
+    private readonly zones: Zones,
+    private readonly log: Log,
+    private readonly clock: Clock,
+  ) {}
 
   async census(group: GroupId, signal: AbortSignal, forWrite: boolean): Promise<Census> {
     const model = await this.describe(group, signal);

@@ -43,17 +43,17 @@ export function publicEndpoint(region: string): URL {
 }
 
 export class Connection {
-  readonly region: string;
   readonly upstream: Upstream;
   readonly sdk: AutoScaling;
-  private readonly transport: UpstreamOptions;
   private readonly chain: ReturnType<typeof defaultProvider>;
 
-  constructor(region: string, url: URL | undefined, transport: UpstreamOptions) {
+  constructor(
+    readonly region: string,
+    url: URL | undefined,
+    private readonly transport: UpstreamOptions,
+  ) {
     // The SDK's version is pinned, so its warning about later versions would only break up the JSON log.
     process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= 'true';
-    this.region = region;
-    this.transport = transport;
     this.upstream = new Upstream(url ?? publicEndpoint(region), transport);
     const shared = { region, maxAttempts: 1, requestHandler: { handle: this.handle } };
     this.chain = defaultProvider({ clientConfig: shared });

@@ -8,13 +8,11 @@ import { throwIfThrottled } from '../http.ts';
 import { pathOnUpstream } from './links.ts';
 
 export class ArmError extends Error {
-  readonly status: number;
-  readonly code: string | undefined;
-
-  constructor(status: number, code: string | undefined) {
+  constructor(
+    readonly status: number,
+    readonly code: string | undefined,
+  ) {
     super(`Azure answered ${status}${code ? ` ${code}` : ''}`);
-    this.status = status;
-    this.code = code;
   }
 }
 

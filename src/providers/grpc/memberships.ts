@@ -31,7 +31,6 @@ export interface Loop {
 }
 
 export class Memberships {
-  private readonly clock: Clock;
   private readonly lists = new LRUCache<GroupId, { ids: Set<InstanceId>; at: number }>({ max: LIMITS.groups });
   private readonly answers = new LRUCache<string, Answer>({
     maxSize: ANSWER_BYTES,
@@ -40,9 +39,7 @@ export class Memberships {
   private readonly deletes = new WeakMap<Call, { group: GroupId; ids: readonly InstanceId[] }>();
   private current: Loop | undefined;
 
-  constructor(clock: Clock) {
-    this.clock = clock;
-  }
+  constructor(private readonly clock: Clock) {}
 
   loop(): Loop {
     const at = this.clock.now();

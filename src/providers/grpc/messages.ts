@@ -21,11 +21,9 @@ interface Field {
 
 /** One level of a message. It follows protobuf: an absent field is zero, the last value wins, and messages merge. */
 class Message {
-  private readonly bytes: Buffer;
   private readonly fields: Field[] = [];
 
-  constructor(bytes: Buffer) {
-    this.bytes = bytes;
+  constructor(private readonly bytes: Buffer) {
     const reader = new BinaryReader(bytes);
     try {
       while (reader.pos < reader.len) {

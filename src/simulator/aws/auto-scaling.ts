@@ -46,14 +46,12 @@ function page(params: URLSearchParams, name: string, items: readonly Fields[], s
 }
 
 export class AutoScalingApi {
-  private readonly fleet: Fleet;
-  private readonly options: AwsOptions;
   private readonly scalings = new WeakMap<Pool, Scaling>();
 
-  constructor(fleet: Fleet, options: AwsOptions) {
-    this.fleet = fleet;
-    this.options = options;
-  }
+  constructor(
+    private readonly fleet: Fleet,
+    private readonly options: AwsOptions,
+  ) {}
 
   answer(asked: Asked): Answer {
     const params = paramsIn(asked);

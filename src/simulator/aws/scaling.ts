@@ -6,21 +6,18 @@ const RETRY_MS = 60_000;
 const DIFFERENCE = 'in response to a difference between desired and actual capacity';
 
 export class Scaling {
-  readonly pool: Pool;
   readonly bounds: Bounds = { min: 0, max: 1000 };
-  private readonly fleet: Fleet;
-  private readonly options: AwsOptions;
   /** Every machine that the group has had, and whether a call named it for termination. */
   private readonly history = new Map<Machine, boolean>();
   private readonly failures: number[] = [];
   private retryAt = 0;
   private aboveSince: number | undefined;
 
-  constructor(fleet: Fleet, pool: Pool, options: AwsOptions) {
-    this.fleet = fleet;
-    this.pool = pool;
-    this.options = options;
-  }
+  constructor(
+    private readonly fleet: Fleet,
+    readonly pool: Pool,
+    private readonly options: AwsOptions,
+  ) {}
 
   /** Catches up with the clock. Runs before each request, so nothing happens between two. */
   advance(): void {

@@ -13,14 +13,12 @@ interface Body {
 const SPARE = { every: 5, firstId: 100_000 };
 
 export class ResourceManager {
-  private readonly fleet: Fleet;
-  private readonly options: AzureOptions;
   private readonly operations = new Operations();
 
-  constructor(fleet: Fleet, options: AzureOptions) {
-    this.fleet = fleet;
-    this.options = options;
-  }
+  constructor(
+    private readonly fleet: Fleet,
+    private readonly options: AzureOptions,
+  ) {}
 
   answer(asked: Asked): Answer {
     if (!asked.headers.authorization) return armError(401, 'AuthenticationFailed', 'No token was given.');

@@ -7,13 +7,10 @@ export const MARK = 'cluster.x-k8s.io/delete-machine';
 const LABEL = 'cluster.x-k8s.io/deployment-name';
 
 export class ApiServer {
-  private readonly fleet: Fleet;
   /** The Machines that have the delete annotation. */
   private readonly marked = new WeakSet<Machine>();
 
-  constructor(fleet: Fleet) {
-    this.fleet = fleet;
-  }
+  constructor(private readonly fleet: Fleet) {}
 
   answer(asked: Asked): Answer {
     const { method, url } = asked;

@@ -3,11 +3,11 @@ import type { Fleet, Pool } from '../fleet.ts';
 import type { Decoded, Fields } from './wire.ts';
 
 export class Status extends Error {
-  readonly code: number;
-
-  constructor(code: number, message: string) {
+  constructor(
+    readonly code: number,
+    message: string,
+  ) {
     super(message);
-    this.code = code;
   }
 }
 
