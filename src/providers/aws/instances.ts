@@ -30,22 +30,14 @@ export function kept(text: string): string {
 
 /** Where instances run. The autoscaler matches an instance to its Node by zone and id, so a restored one needs both. */
 export class Zones {
-  private readonly byId = new LRUCache<InstanceId, { readonly id: InstanceId; readonly zone: string | undefined }>({
-    maxSize: MAX_ZONES,
-    sizeCalculation: (): number => 1,
-  });
+  private readonly byId = new LRUCache<InstanceId, string>({ maxSize: MAX_ZONES, sizeCalculation: (): number => 1 });
 
-  /** Returns the id as a copy that is safe to keep, and the same copy each time. */
-  note(id: InstanceId, zone: string | undefined): InstanceId {
-    const known = this.byId.get(id);
-    if (known && (!zone || zone === known.zone)) return known.id;
-    const entry = { id: kept(id), zone: zone ? kept(zone) : undefined };
-    this.byId.set(entry.id, entry);
-    return entry.id;
+  note(id: InstanceId, zone: string | undefined): void {
+    if (zone) this.byId.set(kept(id), kept(zone));
   }
 
   of(id: InstanceId): string | undefined {
-    return this.byId.get(id)?.zone;
+    return this.byId.get(id);
   }
 }
 
@@ -62,7 +54,8 @@ export function instancesOf(group: GroupModel, zones: Zones): Instance[] {
   const unit = group.DesiredCapacityType || 'units';
   for (const row of group.Instances) {
     if (!row.InstanceId) throw new Error('an instance in the reply has no id');
-    const id = zones.note(row.InstanceId, row.AvailabilityZone);
+    const id = kept(row.InstanceId);
+    zones.note(id, row.AvailabilityZone);
     const status = !isLeaving(row)
       ? 'counts'
       : row.LifecycleState?.startsWith('Term')

@@ -6,11 +6,6 @@ import { split } from '../../transport/target.ts';
 
 export type Params = ReadonlyMap<string, string>;
 
-export interface Caller {
-  readonly accessKeyId: string;
-  readonly region: string;
-}
-
 const API_VERSION = '2011-01-01';
 const FORM = /^application\/x-www-form-urlencoded\s*(;\s*charset="?utf-?8"?\s*)?$/i;
 const SCOPE = /^AWS4-HMAC-SHA256 +Credential=([^/\s]+)\/\d{8}\/([^/]+)\/([^/]+)\/aws4_request,/;
@@ -23,7 +18,7 @@ export function regionOf(text: string): string {
 }
 
 /** Who signed the call, and for where. The signature is not verified: only AWS holds the secret. */
-export function callerOf({ headers }: Call): Caller {
+export function callerOf({ headers }: Call): { accessKeyId: string; region: string } {
   const [, accessKeyId, region = '', service] = SCOPE.exec(header(headers, 'authorization') ?? '') ?? [];
   if (accessKeyId === undefined) throw new Error('it has no Signature Version 4 header to take the region from');
   if (service !== 'autoscaling') throw new Error('it is signed for a service other than autoscaling');

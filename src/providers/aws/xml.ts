@@ -11,13 +11,8 @@ const OPTIONS = { position: true, strictEntities: true, maxTagDepth: MAX_DEPTH }
 /** XML forbids these, and `sax` lets them pass. */
 const FORBIDDEN_CHARACTER = /[^\t\n\r -\uFFFD]/;
 
-export interface Xml {
-  readonly text: string;
-  readonly root: XmlElement;
-}
-
 /** Throws on a body that is blank, cut off, malformed, not UTF-8 or nested too deep. */
-export function readXml(body: Buffer): Xml {
+export function readXml(body: Buffer): { text: string; root: XmlElement } {
   const text = body.toString();
   if (!isUtf8(body) || FORBIDDEN_CHARACTER.test(text)) reject();
   const parser = sax.parser(true, OPTIONS);

@@ -1,5 +1,5 @@
 /** Censuses of scale sets and probes of VMs, with the Compute SDK. */
-import { ComputeManagementClient, type VirtualMachineScaleSet } from '@azure/arm-compute';
+import { ComputeManagementClient } from '@azure/arm-compute';
 import { createHttpHeaders, type PipelineRequest, type PipelineResponse } from '@azure/core-rest-pipeline';
 import { asSize, type Census, type GroupId, type Instance, type InstanceId, type Probe } from '../../policy/facts.ts';
 import type { Call, Cloud } from '../../engine/provider.ts';
@@ -65,16 +65,13 @@ async function census(client: ComputeManagementClient, group: GroupId): Promise<
     instances.set(instance.id, instance);
     if (isState(provisioningState, 'creating')) creating.add(instance.id);
   }
+  const surges = set.overprovision === true || set.upgradePolicy?.rollingUpgradePolicy?.maxSurge === true;
   return {
     identity: set.uniqueId,
     reading: asSize(set.sku?.capacity),
     instances: [...instances.values()],
-    surge: surges(set) ? [{ units: creating.size, why: 'replacement' }] : [],
+    surge: surges ? [{ units: creating.size, why: 'replacement' }] : [],
   };
-}
-
-function surges(set: VirtualMachineScaleSet): boolean {
-  return set.overprovision === true || set.upgradePolicy?.rollingUpgradePolicy?.maxSurge === true;
 }
 
 async function probe(client: ComputeManagementClient, group: GroupId, id: InstanceId): Promise<Probe> {

@@ -53,13 +53,7 @@ export function queryOf(target: string): Map<string, string> {
   return new Map(pairs.map(([key, value]) => [key.toLowerCase(), value]));
 }
 
-export interface ResourceName {
-  readonly subscription: string;
-  readonly resourceGroup: string;
-  readonly name: string;
-}
-
-export function partsOf(id: string): ResourceName {
+export function partsOf(id: string): { subscription: string; resourceGroup: string; name: string } {
   const segments = id.split('/');
   return { subscription: segments[2] ?? '', resourceGroup: segments[4] ?? '', name: segments.at(-1) ?? '' };
 }

@@ -16,7 +16,7 @@ export function readSet(reply: Reply, group: GroupId): Readings {
 
 export function readSets(reply: Reply): Readings {
   const readings: Placed[] = [];
-  pageOf(reply).items.forEach((set, index) => {
+  itemsOf(parseJson(reply.body, 'the reply')).forEach((set, index) => {
     const id = textAt(set, 'id')?.toLowerCase() ?? '';
     if (!isSet(id)) throw new Error('a scale set in the reply has no id');
     if (hasCapacity(set)) readings.push(readingOf(set, id, ['value', index, 'sku', 'capacity']));
@@ -29,7 +29,7 @@ export function readPool(reply: Reply, pool: string): Readings {
 }
 
 export function readPools(reply: Reply, pools: string): Readings {
-  const readings = pageOf(reply).items.flatMap((pool, index) => {
+  const readings = itemsOf(parseJson(reply.body, 'the reply')).flatMap((pool, index) => {
     const name = textAt(pool, 'name')?.toLowerCase() ?? '';
     if (!/^[\w-]+$/.test(name)) throw new Error('an agent pool in the reply has no name');
     return countsOf(pool, `${pools}/${name}`, ['value', index]);
@@ -39,12 +39,13 @@ export function readPools(reply: Reply, pools: string): Readings {
 
 /** `whole` says that the request asked for the group's first page, unfiltered. */
 export function readVms(reply: Reply, group: GroupId | undefined, whole: boolean): Readings {
-  const { items, more } = pageOf(reply);
+  const page = parseJson(reply.body, 'the reply');
+  const items = itemsOf(page);
   if (group === undefined) return {};
   const instances = items.map(instanceOf);
   // Under a Flexible set's own path its VMs have ids that no census or Node uses.
   if (instances.some(({ id }) => /\D/.test(ROUTES.setVm.exec(id)?.[2] ?? ''))) return {};
-  return { listings: [{ group, instances, page: { first: whole, last: !more } }] };
+  return { listings: [{ group, instances, page: { first: whole, last: !at(page, 'nextLink') } }] };
 }
 
 export function instanceOf(vm: unknown): Instance {
@@ -68,11 +69,6 @@ export function itemsOf(page: unknown): unknown[] {
   const items = at(page, 'value');
   if (!Array.isArray(items)) throw new Error('the reply has no "value" list');
   return items;
-}
-
-function pageOf(reply: Reply): { items: unknown[]; more: boolean } {
-  const page = parseJson(reply.body, 'the reply');
-  return { items: itemsOf(page), more: Boolean(at(page, 'nextLink')) };
 }
 
 function countsOf(body: unknown, pool: string, path: Placed['path']): Placed[] {

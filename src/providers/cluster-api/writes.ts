@@ -44,7 +44,9 @@ export async function effectOf(client: KubeClient, call: Call, scale: boolean): 
 
   const given = at(sent, 'spec') === null ? null : at(spec, 'replicas');
   // In a Scale, no size is a size of 0. In the group itself, a webhook would choose one.
-  const replicas = given === undefined && manner === 'merge' ? undefined : sizeOf(given ?? (scale ? 0 : undefined));
+  const size = given ?? (scale ? 0 : undefined);
+  const replicas =
+    given === undefined && manner === 'merge' ? undefined : requireSize('spec.replicas', size, asSize(size));
   return { replicas, changes: scale ? undefined : await otherChange(client, call, manner, sent) };
 }
 
@@ -111,8 +113,4 @@ function fromJsonPatch(body: Buffer): unknown {
 
 function hasOnly(value: unknown, ...keys: string[]): boolean {
   return isObject(value) && Object.keys(value).every((key) => keys.includes(key));
-}
-
-function sizeOf(value: unknown): number {
-  return requireSize('spec.replicas', value, asSize(value));
 }

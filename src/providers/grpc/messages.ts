@@ -21,9 +21,9 @@ interface Field {
 
 /** One level of a message. It follows protobuf: an absent field is zero, the last value wins, and messages merge. */
 class Message {
-  private readonly fields: Field[] = [];
+  readonly fields: Field[] = [];
 
-  constructor(private readonly bytes: Buffer) {
+  constructor(bytes: Buffer) {
     const reader = new BinaryReader(bytes);
     try {
       while (reader.pos < reader.len) {
@@ -65,13 +65,6 @@ class Message {
   nested(number: number): Buffer {
     return Buffer.concat(this.list(number));
   }
-
-  /** The message with another value in one field, and every other field's bytes as they were. */
-  withInt(number: number, value: number): Buffer {
-    const others = this.fields.filter((field) => field.number !== number);
-    const written = new BinaryWriter().tag(number, WireType.Varint).int32(value).finish();
-    return Buffer.concat([written, ...others.map(({ start, end }) => this.bytes.subarray(start, end))]);
-  }
 }
 
 /** The request of `NodeGroupTargetSize` and `NodeGroupNodes`. */
@@ -88,9 +81,11 @@ export function readSize(bytes: Buffer): number | undefined {
   return asSize(new Message(bytes).int(1));
 }
 
-/** A size reply or a resize request with another number in it: both keep theirs in field 1. */
+/** A size reply or a resize request with another number in field 1, and every other field's bytes as they were. */
 export function withNumber(bytes: Buffer, value: number): Buffer {
-  return new Message(bytes).withInt(1, value);
+  const others = new Message(bytes).fields.filter(({ number }) => number !== 1);
+  const written = new BinaryWriter().tag(1, WireType.Varint).int32(value).finish();
+  return Buffer.concat([written, ...others.map(({ start, end }) => bytes.subarray(start, end))]);
 }
 
 export function readResize(bytes: Buffer): { group: GroupId; delta: number } {
