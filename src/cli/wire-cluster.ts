@@ -1,6 +1,5 @@
 /** Connects the guard to its cluster and its saved state. */
 import { hostname } from 'node:os';
-import { Counter, Gauge } from 'prom-client';
 import { type Check, NO_STORE, NO_WITNESS, type Store, type Witness } from '../engine/ports.ts';
 import { SYSTEM_CLOCK, waitAtMost } from '../lib/clock.ts';
 import { KubeClient } from '../kubernetes/client.ts';
@@ -13,6 +12,7 @@ import { ConfigMapBackend, FolderBackend, type StateBackend } from '../state/bac
 import { STATE_ERRORS, StateErrors } from '../state/errors.ts';
 import { SavedState } from '../state/store.ts';
 import { NodeWitness } from '../kubernetes/witness.ts';
+import { counter, gauge } from '../telemetry/instruments.ts';
 import type { Runtime } from './runtime.ts';
 
 const API_TIMEOUT_MS = 30_000;
@@ -75,16 +75,10 @@ export async function wireCluster(runtime: Runtime): Promise<Cluster> {
 
 function wirePermissions({ registry, log }: Runtime): Permissions {
   const permissions = new Permissions(log);
-  const gauge = new Gauge({
-    name: 'capacity_guard_permission_denied',
-    help: '1 while a feature is off for want of this Kubernetes permission',
-    labelNames: ['verb', 'resource'],
-    registers: [registry],
-    collect: (): void => {
-      gauge.reset();
-      for (const access of permissions.denied.values()) gauge.set({ ...access }, 1);
-    },
-  });
+  const help = '1 while a feature is off for want of this Kubernetes permission';
+  gauge(registry, 'permission_denied', help, ['verb', 'resource'], () =>
+    [...permissions.denied.values()].map((access) => [{ ...access }, 1]),
+  );
   return permissions;
 }
 
@@ -92,12 +86,8 @@ function wireWitness(runtime: Runtime, client: KubeClient, { needs }: Permission
   needs.push(...['list', 'watch'].map((verb) => ({ verb, resource: 'nodes', otherwise: 'the Node witness is off' })));
   const witness = new NodeWitness(client, runtime.adapter.provider, runtime.log);
   runtime.onStop(() => witness.stop());
-  const gauge = new Gauge({
-    name: 'capacity_guard_witness_synced',
-    help: '1 while the view of the Nodes is current; at 0 the guard goes on without it',
-    registers: [runtime.registry],
-    collect: (): void => gauge.set(Number(witness.synced)),
-  });
+  const help = '1 while the view of the Nodes is current; at 0 the guard goes on without it';
+  gauge(runtime.registry, 'witness_synced', help, [], () => [[{}, Number(witness.synced)]]);
   return witness;
 }
 
@@ -137,19 +127,15 @@ function backendOf(
 
 async function wireStore(runtime: Runtime, backend: StateBackend | undefined): Promise<SavedState | undefined> {
   const { registry, clock, log } = runtime;
-  const counter = new Counter({
-    name: 'capacity_guard_state_errors_total',
-    help: 'Failures to load or save the ledgers',
-    labelNames: ['kind'],
-    registers: [registry],
+  const failures = counter(registry, 'state_errors_total', 'Failures to load or save the ledgers', {
+    kind: STATE_ERRORS,
   });
-  for (const kind of STATE_ERRORS) counter.inc({ kind }, 0);
   if (!backend) return undefined;
   let lastTraffic = 0;
   runtime.subscribe(({ type }) => {
     if (type === 'request') lastTraffic = clock.now();
   });
-  const errors = new StateErrors(backend.name, log, (kind) => counter.inc({ kind }));
+  const errors = new StateErrors(backend.name, log, (kind) => failures.inc({ kind }));
   const store = new SavedState({ backend, clock, errors, lastTraffic: (): number => lastTraffic });
   runtime.onStop(() => store.close());
   await store.open();

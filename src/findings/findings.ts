@@ -1,6 +1,6 @@
 /** Runs the detectors, reports what they find and paces the repairs. No call through the proxy waits on any of it. */
 import { LRUCache } from 'lru-cache';
-import { Counter, Gauge, type Registry } from 'prom-client';
+import type { Counter, Registry } from 'prom-client';
 import { causeOf } from '../lib/errors.ts';
 import type { Attempt, Log } from '../engine/ports.ts';
 import { type Clock, waitAtMost } from '../lib/clock.ts';
@@ -8,6 +8,7 @@ import { statusOf } from '../kubernetes/access.ts';
 import type { Notice } from '../kubernetes/events.ts';
 import type { Permit } from '../policy/protocol.ts';
 import type { Finding } from '../telemetry/finding.ts';
+import { counter, gauge } from '../telemetry/instruments.ts';
 import type { Detector, Problem } from './detector.ts';
 
 const SCAN_MS = 1000;
@@ -43,26 +44,17 @@ export class Findings {
   private readonly repairedAt = new Map<string, number>();
   /** Outlives a finding, which may close and open again. */
   private readonly tried = new LRUCache<string, { times: number[]; next: number }>({ max: MAX_SUBJECTS_REMEMBERED });
-  private readonly gauge: Gauge;
   private readonly counter: Counter;
   private stopped = false;
 
   constructor(options: FindingsOptions) {
     this.options = options;
-    const registers = [options.registry];
-    this.gauge = new Gauge({
-      name: 'capacity_guard_finding',
-      help: '1 while a reason for stuck capacity stands',
-      labelNames: ['finding', 'subject'],
-      registers,
-    });
-    this.counter = new Counter({
-      name: 'capacity_guard_repairs_total',
-      help: 'Attempts to repair a finding',
-      labelNames: ['finding', 'outcome'],
-      registers,
-    });
-    for (const finding of options.repairs) for (const outcome of OUTCOMES) this.counter.inc({ finding, outcome }, 0);
+    const { registry, repairs } = options;
+    gauge(registry, 'finding', '1 while a reason for stuck capacity stands', ['finding', 'subject'], () =>
+      this.list().map(({ name, subject }) => [{ finding: name, subject }, 1]),
+    );
+    const labels = { finding: repairs, outcome: OUTCOMES };
+    this.counter = counter(registry, 'repairs_total', 'Attempts to repair a finding', labels);
   }
 
   list(): Finding[] {
@@ -115,13 +107,11 @@ export class Findings {
     for (const { subject, cause, fix, about } of shown) {
       now.set(subject, { name, subject, cause, fix, since: before.get(subject)?.since ?? clock.now() });
       if (before.has(subject)) continue;
-      this.gauge.set({ finding: name, subject }, 1);
       log.warn({ event: 'finding', finding: name, subject, fix }, cause);
       post({ type: 'Warning', reason: reasonOf(name), message: `${cause} ${fix}`, about });
     }
     for (const subject of before.keys()) {
       if (now.has(subject)) continue;
-      this.gauge.remove({ finding: name, subject });
       log.info({ event: 'finding-cleared', finding: name, subject }, `${name} no longer holds for ${subject}`);
     }
     this.open.set(name, now);

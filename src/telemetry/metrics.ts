@@ -1,11 +1,14 @@
 /** The pipeline's Prometheus metrics. Other parts of the program register theirs on the same registry. */
-import { collectDefaultMetrics, Counter, Gauge, Histogram, type Registry } from 'prom-client';
+import { collectDefaultMetrics, type Counter, Histogram, type Registry } from 'prom-client';
 import type { GroupStatus } from '../engine/guard.ts';
 import type { GuardEvent, ReadingOutcome, Report, WriteOutcome } from '../engine/ports.ts';
+import type { Config } from '../policy/facts.ts';
+import { counter, gauge, type Labels, type LabelValues, seriesOf } from './instruments.ts';
 
 const WRITE_OUTCOMES: WriteOutcome[] = ['forwarded', 'refused', 'deferred', 'clamped', 'unverifiable', 'would_refuse'];
 const READING_OUTCOMES: ReadingOutcome[] = ['accepted', 'corrected', 'would_correct'];
-import type { Config } from '../policy/facts.ts';
+const CACHE_RESULTS = ['hit', 'miss', 'shared', 'stale'];
+const UPSTREAM_ERRORS = ['transport', 'throttled', 'server', 'unreadable'];
 
 export interface Info {
   readonly provider: string;
@@ -13,61 +16,41 @@ export interface Info {
   readonly version: string;
 }
 
-/** Counts of one metric by group and, if it has one, by a second label. */
+/** Counts of one metric by group, and by any further labels. */
 class GroupCounter {
   private readonly groups = new Set<string>();
   private readonly counter: Counter;
-  private readonly label: string | undefined;
-  private readonly values: readonly string[];
 
-  constructor(registry: Registry, name: string, help: string, label?: string, values: readonly string[] = ['']) {
-    const labelNames = label ? ['group', label] : ['group'];
-    this.counter = new Counter({ name: `capacity_guard_${name}`, help, labelNames, registers: [registry] });
-    this.label = label;
-    this.values = values;
+  constructor(
+    registry: Registry,
+    name: string,
+    help: string,
+    private readonly further: LabelValues = {},
+  ) {
+    this.counter = counter(registry, name, help, { group: [], ...further });
   }
 
-  /** Every series starts at 0, so that the first increase is one that an alert can see. */
   start(group: string): void {
     this.groups.add(group);
-    for (const value of this.values) this.add(group, value, 0);
+    for (const labels of seriesOf(this.further)) this.counter.inc({ group, ...labels }, 0);
   }
 
   forget(group: string): void {
     this.groups.delete(group);
-    for (const value of this.values) this.counter.remove(this.labels(group, value));
+    for (const labels of seriesOf(this.further)) this.counter.remove({ group, ...labels });
   }
 
   /** A late event brings no forgotten group back. */
-  add(group: string, value: string = '', count: number = 1): void {
-    if (this.groups.has(group)) this.counter.inc(this.labels(group, value), count);
-  }
-
-  private labels(group: string, value: string): Record<string, string> {
-    return { group, ...(this.label && { [this.label]: value }) };
+  add(group: string, labels: Labels = {}): void {
+    if (this.groups.has(group)) this.counter.inc({ group, ...labels });
   }
 }
 
 /** Gauges that are read from the guard at each scrape. */
 export function registerGauges(registry: Registry, info: Info, status: () => readonly GroupStatus[]): void {
-  const registers = [registry];
-  const labelNames = Object.keys(info);
-  new Gauge({ name: 'capacity_guard_info', help: 'Always 1', labelNames, registers }).set({ ...info }, 1);
-  const perGroup = (name: string, help: string, pick: (group: GroupStatus) => number | undefined): void => {
-    const gauge = new Gauge({
-      name: `capacity_guard_group_${name}`,
-      help,
-      labelNames: ['group'],
-      registers,
-      collect: (): void => {
-        gauge.reset();
-        for (const group of status()) {
-          const value = pick(group);
-          if (value !== undefined) gauge.set({ group: group.name }, value);
-        }
-      },
-    });
-  };
+  gauge(registry, 'info', 'Always 1', Object.keys(info), () => [[{ ...info }, 1]]);
+  const perGroup = (name: string, help: string, pick: (group: GroupStatus) => number | undefined): void =>
+    gauge(registry, `group_${name}`, help, ['group'], () => status().map((each) => [{ group: each.name }, pick(each)]));
   perGroup('reported_capacity', 'The size that the cloud last reported', (group) => group.reported);
   perGroup('served_capacity', 'The size that the autoscaler was last shown', (group) => group.served);
   perGroup('floor', 'The smallest target that removes nothing', (group) => group.floor);
@@ -79,56 +62,41 @@ export function registerGauges(registry: Registry, info: Info, status: () => rea
 
 /** Counters that follow the guard's events. */
 export function countEvents(registry: Registry): Report {
-  const writes = new GroupCounter(registry, 'writes_total', 'Checked writes', 'outcome', WRITE_OUTCOMES);
-  const readings = new GroupCounter(registry, 'readings_total', 'Sizes served', 'outcome', READING_OUTCOMES);
+  const writes = new GroupCounter(registry, 'writes_total', 'Checked writes', { outcome: WRITE_OUTCOMES });
+  const readings = new GroupCounter(registry, 'readings_total', 'Sizes served', { outcome: READING_OUTCOMES });
   const censuses = new GroupCounter(registry, 'census_failures_total', 'Censuses that failed');
   const probes = new GroupCounter(registry, 'probe_failures_total', 'Rounds of probes that failed');
-  const late = new GroupCounter(registry, 'late_launches_total', 'Launches that landed after a lowering', 'restored', [
-    'false',
-    'true',
-  ]);
-  const actions = new GroupCounter(registry, 'operator_actions_total', 'Operator overrides', 'action', [
-    'accept',
-    'pause',
-  ]);
+  const late = new GroupCounter(registry, 'late_launches_total', 'Launches that landed after a lowering', {
+    restored: ['false', 'true'],
+  });
+  const actions = new GroupCounter(registry, 'operator_actions_total', 'Operator overrides', {
+    action: ['accept', 'pause'],
+  });
   const perGroup = [writes, readings, censuses, probes, late, actions];
   writes.start('');
 
-  const registers = [registry];
-  const counter = (name: string, help: string, label: string, values: readonly string[]): Counter => {
-    const made = new Counter({ name: `capacity_guard_${name}`, help, labelNames: [label], registers });
-    for (const value of values) made.inc({ [label]: value }, 0);
-    return made;
-  };
-  const cache = counter('cache_requests_total', 'Cacheable reads', 'result', ['hit', 'miss', 'shared', 'stale']);
-  const errors = counter('upstream_errors_total', 'Relayed calls that failed', 'kind', [
-    'transport',
-    'throttled',
-    'server',
-    'unreadable',
-  ]);
-  const requests = new Counter({ name: 'capacity_guard_requests_total', help: 'Calls from the autoscaler', registers });
+  const cache = counter(registry, 'cache_requests_total', 'Cacheable reads', { result: CACHE_RESULTS });
+  const errors = counter(registry, 'upstream_errors_total', 'Relayed calls that failed', { kind: UPSTREAM_ERRORS });
+  const requests = counter(registry, 'requests_total', 'Calls from the autoscaler');
   const latency = new Histogram({
     name: 'capacity_guard_upstream_duration_seconds',
     help: 'How long relayed calls took',
     buckets: [0.01, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30],
-    registers,
+    registers: [registry],
   });
-  const lastRequest = new Gauge({
-    name: 'capacity_guard_last_request_timestamp_seconds',
-    help: 'When the autoscaler last called; 0 if it never has',
-    registers,
-  });
+  let calledAt = 0;
+  const help = 'When the autoscaler last called; 0 if it never has';
+  gauge(registry, 'last_request_timestamp_seconds', help, [], () => [[{}, calledAt / 1000]]);
 
   return (event: GuardEvent): void => {
     switch (event.type) {
       case 'request':
-        requests.inc();
-        return lastRequest.set(Date.now() / 1000);
+        calledAt = Date.now();
+        return requests.inc();
       case 'reading':
-        return readings.add(event.group, event.outcome);
+        return readings.add(event.group, { outcome: event.outcome });
       case 'write':
-        return writes.add(event.group, event.outcome);
+        return writes.add(event.group, { outcome: event.outcome });
       case 'upstream':
         return latency.observe(event.seconds);
       case 'cache':
@@ -140,9 +108,9 @@ export function countEvents(registry: Registry): Report {
       case 'probe-failed':
         return probes.add(event.group);
       case 'late-launch':
-        return late.add(event.group, String(event.restored));
+        return late.add(event.group, { restored: String(event.restored) });
       case 'operator':
-        return actions.add(event.group, event.action);
+        return actions.add(event.group, { action: event.action });
       case 'group-seen':
         return perGroup.forEach((each) => each.start(event.group));
       case 'group-forgotten':
