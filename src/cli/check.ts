@@ -1,5 +1,4 @@
 /** `check`: asks the running guard, or tries the settings by itself when no guard runs with them. */
-import { Registry } from 'prom-client';
 import { runChecks } from '../admin/check.ts';
 import { ask, NoGuard, type Params } from '../admin/socket.ts';
 import { causeOf } from '../lib/errors.ts';
@@ -7,12 +6,10 @@ import type { Check } from '../engine/ports.ts';
 import { SYSTEM_CLOCK } from '../lib/clock.ts';
 import { createLog } from '../telemetry/log.ts';
 import { connectProvider } from './providers.ts';
-import type { Runtime } from './runtime.ts';
+import { Runtime } from './runtime.ts';
 import type { Settings } from './schema.ts';
-import { loadSettings } from './settings.ts';
+import { type Flags, loadSettings } from './settings.ts';
 import { wireCluster } from './wire-cluster.ts';
-
-type Flags = Readonly<Record<string, unknown>>;
 
 export async function check(flags: Flags): Promise<Check[]> {
   try {
@@ -54,20 +51,11 @@ function givenIn(flags: Flags): Params {
 async function checkAlone(settings: Settings, why: string): Promise<Check[]> {
   const log = createLog('silent');
   const adapter = await connectProvider(settings, log);
-  const steps: Parameters<Runtime['onStop']>[0][] = [(): Promise<void> => adapter.provider.close()];
+  const runtime = new Runtime(settings, adapter, log, SYSTEM_CLOCK);
   try {
-    const cluster = await wireCluster({
-      settings,
-      adapter,
-      log,
-      clock: SYSTEM_CLOCK,
-      registry: new Registry(),
-      subscribe: () => {},
-      onStop: (step) => steps.push(step),
-    });
-    const checkCluster = (): Promise<Check[]> => cluster.check();
-    return await runChecks({ adapter, checkCluster, settings, running: why });
+    const cluster = await wireCluster(runtime);
+    return await runChecks({ adapter, checkCluster: () => cluster.check(), settings, running: why });
   } finally {
-    for (const step of steps.toReversed()) await step();
+    await runtime.stop();
   }
 }

@@ -3,10 +3,8 @@ import { Command } from 'commander';
 import manifest from '../../package.json' with { type: 'json' };
 import { printable } from '../telemetry/status.ts';
 import { addOperatorCommands } from './operate.ts';
-import { addSettings, loadSettings } from './settings.ts';
+import { addSettings, type Flags, loadSettings } from './settings.ts';
 import { stopSignal } from './signals.ts';
-
-type Flags = Record<string, unknown>;
 
 const program = new Command('capacity-guard').description(manifest.description).version(manifest.version);
 

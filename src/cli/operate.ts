@@ -2,9 +2,7 @@
 import type { Command } from 'commander';
 import { ask, NoGuard, type Params } from '../admin/socket.ts';
 import { checkLines, jsonLines, print, statusLines } from '../admin/terminal.ts';
-import { addSettings, loadSettings } from './settings.ts';
-
-type Flags = Record<string, unknown>;
+import { addSettings, type Flags, loadSettings } from './settings.ts';
 
 export function addOperatorCommands(program: Command): void {
   const command = (usage: string, description: string): Command =>

@@ -1,18 +1,55 @@
-import type { Registry } from 'prom-client';
-import type { Log, Report } from '../engine/ports.ts';
+import { Registry } from 'prom-client';
+import type { GuardEvent, Log, Report } from '../engine/ports.ts';
 import type { Clock } from '../lib/clock.ts';
+import { causeOf } from '../lib/errors.ts';
 import type { Adapter } from '../providers/adapter.ts';
 import type { Settings } from './schema.ts';
 
+type Step = () => void | Promise<void>;
+
 /** What each part of a running guard is wired from. */
-export interface Runtime {
-  readonly settings: Settings;
-  readonly adapter: Adapter;
-  readonly log: Log;
-  readonly clock: Clock;
-  readonly registry: Registry;
+export class Runtime {
+  readonly registry = new Registry();
+  /** When the autoscaler last called; 0 if it never has. */
+  calledAt = 0;
+  private readonly listeners: Report[] = [];
+  private readonly steps: Step[] = [(): Promise<void> => this.adapter.provider.close()];
+
+  constructor(
+    readonly settings: Settings,
+    readonly adapter: Adapter,
+    readonly log: Log,
+    readonly clock: Clock,
+  ) {}
+
   /** Adds a listener for the guard's events. A throw in it is logged and goes no further. */
-  subscribe(listener: Report): void;
+  subscribe(listener: Report): void {
+    this.listeners.push(listener);
+  }
+
+  report(event: GuardEvent): void {
+    if (event.type === 'request') this.calledAt = this.clock.now();
+    for (const listener of this.listeners) {
+      try {
+        listener(event);
+      } catch (error) {
+        this.log.error({ event: 'report-failed' }, causeOf(error));
+      }
+    }
+  }
+
   /** Adds a step to shutdown. Steps run last added first, also when start-up fails half-way. */
-  onStop(step: () => void | Promise<void>): void;
+  onStop(step: Step): void {
+    this.steps.unshift(step);
+  }
+
+  async stop(): Promise<void> {
+    for (const step of this.steps) {
+      try {
+        await step();
+      } catch (error) {
+        this.log.error({ event: 'stop-failed' }, causeOf(error));
+      }
+    }
+  }
 }

@@ -13,6 +13,7 @@ const MAX_FILE_BYTES = 1024 * 1024;
 const SERVICE_LINK = /_(SERVICE_(HOST|PORT)|PORT)(_|$)/;
 const ENTRIES: [string, Setting][] = Object.entries(SCHEMA);
 
+export type Flags = Readonly<Record<string, unknown>>;
 type Env = Readonly<Record<string, string | undefined>>;
 /** Values by setting, each with the words that name where it came from. */
 type Source = Map<string, { readonly value: unknown; readonly where: string }>;
@@ -35,7 +36,7 @@ export function addSettings(command: Command, only?: readonly (keyof Settings)[]
 }
 
 /** Throws an error that names each wrong setting and what it allows. Keys of `flags` that are no setting are ignored. */
-export function loadSettings(flags: Readonly<Record<string, unknown>>, env: Env): Settings {
+export function loadSettings(flags: Flags, env: Env): Settings {
   const problems: string[] = [];
   const file = typeof flags.config === 'string' ? flags.config : env[`${PREFIX}CONFIG`]?.trim();
   const variables = Object.entries(env).filter(

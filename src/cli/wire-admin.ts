@@ -1,31 +1,19 @@
-/** Opens the admin socket and makes the status page. */
+/** Opens the admin socket. */
 import { runChecks } from '../admin/check.ts';
 import { accept, pause } from '../admin/overrides.ts';
 import { defaultSocket, type Handlers, listenAdmin, type Params } from '../admin/socket.ts';
 import { causeOf } from '../lib/errors.ts';
-import type { Guard } from '../engine/guard.ts';
 import type { Check } from '../engine/ports.ts';
-import type { Finding } from '../telemetry/finding.ts';
-import { History } from '../telemetry/history.ts';
-import type { Info } from '../telemetry/metrics.ts';
-import { servePage } from '../telemetry/page.ts';
-import type { Endpoints } from '../telemetry/server.ts';
 import { type Sources, statusOf } from '../telemetry/status.ts';
 import type { Runtime } from './runtime.ts';
 import { parseDuration } from './values.ts';
 
-export interface Extras {
-  readonly info: Info;
-  readonly findings: () => readonly Finding[];
-  readonly checkCluster: () => Promise<Check[]>;
-}
-
-export async function wireAdmin(runtime: Runtime, guard: Guard, extras: Extras): Promise<Pick<Endpoints, 'page'>> {
-  const { settings, adapter, clock, log } = runtime;
-  const { info, findings, checkCluster } = extras;
-  const history = new History(clock);
-  runtime.subscribe((event) => history.record(event));
-  const sources: Sources = { guard, history, clock, info, findings };
+export async function wireAdmin(
+  runtime: Runtime,
+  sources: Sources,
+  checkCluster: () => Promise<Check[]>,
+): Promise<void> {
+  const { settings, adapter, log } = runtime;
   const runsWith = (asked: Params): boolean =>
     Object.entries(settings).every(([key, value]) => !(key in asked) || asked[key] === JSON.stringify(value));
 
@@ -45,5 +33,4 @@ export async function wireAdmin(runtime: Runtime, guard: Guard, extras: Extras):
     const message = `status, check, accept and pause cannot reach this guard: ${causeOf(error)}`;
     log.warn({ event: 'admin-socket-failed' }, `${message}. Set CAPACITY_GUARD_ADMIN_SOCKET to a free, writable path.`);
   }
-  return { page: (request, response) => servePage(sources, request, response) };
 }

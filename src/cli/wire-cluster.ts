@@ -131,12 +131,8 @@ async function wireStore(runtime: Runtime, backend: StateBackend | undefined): P
     kind: STATE_ERRORS,
   });
   if (!backend) return undefined;
-  let lastTraffic = 0;
-  runtime.subscribe(({ type }) => {
-    if (type === 'request') lastTraffic = clock.now();
-  });
   const errors = new StateErrors(backend.name, log, (kind) => failures.inc({ kind }));
-  const store = new SavedState({ backend, clock, errors, lastTraffic: (): number => lastTraffic });
+  const store = new SavedState({ backend, clock, errors, lastTraffic: (): number => runtime.calledAt });
   runtime.onStop(() => store.close());
   await store.open();
   return store;

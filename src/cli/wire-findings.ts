@@ -1,5 +1,9 @@
 /** Starts the findings, if they are on. */
 import type { Detector } from '../findings/detector.ts';
+import { Findings } from '../findings/findings.ts';
+import { pinnedByMountpoint } from '../findings/mountpoint.ts';
+import { StartupTaints } from '../findings/startup-taint.ts';
+import { UnfilledTargets } from '../findings/unfilled.ts';
 import type { Guard, GroupStatus } from '../engine/guard.ts';
 import type { Attempt } from '../engine/ports.ts';
 import type { Trim } from '../providers/adapter.ts';
@@ -11,19 +15,12 @@ import type { Cluster } from './wire-cluster.ts';
 const LEADING_MS = 2 * 60_000;
 
 /** Returns a way to list the open findings. */
-export async function wireFindings(
-  runtime: Runtime,
-  guard: Guard,
-  cluster: Cluster,
-): Promise<() => readonly Finding[]> {
+export function wireFindings(runtime: Runtime, guard: Guard, cluster: Cluster): () => readonly Finding[] {
   const { settings, adapter, clock, log, registry } = runtime;
   if (!settings.findings && settings.repair.length === 0) return () => [];
   checkSettings(runtime, cluster);
-  const { Findings, pinnedByMountpoint, StartupTaints, UnfilledTargets } = await import('../findings/index.ts');
 
-  let calledAt = -Infinity;
-  runtime.subscribe(({ type }) => type === 'request' && (calledAt = clock.now()));
-  const leading = (): boolean => clock.now() - calledAt < LEADING_MS;
+  const leading = (): boolean => clock.now() - runtime.calledAt < LEADING_MS;
   const { client, post } = cluster;
   const repair = adapter.trim;
   const write: Trim['write'] = (call, intent) => guard.write(call, [intent], 'guard');

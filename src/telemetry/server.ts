@@ -2,12 +2,14 @@
 import { createServer, type IncomingMessage, type ServerResponse } from 'node:http';
 import type { Registry } from 'prom-client';
 import { type Address, bind, type Listener } from '../transport/listener.ts';
+import { servePage } from './page.ts';
+import type { Sources } from './status.ts';
 
 export interface Endpoints {
   readonly registry: Registry;
   ready(): boolean;
-  /** Serves `/`. */
-  page?: ((request: IncomingMessage, response: ServerResponse) => void) | undefined;
+  /** For the status page. */
+  readonly sources: Sources;
 }
 
 export async function listenMetrics(address: Address, endpoints: Endpoints): Promise<Listener> {
@@ -30,6 +32,6 @@ async function answer(endpoints: Endpoints, request: IncomingMessage, response: 
   if (path === '/metrics') return send(200, await endpoints.registry.metrics(), endpoints.registry.contentType);
   if (path === '/healthz') return send(200, 'ok\n');
   if (path === '/readyz') return endpoints.ready() ? send(200, 'ok\n') : send(503, 'starting or stopping\n');
-  if (path === '' && endpoints.page) return endpoints.page(request, response);
+  if (path === '') return servePage(endpoints.sources, request, response);
   return send(404, 'Try /metrics, /healthz or /readyz\n');
 }

@@ -1,8 +1,8 @@
 import { execFileSync } from 'node:child_process';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { Registry } from 'prom-client';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
+import { Runtime } from '../../src/cli/runtime.ts';
 import { loadSettings } from '../../src/cli/settings.ts';
 import { wireCluster } from '../../src/cli/wire-cluster.ts';
 import { SYSTEM_CLOCK } from '../../src/lib/clock.ts';
@@ -61,19 +61,10 @@ test('without leave to create events, that feature alone is off', async () => {
 });
 
 async function check(flags: Record<string, string>) {
-  const steps: (() => unknown)[] = [];
-  onTestFinished(async () => {
-    for (const step of steps.toReversed()) await step();
-  });
-  const wired = await wireCluster({
-    settings: loadSettings(flags, {}),
-    adapter: { provider: { locate } } as any,
-    log: createLog('silent'),
-    clock: SYSTEM_CLOCK,
-    registry: new Registry(),
-    subscribe: () => {},
-    onStop: (step) => steps.push(step),
-  });
+  const adapter = { provider: { locate, close: async () => {} } } as any;
+  const runtime = new Runtime(loadSettings(flags, {}), adapter, createLog('silent'), SYSTEM_CLOCK);
+  onTestFinished(() => runtime.stop());
+  const wired = await wireCluster(runtime);
   return (await wired.check()).map(({ item, result, detail }) => `${result} ${item}: ${detail}`).toSorted();
 }
 
