@@ -1,4 +1,4 @@
-/** Editing a body's text in place. */
+/** Reading a body within a limit, and editing its text in place. */
 
 export interface Splice {
   readonly start: number;
@@ -14,4 +14,16 @@ export function spliced(source: string, splices: readonly Splice[]): string {
     done = end;
   }
   return result + source.slice(done);
+}
+
+/** Undefined as soon as there are more bytes than `limit`. */
+export async function readAtMost(body: AsyncIterable<Buffer>, limit: number): Promise<Buffer | undefined> {
+  const chunks: Buffer[] = [];
+  let size = 0;
+  for await (const chunk of body) {
+    size += chunk.length;
+    if (size > limit) return undefined;
+    chunks.push(chunk);
+  }
+  return Buffer.concat(chunks);
 }

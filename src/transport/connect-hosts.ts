@@ -1,8 +1,8 @@
 /** Which host a CONNECT means, however it is spelled. */
 import { lookup } from 'node:dns/promises';
-import { BlockList, isIP } from 'node:net';
+import { isIP } from 'node:net';
 import { SYSTEM_CLOCK, within } from '../lib/clock.ts';
-import { isLoopback } from './listener.ts';
+import { inRange, isLoopback } from './listener.ts';
 
 /** A name that has not resolved by then counts as having no address, as it may behind a corporate proxy. */
 const LOOKUP_MS = 2000;
@@ -62,14 +62,4 @@ async function addressesOf(host: string): Promise<string[]> {
   if (isIP(host)) return [host];
   const found = await within(SYSTEM_CLOCK, LOOKUP_MS, () => lookup(host, { all: true })).catch(() => []);
   return found.map(({ address }) => address);
-}
-
-/** `range` is an address or a CIDR range. An IPv4 address also matches in its IPv6 form. */
-function inRange(address: string, range: string): boolean {
-  const [, base = '', bits] = /^([^/]*)(?:\/(\d+))?$/.exec(range) ?? [];
-  const width = isIP(base) === 4 ? 32 : 128;
-  if (!isIP(address) || !isIP(base) || Number(bits) > width) return false;
-  const list = new BlockList();
-  list.addSubnet(base, Number(bits ?? width), width === 32 ? 'ipv4' : 'ipv6');
-  return list.check(address, isIP(address) === 4 ? 'ipv4' : 'ipv6');
 }

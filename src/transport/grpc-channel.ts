@@ -3,17 +3,13 @@ import { type ClientHttp2Session, connect, constants } from 'node:http2';
 import { unescape } from 'node:querystring';
 import { rootCertificates } from 'node:tls';
 import { causeOf } from '../lib/errors.ts';
-import type { Headers, Reply } from '../engine/provider.ts';
+import type { Call, Headers, Reply } from '../engine/provider.ts';
 import type { Pems } from './grpc-tls.ts';
 import { CODE, codeOf, failure, frame, FrameBuffer, GRPC_LIMITS, isCompressed, messageOf, metadataOf } from './grpc.ts';
 import { header } from './headers.ts';
 
-export interface GrpcRequest {
-  readonly path: string;
-  readonly headers: Headers;
-  /** One whole frame. */
-  readonly body: Buffer;
-}
+/** The body is one whole frame. */
+type GrpcRequest = Pick<Call, 'path' | 'headers' | 'body'>;
 
 export interface SendOptions {
   /** The caller's remaining time, if it has a deadline. */

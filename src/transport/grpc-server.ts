@@ -1,4 +1,5 @@
 /** The HTTP/2 side that the autoscaler talks to. */
+import { on } from 'node:events';
 import {
   createSecureServer,
   createServer,
@@ -103,33 +104,17 @@ async function answer(
   }
 }
 
-function readFrame(stream: ServerHttp2Stream, ms: number): Promise<Buffer> {
-  return new Promise((resolve, reject) => {
-    const buffer = new FrameBuffer(GRPC_LIMITS.requestBytes);
-    const fail = (error: unknown): void => {
-      clearTimeout(timer);
-      stream.removeAllListeners('data');
-      reject(error);
-    };
-    const timer = setTimeout(() => fail(new GrpcError(CODE.deadlineExceeded, `it did not end in ${ms / 1000} s`)), ms);
-    stream.on('data', (chunk: Buffer) => {
-      try {
-        buffer.add(chunk);
-      } catch (error) {
-        fail(error);
-      }
-    });
-    stream.on('end', () => {
-      try {
-        const body = buffer.end();
-        if (body.length === 0) throw new GrpcError(CODE.internal, 'it holds no message');
-        clearTimeout(timer);
-        resolve(body);
-      } catch (error) {
-        fail(error);
-      }
-    });
-  });
+async function readFrame(stream: ServerHttp2Stream, ms: number): Promise<Buffer> {
+  const buffer = new FrameBuffer(GRPC_LIMITS.requestBytes);
+  const signal = AbortSignal.timeout(Math.ceil(ms));
+  try {
+    for await (const [chunk] of on(stream, 'data', { close: ['end'], signal })) buffer.add(chunk);
+  } catch (error) {
+    throw signal.aborted ? new GrpcError(CODE.deadlineExceeded, `it did not end in ${ms / 1000} s`) : error;
+  }
+  const body = buffer.end();
+  if (body.length === 0) throw new GrpcError(CODE.internal, 'it holds no message');
+  return body;
 }
 
 function write(stream: ServerHttp2Stream, { status, headers, body, trailers }: Reply): void {

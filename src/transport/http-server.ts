@@ -3,6 +3,7 @@ import { createServer, type IncomingMessage, type Server, type ServerResponse } 
 import { pipeline } from 'node:stream';
 import { LIMITS } from '../lib/limits.ts';
 import type { Reply } from '../engine/provider.ts';
+import { readAtMost } from './bytes.ts';
 import { type Address, bind, type Listener, type Service } from './listener.ts';
 
 /** Longer than Go's 90 s, so that the client closes an idle connection first and never writes into a closing one. */
@@ -49,7 +50,9 @@ export async function listenHttp(address: Address, service: Service): Promise<Ht
 }
 
 async function answer(request: IncomingMessage, response: ServerResponse, service: Service): Promise<Reply> {
-  const body = await readBody(request);
+  const body = await readAtMost(request.iterator({ destroyOnReturn: false }), LIMITS.requestBytes);
+  // The rest of a body that is too large is discarded, so that the caller gets to read the error.
+  request.resume();
   const { method = '', url: path = '', headers, socket } = request;
   const reject = (why: string): Reply =>
     service.refusal({ kind: 'bad-request', message: `capacity-guard did not forward the request: ${why}` });
@@ -58,21 +61,6 @@ async function answer(request: IncomingMessage, response: ServerResponse, servic
   const scheme = 'encrypted' in socket ? 'https' : 'http';
   const origin = `${scheme}://${headers.host ?? `${socket.localAddress}:${socket.localPort}`}`;
   return service.handle({ method, path, origin, headers, body, gone: () => response.destroyed || !socket.writable });
-}
-
-/** Undefined as soon as the body is too large. The rest is discarded, so that the caller gets to read the error. */
-function readBody(request: IncomingMessage): Promise<Buffer | undefined> {
-  return new Promise((resolve, reject) => {
-    const chunks: Buffer[] = [];
-    let size = 0;
-    request.on('data', (chunk: Buffer) => {
-      size += chunk.length;
-      if (size <= LIMITS.requestBytes) chunks.push(chunk);
-      else resolve(undefined);
-    });
-    request.on('end', () => resolve(Buffer.concat(chunks)));
-    request.on('error', reject);
-  });
 }
 
 /** At shutdown a reply must be out before its connection is closed. */

@@ -23,14 +23,18 @@ export interface Service {
   refusal(why: Refusal): Reply;
 }
 
-const LOOPBACK = new BlockList();
-LOOPBACK.addSubnet('127.0.0.0', 8);
-LOOPBACK.addAddress('::1', 'ipv6');
+/** `range` is an address or a CIDR range. An IPv4 address also matches in its IPv6 form. */
+export function inRange(address: string, range: string): boolean {
+  const [, base = '', bits] = /^([^/]*)(?:\/(\d+))?$/.exec(range) ?? [];
+  const width = isIP(base) === 4 ? 32 : 128;
+  if (!isIP(address) || !isIP(base) || Number(bits) > width) return false;
+  const list = new BlockList();
+  list.addSubnet(base, Number(bits ?? width), width === 32 ? 'ipv4' : 'ipv6');
+  return list.check(address, isIP(address) === 4 ? 'ipv4' : 'ipv6');
+}
 
-export function isLoopback(host: string | undefined): boolean {
-  if (host === undefined) return false;
-  const family = isIP(host);
-  return family ? LOOPBACK.check(host, family === 4 ? 'ipv4' : 'ipv6') : host.toLowerCase() === 'localhost';
+export function isLoopback(host: string = ''): boolean {
+  return inRange(host, '127.0.0.0/8') || inRange(host, '::1') || host.toLowerCase() === 'localhost';
 }
 
 export function formatAddress({ host = '', port }: Address): string {

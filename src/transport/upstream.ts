@@ -6,6 +6,7 @@ import { type Dispatcher, Pool, ProxyAgent } from 'undici';
 import { causeOf } from '../lib/errors.ts';
 import { LIMITS } from '../lib/limits.ts';
 import type { Headers, Reply } from '../engine/provider.ts';
+import { readAtMost } from './bytes.ts';
 import { endToEnd, header } from './headers.ts';
 
 const inflate = promisify(gunzip);
@@ -94,18 +95,10 @@ export class Upstream {
 
   private async collect(request: Request, signal: AbortSignal): Promise<Reply> {
     const { statusCode, headers, body } = await this.dispatcher.request({ ...this.optionsFor(request), signal });
-    const chunks: Buffer[] = [];
-    let size = 0;
-    try {
-      for await (const chunk of body as AsyncIterable<Buffer>) {
-        size += chunk.length;
-        if (size > LIMITS.replyBytes) break;
-        chunks.push(chunk);
-      }
-    } catch (error) {
+    const whole = await readAtMost(body, LIMITS.replyBytes).catch((error: unknown) => {
       throw new Error(`the reply was cut off: ${causeOf(error)}`, { cause: error });
-    }
-    if (size > LIMITS.replyBytes) throw new Error(TOO_LARGE);
-    return { status: statusCode, headers: endToEnd(headers), body: Buffer.concat(chunks) };
+    });
+    if (!whole) throw new Error(TOO_LARGE);
+    return { status: statusCode, headers: endToEnd(headers), body: whole };
   }
 }
