@@ -2,7 +2,7 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
 import { parse, YAMLError } from 'yaml';
-import { causeOf } from '../lib/errors.ts';
+import { naming } from '../lib/errors.ts';
 import { at, listAt, textAt } from '../transport/json.ts';
 import type { UpstreamOptions } from '../transport/upstream.ts';
 import { type CredentialSource, fromPlugin, rereading } from './credentials.ts';
@@ -21,11 +21,8 @@ export interface ClusterConfig {
 
 /** From the file if there is one, else in-cluster, else undefined. `flag` names the setting in errors. */
 export function loadConfig(file: string | undefined, flag: string = '--kubeconfig'): ClusterConfig | undefined {
-  try {
-    return file === undefined ? inCluster(process.env, SERVICE_ACCOUNT) : fromKubeconfig(file);
-  } catch (error) {
-    throw new Error(`${file === undefined ? 'the service account' : flag}: ${causeOf(error)}`, { cause: error });
-  }
+  if (file !== undefined) return naming(flag, () => fromKubeconfig(file));
+  return naming('the service account', () => inCluster(process.env, SERVICE_ACCOUNT));
 }
 
 export function inCluster(env: NodeJS.ProcessEnv, folder: string): ClusterConfig | undefined {
