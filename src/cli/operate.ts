@@ -1,6 +1,6 @@
 /** The commands for whoever operates a guard: `status`, `check`, `accept` and `pause`. */
 import type { Command } from 'commander';
-import { ask, NoGuard, type Params } from '../admin/socket.ts';
+import { ask, type Handlers, NoGuard, type Params } from '../admin/socket.ts';
 import { checkLines, jsonLines, print, statusLines } from '../admin/terminal.ts';
 import { addSettings, type Flags, loadSettings } from './settings.ts';
 
@@ -11,7 +11,7 @@ export function addOperatorCommands(program: Command): void {
   command('status [group]', 'show readings and floors; for one group, its evidence and recent verdicts')
     .option('--json', 'print JSON')
     .action(async (group: string | undefined, flags: Flags) => {
-      const status = await ask(socketOf(flags), 'status', { group }).catch(advise);
+      const status = await askGuard(flags, 'status', { group });
       print(flags.json ? jsonLines(status) : statusLines(status, group !== undefined));
     });
 
@@ -39,16 +39,14 @@ export function addOperatorCommands(program: Command): void {
 
 async function override(name: 'accept' | 'pause', flags: Flags, params: Params): Promise<void> {
   const yes = String(flags.yes === true);
-  const { lines, unconfirmed } = await ask(socketOf(flags), name, { ...params, yes }).catch(advise);
+  const { lines, unconfirmed } = await askGuard(flags, name, { ...params, yes });
   print(unconfirmed ? [...lines, 'Nothing was changed. To go ahead, add --yes.'] : lines);
   if (unconfirmed) process.exitCode = 1;
 }
 
-function socketOf(flags: Flags): string | undefined {
-  return loadSettings(flags, process.env).adminSocket;
-}
-
-function advise(error: unknown): never {
-  if (!(error instanceof NoGuard)) throw error;
-  throw new Error(`${error.message}. Run this in the guard's container and as its user, or set --admin-socket.`);
+function askGuard<K extends keyof Handlers>(flags: Flags, command: K, params: Params): ReturnType<typeof ask<K>> {
+  return ask(loadSettings(flags, process.env).adminSocket, command, params).catch((error: unknown) => {
+    if (!(error instanceof NoGuard)) throw error;
+    throw new Error(`${error.message}. Run this in the guard's container and as its user, or set --admin-socket.`);
+  });
 }

@@ -132,7 +132,7 @@ async function wireStore(runtime: Runtime, backend: StateBackend | undefined): P
   });
   if (!backend) return undefined;
   const errors = new StateErrors(backend.name, log, (kind) => failures.inc({ kind }));
-  const store = new SavedState({ backend, clock, errors, lastTraffic: (): number => runtime.calledAt });
+  const store = new SavedState(backend, clock, errors, () => runtime.calledAt);
   runtime.onStop(() => store.close());
   await store.open();
   return store;

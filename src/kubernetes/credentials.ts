@@ -1,5 +1,6 @@
 /** Where the guard's Kubernetes credentials come from. No error here quotes one. */
-import { execFile } from 'node:child_process';
+import { execFile, type ExecFileException } from 'node:child_process';
+import { promisify } from 'node:util';
 import { parseJson, textAt } from '../transport/json.ts';
 
 /** Tokens and certificates in files are rotated in place, so files are read again this often. */
@@ -46,26 +47,20 @@ export function fromPlugin(plugin: Plugin): CredentialSource {
   };
 }
 
-function runPlugin({ apiVersion, command, args, env, cluster }: Plugin): Promise<Buffer> {
+async function runPlugin({ apiVersion, command, args, env, cluster }: Plugin): Promise<Buffer> {
   const info = JSON.stringify({ apiVersion, kind: 'ExecCredential', spec: { interactive: false, cluster } });
-  return new Promise((resolve, reject) => {
-    const child = execFile(
-      command,
-      args,
-      {
-        env: { ...process.env, ...env, KUBERNETES_EXEC_INFO: info },
-        timeout: PLUGIN_MS,
-        killSignal: 'SIGKILL',
-        encoding: 'buffer',
-      },
-      (error, stdout) => {
-        if (!error) return resolve(stdout);
-        // Node's own message holds the arguments and stderr, and either may hold a secret.
-        const code = String(error.code ?? error.signal);
-        const cause = error.killed ? `took over ${PLUGIN_MS / 1000} s` : `failed with ${code}`;
-        reject(new Error(`the exec plugin ${command} ${code === 'ENOENT' ? 'was not found' : cause}`));
-      },
-    );
-    child.stdin?.end();
+  const running = promisify(execFile)(command, args, {
+    env: { ...process.env, ...env, KUBERNETES_EXEC_INFO: info },
+    timeout: PLUGIN_MS,
+    killSignal: 'SIGKILL',
+    encoding: 'buffer',
   });
+  running.child.stdin?.end();
+  const { stdout } = await running.catch((error: ExecFileException) => {
+    // Node's own message holds the arguments and stderr, and either may hold a secret.
+    const code = String(error.code ?? error.signal);
+    const cause = error.killed ? `took over ${PLUGIN_MS / 1000} s` : `failed with ${code}`;
+    throw new Error(`the exec plugin ${command} ${code === 'ENOENT' ? 'was not found' : cause}`);
+  });
+  return stdout;
 }

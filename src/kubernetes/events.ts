@@ -1,6 +1,7 @@
 /** Kubernetes events (core/v1), rate-limited. They are a courtesy: no call waits for one, and a lost one stays lost. */
 import { randomUUID } from 'node:crypto';
 import { LRUCache } from 'lru-cache';
+import PQueue from 'p-queue';
 import { causeOf } from '../lib/errors.ts';
 import { LIMITS } from '../lib/limits.ts';
 import type { Log } from '../engine/ports.ts';
@@ -34,7 +35,7 @@ export class Events {
   private readonly postedAt = new LRUCache<string, number>({ max: LIMITS.groups });
   /** By reason, when its allowance will be whole again. */
   private readonly refilledAt = new Map<string, number>();
-  private readonly sending = new Set<Promise<void>>();
+  private readonly sending = new PQueue();
   private uid: string | undefined;
 
   constructor(client: KubeClient, pod: Named, clock: Clock, log: Log) {
@@ -52,18 +53,17 @@ export class Events {
     if (now - (this.postedAt.get(key) ?? -Infinity) < REPEAT_MS || refilledAt - now > BURST * REFILL_MS) return;
     this.postedAt.set(key, now);
     this.refilledAt.set(reason, refilledAt);
-    const sent = this.send(notice)
-      // The client's owner reports a 403.
-      .catch((error: unknown) =>
-        this.log[statusOf(error) === 403 ? 'debug' : 'warn']({ event: 'event-failed' }, causeOf(error)),
-      )
-      .finally(() => this.sending.delete(sent));
-    this.sending.add(sent);
+    this.sending
+      .add(() => this.send(notice))
+      .catch((error: unknown) => {
+        // The client's owner reports a 403.
+        this.log[statusOf(error) === 403 ? 'debug' : 'warn']({ event: 'event-failed' }, causeOf(error));
+      });
   }
 
   /** Resolves when the events under way have been sent, or have failed. */
-  async drain(): Promise<void> {
-    await Promise.all(this.sending);
+  drain(): Promise<void> {
+    return this.sending.onIdle();
   }
 
   private async send({ type, reason, message, about }: Notice): Promise<void> {

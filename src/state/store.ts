@@ -20,16 +20,7 @@ const LAST_RETRY_MS = 15_000;
 /** Calls wait this long for a load, and shutdown for the last save. */
 const WAIT_MS = 3000;
 
-export interface StoreOptions {
-  readonly backend: StateBackend;
-  readonly clock: Clock;
-  readonly errors: StateErrors;
-  /** When the autoscaler last called. Changes bear this date, so that an idle guard's lose to an active one's. */
-  readonly lastTraffic: () => number;
-}
-
 export class SavedState implements Store {
-  private readonly options: StoreOptions;
   private readonly queue = new PQueue({ concurrency: 1 });
   /** What the guard holds, as of the last `stampChanges`. */
   private readonly held = new Map<GroupId, Entry>();
@@ -44,9 +35,13 @@ export class SavedState implements Store {
   private delay = SAVE_DELAY_MS;
   private closed = false;
 
-  constructor(options: StoreOptions) {
-    this.options = options;
-  }
+  constructor(
+    private readonly backend: StateBackend,
+    private readonly clock: Clock,
+    private readonly errors: StateErrors,
+    /** When the autoscaler last called. Changes bear this date, so that an idle guard's lose to an active one's. */
+    private readonly lastTraffic: () => number,
+  ) {}
 
   /** Reads ahead of the first traffic, so that trouble shows at start and a failed load has something to fall back on. */
   async open(): Promise<void> {
@@ -68,7 +63,7 @@ export class SavedState implements Store {
   }
 
   changed(current: () => Ledgers): void {
-    this.change = { current, at: this.options.lastTraffic() };
+    this.change = { current, at: this.lastTraffic() };
     this.schedule();
   }
 
@@ -78,7 +73,7 @@ export class SavedState implements Store {
 
   async check(): Promise<Check> {
     await this.readBriefly();
-    const { backend, errors } = this.options;
+    const { backend, errors } = this;
     await backend.probe?.().catch((error: unknown) => errors.add('save', causeOf(error)));
     return (
       errors.check() ?? {
@@ -93,12 +88,12 @@ export class SavedState implements Store {
   async close(): Promise<void> {
     this.closed = true;
     this.cancel?.();
-    await waitAtMost(this.options.clock, WAIT_MS, this.flush());
+    await waitAtMost(this.clock, WAIT_MS, this.flush());
   }
 
   private schedule(): void {
     if (this.cancel || this.closed) return;
-    this.cancel = this.options.clock.after(this.delay, () => {
+    this.cancel = this.clock.after(this.delay, () => {
       void this.queue.add(async () => {
         this.cancel = undefined;
         const done = this.behind ? await this.read() : await this.save();
@@ -124,7 +119,7 @@ export class SavedState implements Store {
 
   /** The entries that `base` lacks or has in an earlier form, less the forgotten ones. */
   private laterThan(base: Entries, entries: Entries): [GroupId, Entry][] {
-    const oldest = this.options.clock.now() - LIMITS.forgetMs;
+    const oldest = this.clock.now() - LIMITS.forgetMs;
     return [...entries].filter(
       ([id, { seenAt, changedAt }]) => seenAt > oldest && changedAt > (base.get(id)?.changedAt ?? -1),
     );
@@ -140,14 +135,14 @@ export class SavedState implements Store {
       if (later.length > 0 && !this.stored.newer) {
         const entries = new Map([...this.laterThan(new Map(), this.stored.entries), ...later]);
         const data = encode(entries);
-        await this.options.backend.write(data);
+        await this.backend.write(data);
         this.stored = { data, entries };
       }
-      this.options.errors.clear('save');
+      this.errors.clear('save');
       return true;
     } catch (error) {
       // After a conflict, the next attempt merges the other guard's save.
-      if (statusOf(error) !== 409) this.options.errors.add('save', causeOf(error));
+      if (statusOf(error) !== 409) this.errors.add('save', causeOf(error));
       return false;
     }
   }
@@ -155,8 +150,8 @@ export class SavedState implements Store {
   private async readBriefly(): Promise<boolean> {
     let done: boolean | undefined;
     const reading = this.queue.add(async () => (done = await this.read()));
-    await waitAtMost(this.options.clock, WAIT_MS, reading);
-    if (done === undefined) this.options.errors.add('load', `no answer within ${WAIT_MS / 1000} s`);
+    await waitAtMost(this.clock, WAIT_MS, reading);
+    if (done === undefined) this.errors.add('load', `no answer within ${WAIT_MS / 1000} s`);
     return done === true;
   }
 
@@ -164,16 +159,16 @@ export class SavedState implements Store {
     try {
       await this.refresh();
     } catch (error) {
-      this.options.errors.add('load', causeOf(error));
+      this.errors.add('load', causeOf(error));
       return false;
     }
     this.behind &&= 'readable';
-    this.options.errors.clear('load');
+    this.errors.clear('load');
     return true;
   }
 
   private async refresh(): Promise<void> {
-    const { backend, errors } = this.options;
+    const { backend, errors } = this;
     const data = await backend.read();
     if (data && this.stored.data?.equals(data)) return;
     const decoded = data && decode(data);

@@ -77,7 +77,7 @@ export class History {
     }
   }
 
-  /** Runs for each group of each read, so an unchanged reading allocates nothing and asks no clock. */
+  /** An unchanged reading adds no point and no verdict. */
   private read({ group, outcome, reported, served, floor, evidence }: Extract<GuardEvent, { type: 'reading' }>): void {
     const track = this.of(group);
     track.readAt = this.lastCallAt ?? 0;
