@@ -38,7 +38,6 @@ export interface FindingsOptions {
 }
 
 export class Findings {
-  private readonly options: FindingsOptions;
   /** By kind, then by subject. */
   private readonly open = new Map<string, Map<string, Finding>>();
   private readonly repairedAt = new Map<string, number>();
@@ -47,8 +46,7 @@ export class Findings {
   private readonly counter: Counter;
   private stopped = false;
 
-  constructor(options: FindingsOptions) {
-    this.options = options;
+  constructor(private readonly options: FindingsOptions) {
     const { registry, repairs } = options;
     gauge(registry, 'finding', '1 while a reason for stuck capacity stands', ['finding', 'subject'], () =>
       this.list().map(({ name, subject }) => [{ finding: name, subject }, 1]),

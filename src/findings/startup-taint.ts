@@ -28,16 +28,17 @@ interface CsiNode {
 
 export class StartupTaints implements Detector {
   readonly name = 'startup-taint';
-  private readonly client: KubeClient;
-  private readonly clock: Clock;
   private readonly nodes: Mirror<Node>;
   private readonly csiNodes: Mirror<CsiNode>;
   /** By Node uid, since when it has had a taint whose driver is ready. */
   private since = new Map<string, number>();
 
-  constructor(client: KubeClient, keys: readonly string[], clock: Clock, log: Log) {
-    this.client = client;
-    this.clock = clock;
+  constructor(
+    private readonly client: KubeClient,
+    keys: readonly string[],
+    private readonly clock: Clock,
+    log: Log,
+  ) {
     this.nodes = new Mirror(client, {
       path: NODES,
       log,

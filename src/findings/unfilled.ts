@@ -38,13 +38,10 @@ interface Shortfall {
 
 export class UnfilledTargets implements Detector {
   readonly name = 'unfilled-target';
-  private readonly options: UnfilledOptions;
   private readonly groups = new Map<string, { askedAt: number; short?: Shortfall | undefined }>();
   private stopped = false;
 
-  constructor(options: UnfilledOptions) {
-    this.options = options;
-  }
+  constructor(private readonly options: UnfilledOptions) {}
 
   async scan(): Promise<Problem[]> {
     const { guard, clock, after, leading } = this.options;

@@ -19,13 +19,13 @@ export function accessOf(method: string, path: string): Access {
 }
 
 export class ApiError extends Error {
-  readonly status: number;
-  readonly retryAfterMs: number | undefined;
-
-  constructor({ verb, resource }: Access, status: number, detail: string, retryAfterMs?: number) {
+  constructor(
+    { verb, resource }: Access,
+    readonly status: number,
+    detail: string,
+    readonly retryAfterMs?: number,
+  ) {
     super(`cannot ${verb} ${resource}: ${status} ${causeOf(detail)}`.trim());
-    this.status = status;
-    this.retryAfterMs = retryAfterMs;
   }
 }
 

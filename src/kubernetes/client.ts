@@ -32,8 +32,6 @@ export class KubeClient {
   readonly url: URL;
   /** Of the kubeconfig's context, or of the pod. */
   readonly namespace: string;
-  private readonly config: ClusterConfig;
-  private readonly options: ClientOptions;
   private credential: Credential | undefined;
   private renewal: Promise<Credential> | undefined;
   /** By client certificate. The one before the current keeps its connections, as requests may be running on them. */
@@ -43,11 +41,12 @@ export class KubeClient {
   });
   private closed = false;
 
-  constructor(config: ClusterConfig, options: ClientOptions) {
+  constructor(
+    private readonly config: ClusterConfig,
+    private readonly options: ClientOptions,
+  ) {
     this.url = options.server ?? config.server;
     this.namespace = config.namespace;
-    this.config = config;
-    this.options = options;
   }
 
   /** Relays any request, with the guard's credentials in place of the caller's. Resolves whatever the status. */

@@ -28,22 +28,18 @@ export interface Notice {
 }
 
 export class Events {
-  private readonly client: KubeClient;
-  private readonly pod: Named;
-  private readonly clock: Clock;
-  private readonly log: Log;
   private readonly postedAt = new LRUCache<string, number>({ max: LIMITS.groups });
   /** By reason, when its allowance will be whole again. */
   private readonly refilledAt = new Map<string, number>();
   private readonly sending = new PQueue();
   private uid: string | undefined;
 
-  constructor(client: KubeClient, pod: Named, clock: Clock, log: Log) {
-    this.client = client;
-    this.pod = pod;
-    this.clock = clock;
-    this.log = log;
-  }
+  constructor(
+    private readonly client: KubeClient,
+    private readonly pod: Named,
+    private readonly clock: Clock,
+    private readonly log: Log,
+  ) {}
 
   post(notice: Notice): void {
     const { reason, about, message } = notice;

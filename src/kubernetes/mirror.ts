@@ -43,8 +43,6 @@ export class Mirror<T> {
   readonly firstAnswer: Promise<void>;
   /** Why the latest list or watch failed, until a watch opens again. */
   problem: string | undefined;
-  private readonly client: KubeClient;
-  private readonly options: MirrorOptions<T>;
   private readonly timing: typeof TIMING;
   private readonly stopping = new AbortController();
   private copy = new Map<string, T>();
@@ -54,9 +52,10 @@ export class Mirror<T> {
   private failures = 0;
   private answered: (() => void) | undefined;
 
-  constructor(client: KubeClient, options: MirrorOptions<T>) {
-    this.client = client;
-    this.options = options;
+  constructor(
+    private readonly client: KubeClient,
+    private readonly options: MirrorOptions<T>,
+  ) {
     this.timing = options.timing ?? TIMING;
     this.firstAnswer = new Promise((resolve) => (this.answered = resolve));
     this.firstAttempt = new Promise((resolve) => void this.run(resolve));

@@ -17,11 +17,8 @@ export class Permissions {
   readonly needs: Need[] = [];
   /** By `VERB RESOURCE`. */
   readonly denied = new Map<string, Access>();
-  private readonly log: Log;
 
-  constructor(log: Log) {
-    this.log = log;
-  }
+  constructor(private readonly log: Log) {}
 
   /** Takes in the API server's answer to a request or a review. */
   note({ verb, resource }: Access, allowed: boolean): void {

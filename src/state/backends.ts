@@ -32,10 +32,8 @@ export interface StateBackend {
 export class FolderBackend implements StateBackend {
   /** The state's file. */
   readonly name: string;
-  private readonly folder: string;
 
-  constructor(folder: string) {
-    this.folder = folder;
+  constructor(private readonly folder: string) {
     this.name = join(folder, FILE);
   }
 
@@ -74,14 +72,13 @@ export class FolderBackend implements StateBackend {
 /** A write fails with 409 if another came since the last `read`. Labels and other keys are kept. */
 export class ConfigMapBackend implements StateBackend {
   readonly name: string;
-  readonly target: Named;
-  private readonly client: KubeClient;
   private readonly collection: string;
   private found: Record<string, unknown> | undefined;
 
-  constructor(client: KubeClient, target: Named) {
-    this.client = client;
-    this.target = target;
+  constructor(
+    private readonly client: KubeClient,
+    readonly target: Named,
+  ) {
     this.name = `ConfigMap ${target.namespace}/${target.name}`;
     this.collection = `/api/v1/namespaces/${target.namespace}/configmaps`;
   }

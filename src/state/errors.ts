@@ -19,16 +19,13 @@ const WORDS: Record<StateError, readonly [what: string, fix: string]> = {
 };
 
 export class StateErrors {
-  private readonly place: string;
-  private readonly log: Log;
-  private readonly count: (kind: StateError) => void;
   private readonly open = new Map<StateError, string>();
 
-  constructor(place: string, log: Log, count: (kind: StateError) => void) {
-    this.place = place;
-    this.log = log;
-    this.count = count;
-  }
+  constructor(
+    private readonly place: string,
+    private readonly log: Log,
+    private readonly count: (kind: StateError) => void,
+  ) {}
 
   /** Counts every failure, and logs each new one. */
   add(kind: StateError, cause: string): void {

@@ -38,12 +38,9 @@ export function isRoutine({ outcome }: Entry): boolean {
 export class History {
   calls = 0;
   lastCallAt: number | undefined;
-  private readonly clock: Clock;
   private readonly tracks = new Map<string, Track>();
 
-  constructor(clock: Clock) {
-    this.clock = clock;
-  }
+  constructor(private readonly clock: Clock) {}
 
   /** The empty name holds the calls that name no group. */
   of(group: string): Track {

@@ -23,16 +23,13 @@ export interface SendOptions {
 class Lost extends Error {}
 
 export class Channel {
-  private readonly url: URL;
-  private readonly timeoutMs: number;
-  private readonly pems: () => Pems;
   private session: ClientHttp2Session | undefined;
 
-  constructor(url: URL, timeoutMs: number, pems: () => Pems) {
-    this.url = url;
-    this.timeoutMs = timeoutMs;
-    this.pems = pems;
-  }
+  constructor(
+    private readonly url: URL,
+    private readonly timeoutMs: number,
+    private readonly pems: () => Pems,
+  ) {}
 
   /** Resolves with a reply that has a gRPC status and, if that is OK, one uncompressed message. Otherwise rejects. */
   async send(request: GrpcRequest, { withinMs = Infinity, repeatable, signal }: SendOptions): Promise<Reply> {

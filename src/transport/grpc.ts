@@ -37,24 +37,21 @@ const PREFIX_BYTES = 5;
 const UNIT_MS: Record<string, number> = { H: 3_600_000, M: 60_000, S: 1000, m: 1, u: 1e-3, n: 1e-6 };
 
 export class GrpcError extends Error {
-  readonly code: number;
-
-  constructor(code: number, message: string) {
+  constructor(
+    readonly code: number,
+    message: string,
+  ) {
     super(message);
-    this.code = code;
   }
 }
 
 /** Gathers the one frame of a unary call, and throws as soon as the bytes cannot be that. */
 export class FrameBuffer {
-  private readonly limit: number;
   private readonly chunks: Buffer[] = [];
   private size = 0;
   private expected: number | undefined;
 
-  constructor(limit: number) {
-    this.limit = limit;
-  }
+  constructor(private readonly limit: number) {}
 
   add(chunk: Buffer): void {
     this.chunks.push(chunk);

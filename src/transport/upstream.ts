@@ -28,14 +28,15 @@ export interface Request {
 }
 
 export class Upstream {
-  readonly url: URL;
   private readonly prefix: string;
   private readonly timeoutMs: number;
   private readonly dispatcher: Dispatcher;
 
   /** A path in `url` goes before every request's. */
-  constructor(url: URL, { timeoutMs, tls = {}, proxy }: UpstreamOptions) {
-    this.url = url;
+  constructor(
+    readonly url: URL,
+    { timeoutMs, tls = {}, proxy }: UpstreamOptions,
+  ) {
     this.prefix = url.pathname.replace(/\/+$/, '');
     this.timeoutMs = timeoutMs;
     const untimed = { headersTimeout: 0, bodyTimeout: 0 };
