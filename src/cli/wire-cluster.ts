@@ -76,7 +76,7 @@ export async function wireCluster(runtime: Runtime): Promise<Cluster> {
 function wirePermissions({ registry, log }: Runtime): Permissions {
   const permissions = new Permissions(log);
   const help = '1 while a feature is off for want of this Kubernetes permission';
-  gauge(registry, 'permission_denied', help, ['verb', 'resource'], () =>
+  gauge(registry, 'capacity_guard_permission_denied', help, ['verb', 'resource'], () =>
     [...permissions.denied.values()].map((access) => [{ ...access }, 1]),
   );
   return permissions;
@@ -87,7 +87,7 @@ function wireWitness(runtime: Runtime, client: KubeClient, { needs }: Permission
   const witness = new NodeWitness(client, runtime.adapter.provider, runtime.log);
   runtime.onStop(() => witness.stop());
   const help = '1 while the view of the Nodes is current; at 0 the guard goes on without it';
-  gauge(runtime.registry, 'witness_synced', help, [], () => [[{}, Number(witness.synced)]]);
+  gauge(runtime.registry, 'capacity_guard_witness_synced', help, [], () => [[{}, Number(witness.synced)]]);
   return witness;
 }
 
@@ -127,7 +127,7 @@ function backendOf(
 
 async function wireStore(runtime: Runtime, backend: StateBackend | undefined): Promise<SavedState | undefined> {
   const { registry, clock, log } = runtime;
-  const failures = counter(registry, 'state_errors_total', 'Failures to load or save the ledgers', {
+  const failures = counter(registry, 'capacity_guard_state_errors_total', 'Failures to load or save the ledgers', {
     kind: STATE_ERRORS,
   });
   if (!backend) return undefined;

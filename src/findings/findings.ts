@@ -48,11 +48,15 @@ export class Findings {
 
   constructor(private readonly options: FindingsOptions) {
     const { registry, repairs } = options;
-    gauge(registry, 'finding', '1 while a reason for stuck capacity stands', ['finding', 'subject'], () =>
-      this.list().map(({ name, subject }) => [{ finding: name, subject }, 1]),
+    gauge(
+      registry,
+      'capacity_guard_finding',
+      '1 while a reason for stuck capacity stands',
+      ['finding', 'subject'],
+      () => this.list().map(({ name, subject }) => [{ finding: name, subject }, 1]),
     );
     const labels = { finding: repairs, outcome: OUTCOMES };
-    this.counter = counter(registry, 'repairs_total', 'Attempts to repair a finding', labels);
+    this.counter = counter(registry, 'capacity_guard_repairs_total', 'Attempts to repair a finding', labels);
   }
 
   list(): Finding[] {

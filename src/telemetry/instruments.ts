@@ -1,4 +1,4 @@
-/** The two kinds of metric that every part of the guard registers. Each name gets the prefix `capacity_guard_`. */
+/** The two kinds of metric that every part of the guard registers. */
 import { Counter, Gauge, type Registry } from 'prom-client';
 
 export type Labels = Readonly<Record<string, string>>;
@@ -19,7 +19,7 @@ export function seriesOf(labels: LabelValues): Labels[] {
 /** Every series starts at 0, so that the first increase is one that an alert can see. */
 export function counter(registry: Registry, name: string, help: string, labels: LabelValues = {}): Counter {
   const labelNames = Object.keys(labels);
-  const made = new Counter({ name: `capacity_guard_${name}`, help, labelNames, registers: [registry] });
+  const made = new Counter({ name, help, labelNames, registers: [registry] });
   for (const series of seriesOf(labels)) made.inc(series, 0);
   return made;
 }
@@ -30,5 +30,5 @@ export function gauge(registry: Registry, name: string, help: string, labelNames
     made.reset();
     for (const [labels, value] of read()) if (value !== undefined) made.set(labels, value);
   };
-  const made = new Gauge({ name: `capacity_guard_${name}`, help, labelNames, registers: [registry], collect });
+  const made = new Gauge({ name, help, labelNames, registers: [registry], collect });
 }

@@ -27,7 +27,7 @@ class GroupCounter {
     help: string,
     private readonly further: LabelValues = {},
   ) {
-    this.counter = counter(registry, name, help, { group: [], ...further });
+    this.counter = counter(registry, `capacity_guard_${name}`, help, { group: [], ...further });
   }
 
   start(group: string): void {
@@ -48,9 +48,11 @@ class GroupCounter {
 
 /** Gauges that are read from the guard at each scrape. */
 export function registerGauges(registry: Registry, info: Info, status: () => readonly GroupStatus[]): void {
-  gauge(registry, 'info', 'Always 1', Object.keys(info), () => [[{ ...info }, 1]]);
+  gauge(registry, 'capacity_guard_info', 'Always 1', Object.keys(info), () => [[{ ...info }, 1]]);
   const perGroup = (name: string, help: string, pick: (group: GroupStatus) => number | undefined): void =>
-    gauge(registry, `group_${name}`, help, ['group'], () => status().map((each) => [{ group: each.name }, pick(each)]));
+    gauge(registry, `capacity_guard_group_${name}`, help, ['group'], () =>
+      status().map((each) => [{ group: each.name }, pick(each)]),
+    );
   perGroup('reported_capacity', 'The size that the cloud last reported', (group) => group.reported);
   perGroup('served_capacity', 'The size that the autoscaler was last shown', (group) => group.served);
   perGroup('floor', 'The smallest target that removes nothing', (group) => group.floor);
@@ -75,9 +77,11 @@ export function countEvents(registry: Registry): Report {
   const perGroup = [writes, readings, censuses, probes, late, actions];
   writes.start('');
 
-  const cache = counter(registry, 'cache_requests_total', 'Cacheable reads', { result: CACHE_RESULTS });
-  const errors = counter(registry, 'upstream_errors_total', 'Relayed calls that failed', { kind: UPSTREAM_ERRORS });
-  const requests = counter(registry, 'requests_total', 'Calls from the autoscaler');
+  const cache = counter(registry, 'capacity_guard_cache_requests_total', 'Cacheable reads', { result: CACHE_RESULTS });
+  const errors = counter(registry, 'capacity_guard_upstream_errors_total', 'Relayed calls that failed', {
+    kind: UPSTREAM_ERRORS,
+  });
+  const requests = counter(registry, 'capacity_guard_requests_total', 'Calls from the autoscaler');
   const latency = new Histogram({
     name: 'capacity_guard_upstream_duration_seconds',
     help: 'How long relayed calls took',
@@ -86,7 +90,7 @@ export function countEvents(registry: Registry): Report {
   });
   let calledAt = 0;
   const help = 'When the autoscaler last called; 0 if it never has';
-  gauge(registry, 'last_request_timestamp_seconds', help, [], () => [[{}, calledAt / 1000]]);
+  gauge(registry, 'capacity_guard_last_request_timestamp_seconds', help, [], () => [[{}, calledAt / 1000]]);
 
   return (event: GuardEvent): void => {
     switch (event.type) {
