@@ -32,6 +32,13 @@ export const CENSUS_RULES: Record<string, CensusRule> = {
     return shorter ? { ...memory, trusted: Math.max(memory.trusted ?? 0, largestListSeen) } : memory;
   },
 
+  'a smaller size is believed if it is too near the total weight to end an instance': (memory, { reading = 0 }) => {
+    const members = membersOf(memory.records);
+    const spare = weightOf(members) - reading;
+    const harmless = spare > 0 && members.every(({ weight }) => weight > spare);
+    return harmless && reading > 0 && reading < (memory.trusted ?? 0) ? { ...memory, trusted: reading } : memory;
+  },
+
   'a raise ends when its instances have been listed': (memory, { instances, surge }) => {
     const arrived = instances.filter(({ id, unjoined }) => !unjoined && memory.records.get(id)?.is === 'listed');
     const extra = surge.reduce((sum, { units, why }) => sum + (why === 'weight-remainder' ? 0 : units), 0);

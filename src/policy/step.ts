@@ -72,5 +72,10 @@ function restore(saved: Memory, now: number): Memory {
     else if (record.deleteSent) records.set(id, { ...record, deleteSent: past(record.deleteSent) });
   }
   const { raise, lowering } = saved;
-  return dropDoubts({ ...saved, records, raise: raise && past(raise), lowering: lowering && past(lowering) });
+  return dropDoubts({
+    ...saved,
+    records,
+    raise: raise && past(raise),
+    lowering: lowering && { ...past(lowering), contested: true },
+  });
 }

@@ -53,8 +53,8 @@ export const OBJECTIONS = {
   'ambiguous-marks': (of) => {
     const marked = of.census.instances.filter(({ status }) => status === 'marked');
     const taken = weightOf(of.census.instances.filter(holdsSlot)) - of.target;
-    const ambiguous = of.target < of.trusted && taken > 0 && taken < marked.length;
-    return ambiguous && marked.some((machine) => mayRun(machine, of)) && 'refused';
+    const drops = of.target < of.trusted && (taken > 0 || of.floor.counts.members > of.floor.counts.listed);
+    return drops && Math.max(1, taken) < marked.length && marked.some((machine) => mayRun(machine, of)) && 'refused';
   },
 
   /** Until the controller has acted on a drop, only the marks keep it from picking any Machine. */
