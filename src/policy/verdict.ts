@@ -27,6 +27,7 @@ export type Reason =
 /** A write with the census that was taken for it. */
 interface Case extends World {
   readonly write: Write;
+  readonly memory: Memory;
   readonly census: Census;
   readonly target: number;
   readonly trusted: number;
@@ -53,7 +54,8 @@ export const OBJECTIONS = {
   'ambiguous-marks': (of) => {
     const marked = of.census.instances.filter(({ status }) => status === 'marked');
     const taken = weightOf(of.census.instances.filter(holdsSlot)) - of.target;
-    const drops = of.target < of.trusted && (taken > 0 || of.floor.counts.members > of.floor.counts.listed);
+    const mayLackSome = of.target < of.trusted && of.floor.counts.members > of.floor.counts.listed;
+    const drops = mayLackSome || (taken > 0 && marked.some((machine) => isUnpaidMark(of.memory, machine)));
     return drops && Math.max(1, taken) < marked.length && marked.some((machine) => mayRun(machine, of)) && 'refused';
   },
 
@@ -80,7 +82,7 @@ export function judge(write: Write, memory: Memory, census: Census, world: World
   const target = write.kind === 'unmark' ? Infinity : targetOf(write, census.reading);
   if (target === undefined) return { outcome: 'unverifiable', reason: 'no-reading' };
   const floor = floorFor(write, [], memory, census, world);
-  const of = { ...world, write, census, target, trusted, floor };
+  const of = { ...world, write, memory, census, target, trusted, floor };
   const [objection] = entriesOf(OBJECTIONS).flatMap(([reason, objects]): Verdict[] => {
     const outcome = objects(of);
     return outcome ? [{ outcome, reason }] : [];
