@@ -209,7 +209,7 @@ function floorFor(write: Write, assumed: readonly InstanceId[], before: Memory, 
   const { trusted } = payFor(paid, { weight: emptyWeight ?? 0 });
   const records = new Map([...before.records].filter(([id]) => !named.has(id) && !empty.has(id)));
   const rows = census.instances.filter(({ id }) => before.records.get(id)?.is === 'listed' && !records.has(id));
-  const reading = census.reading && Math.max(0, census.reading - weightOf(rows));
+  const reading = census.reading === undefined ? undefined : census.reading - weightOf(rows);
   return floorOf({ ...paid, trusted, records }, { ...census, reading }, world);
 }
 
