@@ -35,7 +35,7 @@ export const CENSUS_RULES: Record<string, CensusRule> = {
   'a smaller size is believed if it is too near the total weight to end an instance': (memory, { reading = 0 }) => {
     const members = membersOf(memory.records);
     const spare = weightOf(members) - reading;
-    const harmless = spare > 0 && members.every(({ weight }) => weight > spare);
+    const harmless = spare > 0 && members.every(({ is, weight }) => is === 'listed' && weight > spare);
     return harmless && reading > 0 && reading < (memory.trusted ?? 0) ? { ...memory, trusted: reading } : memory;
   },
 
