@@ -61,12 +61,13 @@ export const OBJECTIONS = {
 
   /** Until the controller has acted on a drop, only the marks keep it from picking any Machine. */
   'mark-in-use': (of) => {
-    const { write, census, trusted } = of;
+    const { write, memory, census, trusted } = of;
     if (write.kind !== 'unmark') return undefined;
     const going = [...census.instances.filter(({ status }) => status === 'marked'), ...firstToGo(census, of)];
     const others = going.filter(({ id }) => id !== write.instance.id);
-    const staying = weightOf(census.instances.filter(holdsSlot)) - weightOf(others);
-    return others.length < going.length && staying > Math.min(trusted, census.reading ?? 0) && 'refused';
+    const mayBeGoing = others.length < going.length || memory.records.get(write.instance.id)?.is === 'unlisted';
+    const staying = weightOf(membersOf(memory.records)) - weightOf(others);
+    return mayBeGoing && staying > Math.min(trusted, census.reading ?? 0) && 'refused';
   },
 } satisfies Record<string, Objection>;
 
