@@ -1,6 +1,6 @@
 /** How a write that has gone out changes what the guard remembers. */
-import { type Census, type Delete, holdsSlot, type Instance, weightOf, type World } from './facts.ts';
-import { gone, type InstanceRecord, type Memory } from './records.ts';
+import { type Census, type Delete, type Instance, weightOf, type World } from './facts.ts';
+import { gone, type InstanceRecord, type Memory, membersOf } from './records.ts';
 
 /** `pending`: taken, and carried out later. `unknown`: the cloud may or may not have acted. */
 export type WriteResult = 'accepted' | 'pending' | 'unknown' | 'rejected';
@@ -39,8 +39,9 @@ export const RESIZE_RULES: Record<string, ResizeRule> = {
     ),
 
   'a mark pays for one drop': (memory, { to, census }) => {
-    const rows = census?.instances.filter(holdsSlot) ?? [];
-    if (weightOf(rows) - to < rows.filter(({ status }) => status === 'marked').length) return memory;
+    const rows = census?.instances ?? [];
+    const taken = weightOf(membersOf(memory.records)) - to;
+    if (taken < rows.filter(({ status }) => status === 'marked').length) return memory;
     const paying = new Set(rows.filter((row) => isUnpaidMark(memory, row)).map(({ id }) => id));
     return editRecords(memory, (record, id) => (paying.has(id) ? { ...record, markPaidFor: to } : record));
   },
