@@ -1,0 +1,118 @@
+/** What the cloud may say when it is asked. In each list of answers, the first is the true one. */
+import type { Census, Instance, Probe } from '../../src/policy/facts.ts';
+import { DEADLINE } from './abstraction.ts';
+import { toldCensus, toldList, toldProbes, toldSize } from './told.ts';
+import { CALLS, type Move, type Setup, tell, type Vm, type World } from './world.ts';
+
+export function readings({ target, setup: { traits, size } }: World): (number | undefined)[] {
+  const all = Array.from({ length: size + 1 }, (_, each) => each);
+  const lies = { any: all, low: all.slice(0, target), zero: [0], true: [] }[traits.readings ?? 'true'];
+  return [target, ...lies.filter((each) => each !== target), ...(traits.failures ? [undefined] : [])];
+}
+
+export function readSize(world: World, reading: number | undefined): void {
+  const { groupId: identity, setup } = world;
+  const event = { type: 'size-read', call: CALLS.read, reading, identity, deadline: DEADLINE, fresh: true } as const;
+  toldSize(world, reading);
+  if (!setup.traits.readingsFlicker) world.saying = reading;
+  tell(world, `read ${reading} ${identity}`, () => event);
+}
+
+export function rowOf({ setup }: World, { id, life, mark, vmId, unjoined }: Vm): Instance {
+  const status = life === 'terminating' ? life : mark ? 'marked' : unjoined ? 'next-to-go' : 'counts';
+  const identity = setup.traits.vmIds ? vmId : undefined;
+  return { id, weight: 1, status, identity, unjoined: unjoined ? 'with-vm' : undefined };
+}
+
+function lists(world: World): Instance[][] {
+  const { traits } = world.setup;
+  let all: Instance[][] = [[]];
+  for (const vm of world.vms) {
+    if (vm.life === 'none') continue;
+    const row = rowOf(world, vm);
+    const ways = [[row]];
+    if (traits.lists === 'any') ways.push([]);
+    if (traits.staleLists && vm.reportedDeleted && vm.life === 'terminating') ways.push([{ ...row, status: 'counts' }]);
+    all = all.flatMap((list) => ways.map((way) => [...list, ...way]));
+  }
+  return traits.lists === 'empty' && all[0]!.length > 0 ? [...all, []] : all;
+}
+
+function spellList(rows: readonly Instance[]): string {
+  const spelt = rows.map(({ id, status, identity, unjoined }) => {
+    return `${id}${identity ? `/${identity}` : ''}${status === 'counts' ? '' : ` (${status}${unjoined ? ', unjoined' : ''})`}`;
+  });
+  return `[${spelt.join(', ')}]`;
+}
+
+const censuses = new WeakMap<Setup, Map<string, Move[]>>();
+
+/** Far fewer clouds than states exist, so the answers of each are built once. */
+export function censusAnswers(world: World, honest = false): Move[] {
+  const { setup, target, saying, launching, parked, groupId, vms } = world;
+  let cloud = `${+honest}${target}${saying}${+launching}${+parked}${groupId}`;
+  for (const { life, ending, mark, vmId, unjoined, reportedDeleted } of vms) {
+    cloud += `${life[0]}${ending?.[0] ?? ''}${vmId}${+!mark + 2 * +unjoined + 4 * +reportedDeleted}`;
+  }
+  const known = censuses.get(setup) ?? new Map<string, Move[]>();
+  if (!known.has(cloud)) censuses.set(setup, known.set(cloud, buildCensuses(world, honest)));
+  return known.get(cloud)!;
+}
+
+function buildCensuses(world: World, honest: boolean): Move[] {
+  const { traits } = world.setup;
+  const surging = world.vms.some(({ ending }) => ending === 'replaced');
+  const sizes = world.saying === undefined ? readings(world).slice(0, honest ? 1 : undefined) : [world.saying];
+  const facts = { identity: world.groupId, launchUnderWay: world.launching, parked: +world.parked };
+  const notes = `${world.launching ? ', a launch under way' : ''}${world.parked ? ', one parked' : ''}`;
+  const moves: Move[] = [];
+  for (const instances of lists(world).slice(0, honest ? 1 : undefined)) {
+    const list = `${spellList(instances)}${notes}${traits.recreated ? `, group ${world.groupId}` : ''}`;
+    for (const units of surging ? [1] : traits.surge === 'overstated' && !honest ? [0, 1] : [0]) {
+      for (const reading of sizes) {
+        const census: Census = { ...facts, reading, instances, surge: units ? [{ units, why: 'replacement' }] : [] };
+        const words = `census: size ${reading}, list ${list}${units ? ', surge 1' : ''}`;
+        const answer = (next: World) => {
+          toldCensus(next, census);
+          tell(next, words, () => ({ type: 'census-ended', epoch: 0, census }));
+        };
+        moves.push([words, answer, moves.length > 0]);
+      }
+    }
+  }
+  const fail = (next: World) => tell(next, 'fails', () => ({ type: 'census-ended', epoch: 0, cause: 'it failed' }));
+  return traits.failures ? [...moves, ['the census fails', fail, true]] : moves;
+}
+
+export function probeAnswers(world: World, ids: readonly string[], honest = false): Move[] {
+  const { traits } = world.setup;
+  let all: [string, Probe][][] = [[]];
+  for (const id of ids) {
+    const { life } = world.vms.find((vm) => vm.id === id)!;
+    const truth = ({ none: 'gone', running: 'present', terminating: 'leaving' } as const)[life];
+    const ways: [string, Probe][][] = [[[id, truth]]];
+    if (!honest && traits.probesLie && truth !== 'gone') ways.push([[id, 'gone']]);
+    if (!honest && traits.probesFail) ways.push([[id, 'failed']], []);
+    all = all.flatMap((results) => ways.map((way) => [...results, ...way]));
+  }
+  return all.map((pairs, index) => {
+    const results = new Map(pairs);
+    const words = `probes: ${ids.map((id) => `${id} ${results.get(id) ?? 'throttled'}`).join(', ')}`;
+    const answer = (next: World) => {
+      toldProbes(next, results);
+      tell(next, words, () => ({ type: 'probes-ended', results }));
+    };
+    return [words, answer, index > 0];
+  });
+}
+
+export function passingLists(world: World): Move[] {
+  return lists(world).map((instances, index) => {
+    const words = `a list passes through: ${spellList(instances)}`;
+    const pass = (next: World) => {
+      toldList(next, instances);
+      tell(next, words, () => ({ type: 'list-seen', instances, whole: true, outdated: false }));
+    };
+    return [words, pass, index > 0];
+  });
+}

@@ -1,0 +1,114 @@
+/** One cloud with every fault at once has too many states, so the search runs once for each family of faults. */
+import type { Delete } from '../../src/policy/facts.ts';
+
+/** What is left out does not happen. Every family has reads, writes of any size, launches and the passing of time. */
+export interface Traits {
+  // What the cloud may say.
+  readonly readings?: 'any' | 'low' | 'zero';
+  /** A read and the census that it calls for may give different sizes. */
+  readonly readingsFlicker?: true;
+  /** Any sub-list, or only the empty one. */
+  readonly lists?: 'any' | 'empty';
+  /** A list may show a deleted instance as if nothing had happened. */
+  readonly staleLists?: true;
+  /** The caller's own lists pass through the guard. */
+  readonly listsPass?: true;
+  readonly noProbes?: true;
+  /** A probe may deny an instance that exists. */
+  readonly probesLie?: true;
+  /** A probe may fail or be throttled. */
+  readonly probesFail?: true;
+  /** A census may fail, and a size may be missing. The guard is set to `allow-growth`. */
+  readonly failures?: true;
+  /** An instance is listed as terminating before it goes. */
+  readonly showsLeaving?: true;
+  readonly vmIds?: true;
+
+  // What it may do by itself.
+  readonly evictions?: true;
+  readonly deaths?: true;
+  readonly outsideRaises?: true;
+  /** `overstated`: it may be reported where there is none. `lasting`: the guard must agree with the cloud meanwhile. */
+  readonly surge?: 'overstated' | 'lasting';
+  readonly marks?: true;
+  readonly parks?: true;
+  readonly recreated?: true;
+  readonly nodesFlap?: true;
+
+  // How it takes writes.
+  /** A write may end with no reply, having landed or not. */
+  readonly writesFail?: true;
+  /** A resize is a delta on the provider's own reading. */
+  readonly relative?: true;
+  readonly caps?: true;
+  readonly deletes?: Delete['lowers'];
+  readonly deletesLag?: true;
+  readonly deletesFail?: true;
+  readonly reusesIds?: true;
+  readonly launchesLate?: true;
+  readonly ignoresMarks?: true;
+  /** A new Machine is the next to go until the cloud's records give it a Node, which may be after it has one. */
+  readonly joinsLate?: true;
+
+  // The guard's surroundings.
+  /** `prompt`: a Node is Ready as soon as its instance runs. */
+  readonly witness?: 'prompt' | 'slow';
+  readonly nodesNameGroup?: true;
+  /** While the group is full, the guard must agree with the cloud at once, though dead Nodes are still Ready. */
+  readonly impatient?: true;
+  readonly restarts?: 'saved' | 'blank';
+  /** Anything may happen while a call is in progress: a read beside a write, or two `writes` too. */
+  readonly overlap?: 'calls' | 'writes';
+}
+
+export interface Scope {
+  /** How many instances there may be at a time: three at most. */
+  readonly size: number;
+  /** How many false answers, failures, restarts and unasked changes one run may have: up to six, or Infinity. */
+  readonly faults: number;
+  /** How many writes a run goes on after: up to three, or Infinity. One more is judged, and ends the run. */
+  readonly writes: number;
+}
+
+const LIES = { readings: 'any', lists: 'any', probesLie: true } as const;
+const BLANKS = { readings: 'zero', lists: 'empty' } as const;
+const CHURN = { evictions: true, deaths: true, outsideRaises: true } as const;
+const AZURE = { deletes: 'per-instance', deletesLag: true, reusesIds: true, vmIds: true } as const;
+const AWS = { deletes: 'per-name', showsLeaving: true } as const;
+
+export const FAMILIES = {
+  lies: { ...LIES, ...CHURN, restarts: 'blank' },
+  'lies to a witness': { ...LIES, ...CHURN, witness: 'prompt' },
+  'passing lists': { ...LIES, listsPass: true, outsideRaises: true, deaths: true, readingsFlicker: true },
+  outages: { ...BLANKS, ...CHURN, failures: true, probesFail: true, listsPass: true },
+  'unsteady Nodes': { ...LIES, witness: 'slow', nodesFlap: true, nodesNameGroup: true, deaths: true, failures: true },
+  surge: { ...LIES, surge: 'overstated', outsideRaises: true },
+  'honest surge': { surge: 'lasting', outsideRaises: true },
+  replacements: { deaths: true, outsideRaises: true, impatient: true },
+  'lingering Nodes': { deaths: true, witness: 'prompt', impatient: true },
+  'honest cloud': { ...AZURE, evictions: true, showsLeaving: true },
+  raises: { ...BLANKS, readings: 'any', evictions: true, writesFail: true, caps: true },
+  'saved restarts': { ...BLANKS, ...AWS, evictions: true, restarts: 'saved' },
+  'restarts with a witness': { ...LIES, restarts: 'saved', witness: 'prompt', evictions: true },
+  'blank restarts': { ...BLANKS, probesLie: true, restarts: 'blank', witness: 'prompt', nodesNameGroup: true },
+  'Azure deletes': { ...BLANKS, ...AZURE, probesLie: true, deletesFail: true, outsideRaises: true },
+  'false deletes': { ...BLANKS, deletes: 'per-instance', deletesFail: true, witness: 'prompt', nodesFlap: true },
+  'AWS terminates': { ...BLANKS, ...AWS, staleLists: true, writesFail: true, deaths: true },
+  'late launches': { readings: 'low', lists: 'empty', launchesLate: true, outsideRaises: true, readingsFlicker: true },
+  gRPC: {
+    readings: 'low',
+    lists: 'any',
+    noProbes: true,
+    relative: true,
+    deletes: 'from-reading',
+    deletesFail: true,
+    reusesIds: true,
+  },
+  'Cluster API': { noProbes: true, marks: true, ignoresMarks: true, writesFail: true, showsLeaving: true },
+  'booting Machines': { noProbes: true, marks: true, joinsLate: true, witness: 'slow', outsideRaises: true },
+  'whole groups': { ...BLANKS, parks: true, recreated: true },
+  races: { ...BLANKS, deaths: true, outsideRaises: true, listsPass: true, overlap: 'calls' },
+  queues: { readings: 'zero', deletes: 'per-name', overlap: 'writes' },
+} satisfies Record<string, Traits>;
+
+export type Family = keyof typeof FAMILIES;

@@ -1,0 +1,127 @@
+/** The shipped `step`, with the little of an engine that it needs. Equal states are one object, and steps are cached. */
+import type { Config, InstanceId, Nodes, Write } from '../../src/policy/facts.ts';
+import { type CallId, type Effect, type GroupState, type Happening, NEW_GROUP } from '../../src/policy/protocol.ts';
+import { step } from '../../src/policy/step.ts';
+import { freeze, NOW, rebase, spell, withoutNames } from './abstraction.ts';
+
+/** What the guard has asked for, and not had yet. */
+export interface Pending {
+  /** The calls that have had no answer. */
+  readonly calls: readonly CallId[];
+  readonly census?: boolean | undefined;
+  readonly probes?: readonly InstanceId[] | undefined;
+  readonly save?: CallId | undefined;
+  /** The write on its way has been saved. */
+  readonly saved?: boolean | undefined;
+  readonly sent?: { readonly call: CallId; readonly write: Write } | undefined;
+  readonly proposal?: Write | undefined;
+  readonly wakeIn?: number | undefined;
+}
+
+export interface Guard {
+  readonly state: GroupState;
+  readonly pending: Pending;
+  /** A number for all that it holds about each instance, and one for the rest. */
+  readonly about: readonly number[];
+  readonly rest: number;
+  readonly steps: Map<string, Stepped>;
+}
+
+export interface Stepped {
+  readonly guard: Guard;
+  readonly effects: readonly Effect[];
+}
+
+export class Guards {
+  private readonly numbers = new Map<string, number>();
+  private readonly guards = new Map<string, Guard>();
+  readonly fresh: Guard;
+
+  constructor(
+    readonly config: Config,
+    private readonly ids: readonly InstanceId[],
+  ) {
+    freeze(config);
+    this.fresh = this.intern(NEW_GROUP, { calls: [] }, NOW);
+  }
+
+  /** `name` must tell this event, with its delay and its Nodes, from any other. */
+  step(from: Guard, name: string, make: () => [Happening, Nodes | undefined], delay: number): Stepped {
+    const known = from.steps.get(name);
+    if (known) return known;
+    const [happening, nodes] = make();
+    const at = NOW + delay;
+    const { state, effects } = step(this.config, from.state, freeze({ ...happening, at, nodes }));
+    let pending = effects.reduce((each, effect) => asked(each, effect, at), answered(from.pending, happening));
+    // A census that a write has outdated is given up.
+    if (!state.asking) pending = { ...pending, census: undefined };
+    const stepped = { guard: this.intern(state, pending, at), effects: effects.filter(isAnswer) };
+    from.steps.set(name, stepped);
+    return stepped;
+  }
+
+  private intern(raw: GroupState, pending: Pending, now: number): Guard {
+    const state = rebase(raw, now, this.config.launchesLate);
+    const { about, rest } = withoutNames(state, pending, this.ids);
+    const numbered = { about: about.map((each) => this.number(each)), rest: this.number(rest) };
+    const key = `${numbered.rest} ${numbered.about.join()}`;
+    let guard = this.guards.get(key);
+    if (!guard) this.guards.set(key, (guard = { state: freeze(state), pending, ...numbered, steps: new Map() }));
+    return guard;
+  }
+
+  private number(value: unknown): number {
+    const text = spell(value);
+    if (!this.numbers.has(text)) this.numbers.set(text, this.numbers.size);
+    return this.numbers.get(text)!;
+  }
+}
+
+function isAnswer({ type }: Effect): boolean {
+  return type === 'serve' || type === 'forward' || type === 'refuse' || type === 'late-launch';
+}
+
+function answered(before: Pending, event: Happening): Pending {
+  const pending = { ...before, wakeIn: undefined };
+  switch (event.type) {
+    case 'size-read':
+    case 'read-failed':
+      return { ...pending, calls: [...pending.calls, event.call] };
+    case 'write-asked':
+      return { ...pending, calls: [...pending.calls, event.call], proposal: undefined };
+    case 'census-ended':
+      return { ...pending, census: undefined };
+    case 'probes-ended':
+      return { ...pending, probes: undefined };
+    case 'saved':
+      return { ...pending, save: undefined, saved: true };
+    case 'write-ended':
+      return { ...pending, sent: undefined, saved: undefined };
+    default:
+      return pending;
+  }
+}
+
+function asked(pending: Pending, effect: Effect, now: number): Pending {
+  switch (effect.type) {
+    case 'take-census':
+      return { ...pending, census: true };
+    case 'probe':
+      return { ...pending, probes: effect.ids };
+    case 'save':
+      return { ...pending, save: effect.call };
+    case 'wake-at':
+      return { ...pending, wakeIn: effect.at - now };
+    case 'late-launch':
+      return { ...pending, proposal: effect.proposal };
+    case 'census-failed':
+      return pending;
+    default: {
+      if (!pending.calls.includes(effect.call)) throw new Error('a call is answered twice');
+      const calls = pending.calls.filter((call) => call !== effect.call);
+      if (effect.type !== 'forward') return { ...pending, calls };
+      if (pending.sent) throw new Error('two writes are on their way at once');
+      return { ...pending, calls, save: undefined, sent: { call: effect.call, write: effect.permit.write } };
+    }
+  }
+}

@@ -1,0 +1,88 @@
+/** From any quiet state the cloud may turn honest for good. This plays that out, and checks that the guard follows. */
+import { passingLists } from './answers.ts';
+import { end, finishDelete, victims } from './cloud.ts';
+import { agrees, mayTakeTime, noticesLateLaunch } from './invariants.ts';
+import { answers, after, read, WAIT_LONG, write } from './moves.ts';
+import type { Seen } from './seen.ts';
+import { check, holders, isOver, isQuiet, type Move, type Vm, type World } from './world.ts';
+
+/** More answers than any call needs. */
+const PATIENCE = 30;
+
+function isHurried(world: World): boolean {
+  return world.setup.traits.impatient === true && holders(world).length === world.target;
+}
+
+const COME_TO_REST: Move = [
+  'the cloud finishes what it has begun, and is honest from now on',
+  (world) => {
+    for (const vm of world.vms) {
+      if (vm.ending === 'deleted') finishDelete(world, vm);
+      if (vm.ending === 'replaced' && world.setup.traits.surge !== 'lasting') end(world, vm);
+    }
+    for (let [vm] = victims(world); vm; [vm] = victims(world)) end(world, vm);
+    for (const vm of world.vms) {
+      if (vm.life === 'terminating') vm.life = 'none';
+      if (vm.life === 'none' && vm.node && !isHurried(world)) vm.node = 'down';
+    }
+    Object.assign(world, {
+      launching: false,
+      provenSize: 0,
+      raisedTo: 0,
+      trueReading: 0,
+      faultsLeft: 0,
+      writesLeft: 0,
+    });
+  },
+];
+
+/** `recovered` holds the worlds at rest that have passed already. `log` hears of each move before it is made. */
+export function checkRecovery(start: World, recovered: Seen, log?: (from: World, move: Move) => void): void {
+  let world = start;
+  const play = (first: Move) => {
+    const effects = [];
+    for (let move = first, left = PATIENCE; ; move = answers(world, true)[0]!, left--) {
+      if (left === 0) check('a call is never answered');
+      log?.(world, move);
+      world = after(world, move);
+      effects.push(...world.effects);
+      if (isQuiet(world) || isOver(world)) return effects;
+    }
+  };
+
+  if (world.lateLaunchDue && holders(world).length > world.target) {
+    const [look] = answers(world, true);
+    check(noticesLateLaunch(look !== undefined && play(look).some(({ type }) => type === 'late-launch')));
+    world = start;
+  }
+
+  log?.(world, COME_TO_REST);
+  world = after(world, COME_TO_REST);
+  if (!recovered.add(world)) return;
+
+  // Where probes lie, the guard may have taken the delete for done, and then for failed.
+  const isAwaited = ({ named }: Vm) => named && !world.setup.traits.probesLie;
+  const doubts = {
+    vanished: world.vms.some(
+      (vm) => vm.life === 'none' && /yes|forgotten/.test(vm.shown) && !vm.node && !isAwaited(vm),
+    ),
+    unmetWrite: world.askedFor > world.target,
+    falseDelete: world.vms.some((vm) => vm.life === 'running' && vm.reportedDeleted),
+  };
+  if (mayTakeTime(doubts) && !isHurried(world)) {
+    if (world.setup.traits.listsPass) play(passingLists(world)[0]!);
+    play(read(world.target));
+    play(WAIT_LONG);
+  }
+  const { target, setup } = world;
+  const served = play(read(target)).find((effect) => effect.type === 'serve')?.size;
+  check(agrees(target, served, true));
+  const plusOne = write(setup.traits.relative ? { kind: 'add', delta: 1 } : { kind: 'set', size: target + 1 });
+  check(
+    agrees(
+      target,
+      served,
+      play(plusOne).some(({ type }) => type === 'forward'),
+    ),
+  );
+}

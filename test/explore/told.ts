@@ -1,0 +1,136 @@
+/** Keeps the record of what the guard has been told, on which the limits are stated. It never looks at the guard. */
+import { type Census, holdsSlot, type Instance, type Probe } from '../../src/policy/facts.ts';
+import { unusedId, type Vm, type World } from './world.ts';
+
+export function toldOf(world: World, size: number): void {
+  world.peak = Math.max(world.peak, size);
+  if (world.setup.traits.surge) world.sizeTold = Math.max(world.sizeTold, size);
+}
+
+export function toldSize(world: World, reading: number | undefined): void {
+  toldOf(world, reading ?? 0);
+  if (reading === world.target) world.raiseHidden = false;
+}
+
+export function toldList(world: World, rows: readonly Instance[], surge = 0): void {
+  for (const vm of world.vms) {
+    if (vm.wentDown && vm.node === 'ready') doubtDelete(vm);
+    vm.wentDown = vm.reportedDeleted && vm.node === 'down';
+  }
+  for (const row of rows) {
+    const vm = world.vms.find(({ id }) => id === row.id)!;
+    if (vm.named === 'long' || vm.writtenOff) vm.named = undefined;
+    vm.newerThanCensus ||= world.guard.state.writes.length > 0 && (vm.shown !== 'yes' || vm.absent !== undefined);
+    if (holdsSlot(row)) show(vm);
+    else Object.assign(vm, { shown: 'leaving', reportedDeleted: false });
+    vm.everListed = world.setup.traits.nodesNameGroup === true;
+  }
+  const together = rows.filter(holdsSlot).length;
+  world.peak = Math.max(world.peak, together);
+  world.provenSize = Math.max(world.provenSize, together - surge);
+}
+
+export function toldCensus(world: World, { reading, instances, surge: [surge] }: Census): void {
+  const { traits } = world.setup;
+  toldSize(world, reading);
+  toldList(world, instances, surge?.units);
+  let listed = 0;
+  for (const vm of world.vms) {
+    const row = instances.find(({ id }) => id === vm.id);
+    vm.newerThanCensus = false;
+    if (row && holdsSlot(row) && !vm.reportedDeleted) listed += 1;
+    if (row) continue;
+    doubtDelete(vm);
+    if (traits.nodesNameGroup && vm.node === 'ready' && !vm.everListed) vm.shown = 'yes';
+    if (vm.shown !== 'yes') continue;
+    vm.absent ??= 'lately';
+    vm.denied ||= traits.noProbes === true;
+  }
+  world.sizeBefore = world.trueReading;
+  const named = world.vms.filter((vm) => vm.named && vm.life === 'running').length;
+  world.trueReading = reading === world.target ? Math.max(0, reading - named) : 0;
+  world.census = { reading, listed, surge: surge?.units ?? 0 };
+  if (listed >= world.raisedTo) world.raisedTo = 0;
+  const booting = instances.filter(({ unjoined }) => unjoined).length;
+  if (listed - booting - world.census.surge >= world.askedFor) world.askedFor = 0;
+  const whole = world.vms.every((vm) => vm.life !== 'running' || !vm.absent);
+  if (whole && reading === world.target) world.provenSize = world.target;
+  toldProbes(world, new Map());
+}
+
+export function toldProbes(world: World, results: ReadonlyMap<string, Probe>): void {
+  let reported = world.census?.listed ?? 0;
+  for (const vm of world.vms) {
+    const result = results.get(vm.id);
+    if (result === 'present') vm.denied = false;
+    if (result === 'gone') vm.denied = true;
+    if (result === 'leaving' && world.census && !world.guard.pending.sent) vm.shown = 'leaving';
+    const unlistedNode = world.setup.traits.nodesNameGroup && vm.node === 'ready' && !vm.everListed;
+    if (vm.absent && (result === 'present' || unlistedNode)) reported += 1;
+  }
+  const absent = world.vms.filter((vm) => vm.absent && vm.shown === 'yes');
+  const contradicted = absent.some(({ id }) => results.get(id) === 'present' || results.get(id) === 'failed');
+  const allDenied = absent.every(({ denied, named, reportedDeleted }) => denied || named || reportedDeleted);
+  for (const vm of absent) {
+    if (contradicted || vm.node === 'ready') vm.absent = 'lately';
+    const second = vm.node === 'down' || (!vm.node && vm.absent === 'long');
+    if (vm.denied && (vm.named || (allDenied && second))) vm.writtenOff = true;
+  }
+  world.peak = Math.max(world.peak, reported);
+}
+
+export function longPasses(world: World): void {
+  Object.assign(world, { raisedTo: 0, askedFor: 0, lateLaunchDue: false });
+  for (const vm of world.vms) {
+    doubtDelete(vm);
+    if (vm.writtenOff && !vm.node) vm.shown = 'forgotten';
+    if (vm.shown === 'leaving') vm.shown = 'never';
+    vm.absent &&= 'long';
+    vm.named &&= 'long';
+  }
+}
+
+export function allForgotten(world: World): void {
+  Object.assign(world, { provenSize: 0, trueReading: 0, raisedTo: 0, askedFor: 0, lateLaunchDue: false });
+  for (const vm of world.vms) {
+    Object.assign(vm, { shown: 'forgotten', everListed: false, named: undefined, reportedDeleted: false });
+  }
+}
+
+/** After every move. It also clears what can no longer matter, so that equal worlds look equal. */
+export function tidy(world: World): void {
+  let [running, safe] = [0, 0];
+  for (const vm of world.vms) {
+    if (vm.shown !== 'yes') {
+      vm.absent = undefined;
+      vm.denied = vm.writtenOff = false;
+    }
+    vm.wentDown &&= vm.reportedDeleted;
+    if (vm.life !== 'running') continue;
+    running += 1;
+    if (vm.shown === 'yes' && !vm.ending && !vm.writtenOff && !vm.reportedDeleted) safe += 1;
+  }
+  world.peak = Math.max(world.peak, world.target, running);
+  world.provenSize = Math.min(world.provenSize, world.target, safe);
+  world.trueReading = Math.min(world.trueReading, world.target);
+}
+
+/** A new instance has the id. What was said of the id itself still stands. */
+export function renew(vm: Vm, hasVmId: boolean): void {
+  const { node, reportedDeleted, everListed } = vm;
+  // The next list tells it from the one that was named, as it would show that an old delete has failed.
+  const named = vm.named && hasVmId && vm.shown === 'yes' && !vm.writtenOff ? 'long' : vm.named;
+  const shown = vm.shown === 'yes' || vm.shown === 'forgotten' ? 'forgotten' : 'never';
+  Object.assign(vm, unusedId(vm.id), { life: 'running', shown, node, named, reportedDeleted, everListed });
+}
+
+/** From now on, a list that shows the id outweighs the report that it was deleted. */
+export function doubtDelete(vm: Vm): void {
+  if (vm.reportedDeleted) Object.assign(vm, { reportedDeleted: false, shown: 'forgotten', named: undefined });
+}
+
+function show(vm: Vm): void {
+  vm.shown = 'yes';
+  vm.absent = undefined;
+  vm.denied = vm.writtenOff = false;
+}

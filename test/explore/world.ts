@@ -1,0 +1,160 @@
+/** One state of the search: the truth at the cloud, what the guard has been told of it, and the guard. */
+import type { NodeState, Nodes } from '../../src/policy/facts.ts';
+import type { Effect, Happening } from '../../src/policy/protocol.ts';
+import type { Traits } from './families.ts';
+import type { Guard, Guards } from './guard.ts';
+import { hidesNothing, inventsNothing, type Landing, type Running } from './invariants.ts';
+
+/** One id, and the instance that has it or last had it. */
+export interface Vm {
+  readonly id: string;
+  life: 'none' | 'running' | 'terminating';
+  node: NodeState | undefined;
+  /** It still runs, and is listed like any other. `replaced`: it is surge. `deleted`: its delete lags. */
+  ending: 'replaced' | 'deleted' | undefined;
+  /** `paid`: a drop has been made for it. */
+  mark: 'fresh' | 'paid' | undefined;
+  vmId: 'x' | 'y';
+  /** The cloud's records give it no Node. */
+  unjoined: boolean;
+
+  // What the guard has been told: see `Running`.
+  shown: Running['shown'] | 'leaving';
+  everListed: boolean;
+  absent: 'lately' | 'long' | undefined;
+  denied: boolean;
+  writtenOff: boolean;
+  named: 'lately' | 'long' | undefined;
+  reportedDeleted: boolean;
+  /** Its Node has been seen not Ready since it was reported deleted. */
+  wentDown: boolean;
+  newerThanCensus: boolean;
+}
+
+export interface World {
+  readonly setup: Setup;
+  vms: Vm[];
+  guard: Guard;
+  target: number;
+  launching: boolean;
+  parked: boolean;
+  groupId: 'g' | 'h';
+
+  // What the guard has been told: see `invariants.ts`.
+  peak: number;
+  provenSize: number;
+  sizeTold: number;
+  /** The size that the latest census reported, if that was true. `sizeBefore` is the same for the one before. */
+  trueReading: number;
+  sizeBefore: number;
+  raisedTo: number;
+  askedFor: number;
+  raiseHidden: boolean;
+  lateLaunchDue: boolean;
+  census: Landing['census'];
+  /** The reading of the call in progress, where the cloud holds to it for that long. */
+  saying: number | undefined;
+  /** How many more faults this run may have. */
+  faultsLeft: number;
+  writesLeft: number;
+
+  /** The answers that the last move drew from the guard. */
+  effects: readonly Effect[];
+}
+
+export interface Setup {
+  readonly size: number;
+  readonly traits: Traits;
+  readonly guards: Guards;
+  /** Alters an event on its way to the guard, to switch a rule off. */
+  readonly withhold: (event: Happening) => Happening;
+}
+
+/** What happens, in words, a function that makes it happen to a copy of the world, and whether it is a fault. */
+export type Move = readonly [words: string, act: (world: World) => void, fault?: boolean];
+
+export const CALLS = { read: 1, write: 2, secondWrite: 3, own: 4 };
+
+export function check(complaint: string | undefined): void {
+  if (complaint) throw new Error(complaint);
+}
+
+export function unusedId(id: string): Vm {
+  return {
+    id,
+    life: 'none',
+    node: undefined,
+    ending: undefined,
+    mark: undefined,
+    vmId: 'x',
+    unjoined: false,
+    shown: 'never',
+    everListed: false,
+    absent: undefined,
+    denied: false,
+    writtenOff: false,
+    named: undefined,
+    reportedDeleted: false,
+    wentDown: false,
+    newerThanCensus: false,
+  };
+}
+
+export function copy(world: World): World {
+  const next = { ...world };
+  next.vms = world.vms.map((vm) => ({ ...vm }));
+  next.effects = [];
+  return next;
+}
+
+/** The instances that fill a slot of the target. */
+export function holders({ vms }: World): Vm[] {
+  return vms.filter(({ life, ending }) => life === 'running' && ending !== 'replaced');
+}
+
+export function asRunning(vm: Vm): Running {
+  const { shown, writtenOff, reportedDeleted, newerThanCensus, denied } = vm;
+  const told = { writtenOff, reportedDeleted, newerThanCensus, denied, unlisted: vm.absent !== undefined };
+  return { ...told, shown: shown === 'leaving' ? 'never' : shown, nodeReady: vm.node === 'ready' };
+}
+
+export function nodesOf({ vms, setup: { traits } }: World): Nodes | undefined {
+  if (!traits.witness) return undefined;
+  const states = new Map(vms.flatMap(({ id, node }) => (node ? [[id, node] as const] : [])));
+  return {
+    states,
+    claimed: traits.nodesNameGroup ? vms.filter(({ node }) => node === 'ready').map(({ id }) => id) : [],
+  };
+}
+
+/** Gives the guard an event. `name` tells it from every other event that the guard could get in this state. */
+export function tell(world: World, name: string, event: () => Happening, delay = 0): void {
+  const { guards, traits, withhold } = world.setup;
+  if (traits.witness) for (const { node } of world.vms) name += node?.[0] ?? '-';
+  const { guard, effects } = guards.step(world.guard, name, () => [withhold(event()), nodesOf(world)], delay);
+  world.guard = guard;
+  if (effects.length > 0) world.effects = [...world.effects, ...effects];
+  for (const effect of effects) {
+    if (effect.type === 'serve') checkServed(world, effect.size ?? 0);
+    if (effect.type === 'late-launch') world.lateLaunchDue = false;
+  }
+}
+
+function checkServed({ peak, census, vms, setup: { traits } }: World, size: number): void {
+  check(inventsNothing(size, peak));
+  // Otherwise the census may be another call's, or show marked Machines that are about to go.
+  if (!census || traits.overlap || traits.marks) return;
+  const ready = vms.filter((vm) => vm.life === 'running' && vm.node === 'ready' && vm.shown === 'yes');
+  const vouched = ready.filter((vm) => !vm.reportedDeleted && !vm.writtenOff && (!vm.absent || !vm.everListed));
+  check(hidesNothing(size, Math.max(census.listed, traits.nodesNameGroup ? vouched.length : 0), census.surge));
+}
+
+/** A run ends with a write that its scope has no room for, once that has been judged. */
+export function isOver({ guard, writesLeft }: World): boolean {
+  return writesLeft === 0 && guard.pending.sent !== undefined;
+}
+
+/** The guard has nothing to do until the next call. */
+export function isQuiet({ guard: { pending } }: World): boolean {
+  return pending.calls.length === 0 && !pending.census && !pending.probes && !pending.sent && !pending.proposal;
+}
