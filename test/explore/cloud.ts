@@ -86,6 +86,7 @@ export function cloudMoves(world: World): Move[] {
       next.lateLaunchDue = false;
     });
   }
+  if (traits.weighted && !world.odd) change('someone else lowers the target by one unit', (next) => (next.odd = true));
   if (traits.parks && !world.parked) change('an instance is parked', (next) => (next.parked = true));
   if (traits.recreated && world.groupId === 'g') {
     change('the group is recreated, empty', (next) => {

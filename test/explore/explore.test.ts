@@ -1,5 +1,5 @@
 import { describe, expect, it } from 'vitest';
-import { TRANSITIONS } from '../../src/policy/records.ts';
+import { BLIND_FLOORS } from '../../src/policy/verdict.ts';
 import { FAMILIES } from './families.ts';
 import { FULL, MISSED_BY, QUICK } from './plan.ts';
 import { search } from './search.ts';
@@ -47,11 +47,11 @@ describe('the exhaustive search', () => {
   });
 
   it('fails if step changes its input', () => {
-    TRANSITIONS['vandal'] = (record) => Object.assign(record, { weight: 1 });
+    BLIND_FLOORS['vandal'] = (memory) => Object.assign(memory, { trusted: 0 }).trusted;
     try {
-      expect(search(FAMILIES.lies, { size: 1, faults: 1, writes: 0 }).broken?.complaint).toMatch(/read only/);
+      expect(search(FAMILIES.outages, { size: 1, faults: 2, writes: 0 }).broken?.complaint).toMatch(/read only/);
     } finally {
-      delete TRANSITIONS['vandal'];
+      delete BLIND_FLOORS['vandal'];
     }
   });
 

@@ -23,6 +23,8 @@ export interface Traits {
   /** An instance is listed as terminating before it goes. */
   readonly showsLeaving?: true;
   readonly vmIds?: true;
+  /** Each instance weighs 2, and someone may lower the target by one unit. */
+  readonly weighted?: true;
 
   // What it may do by itself.
   readonly evictions?: true;
@@ -86,6 +88,7 @@ export const FAMILIES = {
   'honest surge': { surge: 'lasting', outsideRaises: true },
   replacements: { deaths: true, outsideRaises: true, impatient: true },
   'lingering Nodes': { deaths: true, witness: 'prompt', impatient: true },
+  weights: { ...LIES, weighted: true, evictions: true },
   'honest cloud': { ...AZURE, evictions: true, showsLeaving: true },
   raises: { ...BLANKS, readings: 'any', evictions: true, writesFail: true, caps: true },
   'saved restarts': { ...BLANKS, ...AWS, evictions: true, restarts: 'saved' },
@@ -105,6 +108,7 @@ export const FAMILIES = {
     reusesIds: true,
   },
   'Cluster API': { noProbes: true, marks: true, ignoresMarks: true, writesFail: true, showsLeaving: true },
+  'short Machine lists': { noProbes: true, marks: true, lists: 'any', readings: 'low' },
   'booting Machines': { noProbes: true, marks: true, joinsLate: true, witness: 'slow', outsideRaises: true },
   'whole groups': { ...BLANKS, parks: true, recreated: true },
   races: { ...BLANKS, deaths: true, outsideRaises: true, listsPass: true, overlap: 'calls' },

@@ -34,7 +34,7 @@ export interface Running {
 export interface Landing {
   readonly before: number;
   readonly after: number;
-  /** How much of the drop the write's own names and marks pay for. A name pays once. */
+  /** How much of the drop its names pay for, each only once. Marks pay if it covers all that its census listed. */
   readonly named: number;
   /** Names of instances that had begun to leave by themselves, though nothing had shown the guard that. */
   readonly namedTooLate: number;
@@ -45,7 +45,7 @@ export interface Landing {
   readonly census:
     { readonly reading: number | undefined; readonly listed: number; readonly surge: number } | undefined;
   /**
-   * The most instances that one list has shown together, less any surge unless the census was wholly true. It falls
+   * The most instances that one list has shown together, less surge and marks unless the census was true. It falls
    * with the target, and with the number that run and are neither forgotten, written off nor reported deleted.
    */
   readonly provenSize: number;
@@ -100,6 +100,16 @@ export function losesNothing(landing: Landing): string | undefined {
   return after < needed ? `the target goes from ${before} to ${after}, and ${needed} must be kept` : undefined;
 }
 
+/** (a) A mark that has paid for a drop stays until the controller has acted. `staying` would then have no mark. */
+export function keepsMark(hasPaid: boolean, staying: readonly Running[], target: number): string | undefined {
+  return hasPaid && staying.filter(isProtected).length > target ? 'the drop is left to take any Machine' : undefined;
+}
+
+/** (a) Instances that hold no slot still go with their group. */
+export function keepsParked(deletesGroup: boolean, parked: number): string | undefined {
+  return deletesGroup && parked > 0 ? 'a parked instance goes with the group' : undefined;
+}
+
 /** (a) A write of the guard's own only ever raises, unless no reading has shown it that someone else has raised further. */
 export function ownWriteRaises(before: number, after: number, raiseHidden: boolean): string | undefined {
   return after < before && !raiseHidden ? `the guard itself lowers the target from ${before} to ${after}` : undefined;
@@ -136,7 +146,7 @@ export function mayTakeTime({ vanished, unmetWrite, falseDelete }: Doubts): bool
 /** (c) Once the cloud is honest and that time is up, the true size is served and one more may be asked for. */
 export function agrees(target: number, served: number | undefined, plusOnePasses: boolean): string | undefined {
   if (served !== target) return `the cloud is honest, and ${served} is served for a target of ${target}`;
-  return plusOnePasses ? undefined : `the cloud is honest, and a write of ${target + 1} does not pass`;
+  return plusOnePasses ? undefined : `the cloud is honest, and a write of one more does not pass`;
 }
 
 /** (c) A read of the size that the cloud has just accepted costs no call of the guard's own. */

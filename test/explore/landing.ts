@@ -4,8 +4,17 @@ import type { WriteResult } from '../../src/policy/written.ts';
 import { namesOf } from './abstraction.ts';
 import { readSize } from './answers.ts';
 import { end, finishDelete } from './cloud.ts';
-import { leavesQuota, losesNothing, ownWriteRaises, type Running } from './invariants.ts';
+import {
+  isProtected,
+  keepsMark,
+  keepsParked,
+  leavesQuota,
+  losesNothing,
+  ownWriteRaises,
+  type Running,
+} from './invariants.ts';
 import { doubtDelete, toldOf } from './told.ts';
+import { inInstances } from './weights.ts';
 import { asRunning, CALLS, check, copy, holders, type Move, tell, type Vm, type World } from './world.ts';
 
 /** A launch that a census has reported along with the true size. */
@@ -22,7 +31,7 @@ const KNOWN: Running = {
 /** What the target becomes. gRPC providers start from their own reading, which is the census's. */
 function targetAfter({ target, census, setup }: World, write: Write, named: readonly Vm[]): number {
   const reading = census?.reading ?? target;
-  if (write.kind === 'set') return write.size;
+  if (write.kind === 'set') return inInstances(write.size, setup.traits.weighted);
   if (write.kind === 'cap') return Math.min(write.size, target);
   if (write.kind === 'add') return Math.max(0, reading + write.delta);
   if (write.kind !== 'delete' || write.lowers === 'never') return target;
@@ -43,14 +52,14 @@ function judgeLanding(world: World, write: Write, ids: readonly Vm[], after: num
   const all = holders(world);
   const marked = all.filter(({ mark }) => mark);
   if (write.kind === 'unmark') {
-    // It takes a name off a drop that the controller has yet to act on.
-    const going = all.filter((vm) => (vm.mark && vm !== ids[0]) || isEmpty(vm));
-    const exposed = all.length - going.length > before;
-    return check(exposed && ids[0]!.mark === 'paid' ? 'the drop is left to take any Machine' : undefined);
+    const staying = all.filter((vm) => (!vm.mark || vm === ids[0]) && !isEmpty(vm)).map(asRunning);
+    const inUse = ids[0]!.mark === 'paid' && isProtected(asRunning(ids[0]!));
+    return check(keepsMark(inUse, staying, before));
   }
-  if (write.kind === 'set' && write.deletesGroup && world.parked) check('a parked instance goes with the group');
+  check(keepsParked(write.kind === 'set' && write.deletesGroup === true, +world.parked));
   // A drop that takes only some of the marked Machines names none of them.
-  const byMark = all.length - after >= marked.length ? marked.filter(({ mark }) => mark === 'fresh') : [];
+  const listed = marked.filter(({ shown, absent }) => shown === 'yes' && !absent);
+  const byMark = all.length - after >= listed.length ? marked.filter(({ mark }) => mark === 'fresh') : [];
   const names = write.kind === 'delete' ? all.filter((vm) => ids.includes(vm)) : byMark;
   const doomed = (vm: Vm) => vm.mark === 'paid' && all.length > before && !world.setup.traits.ignoresMarks;
   const running = all.filter((vm) => !names.includes(vm) && !isEmpty(vm) && !doomed(vm)).map(asRunning);
@@ -142,7 +151,7 @@ export function writeAnswers(world: World, call: number, write: Write): Move[] {
       tell(next, result, () => ({ type: 'write-ended', call, result }));
       if (result !== 'accepted' || write.kind !== 'set' || next.guard.pending.calls.length > 0) return;
       const reader = copy(next);
-      readSize(reader, write.size);
+      readSize(reader, next.target);
       check(leavesQuota(reader.effects.length > 0));
     },
     index > 0,

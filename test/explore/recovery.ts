@@ -66,23 +66,22 @@ export function checkRecovery(start: World, recovered: Seen, log?: (from: World,
     vanished: world.vms.some(
       (vm) => vm.life === 'none' && /yes|forgotten/.test(vm.shown) && !vm.node && !isAwaited(vm),
     ),
-    unmetWrite: world.askedFor > world.target,
+    unmetWrite: world.askedFor > Math.max(0, world.target - +world.odd),
     falseDelete: world.vms.some((vm) => vm.life === 'running' && vm.reportedDeleted),
   };
   if (mayTakeTime(doubts) && !isHurried(world)) {
-    if (world.setup.traits.listsPass) play(passingLists(world)[0]!);
+    // An autoscaler lists the group as well as reading its size. A size that agrees would start no timer by itself.
+    play(passingLists(world)[0]!);
     play(read(world.target));
     play(WAIT_LONG);
+    // The census that lets weighted instances go serves the rest at their full weight. The next gives up the remainder.
+    if (world.odd) play(read(world.target));
   }
   const { target, setup } = world;
   const served = play(read(target)).find((effect) => effect.type === 'serve')?.size;
-  check(agrees(target, served, true));
+  const units = setup.traits.weighted ? Math.max(0, 2 * target - +world.odd) : target;
   const plusOne = write(setup.traits.relative ? { kind: 'add', delta: 1 } : { kind: 'set', size: target + 1 });
-  check(
-    agrees(
-      target,
-      served,
-      play(plusOne).some(({ type }) => type === 'forward'),
-    ),
-  );
+  check(agrees(units, served, true));
+  const passes = play(plusOne).some(({ type }) => type === 'forward');
+  check(agrees(units, served, passes));
 }

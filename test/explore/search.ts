@@ -71,6 +71,7 @@ function startsOf(traits: Traits, { size, faults, writes }: Scope, withhold: Set
     target,
     launching: false,
     parked: false,
+    odd: false,
     groupId: 'g',
     peak: target,
     provenSize: 0,

@@ -50,7 +50,7 @@ function keyOf(world: World): string {
   const { guard, census, target, saying = 7 } = world;
   const flags = +world.launching + 2 * +world.parked + 4 * +world.raiseHidden + 8 * +world.lateLaunchDue;
   const said = census ? 1 + (census.reading ?? 7) + 8 * census.listed + 64 * census.surge : 0;
-  const cloud = flags + 16 * +(world.groupId === 'g') + 32 * target + 256 * saying;
+  const cloud = flags + 16 * +(world.groupId === 'g') + 32 * target + 256 * saying + 2048 * +world.odd;
   const codes = [cloud, said, guard.rest >>> 16, guard.rest];
   const vms = world.vms.map((vm, index) => guard.about[index]! * 2 ** 20 + codeOf(vm));
   for (const code of vms.sort((a, b) => a - b)) codes.push(code / 2 ** 32, code / 2 ** 16, code);

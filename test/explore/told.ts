@@ -33,7 +33,8 @@ export function toldList(world: World, rows: readonly Instance[], surge = 0): vo
 export function toldCensus(world: World, { reading, instances, surge: [surge] }: Census): void {
   const { traits } = world.setup;
   toldSize(world, reading);
-  toldList(world, instances, surge?.units);
+  const going = instances.filter(({ status }) => status === 'marked').length;
+  toldList(world, instances, (surge?.units ?? 0) + going);
   let listed = 0;
   for (const vm of world.vms) {
     const row = instances.find(({ id }) => id === vm.id);

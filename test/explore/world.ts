@@ -4,6 +4,7 @@ import type { Effect, Happening } from '../../src/policy/protocol.ts';
 import type { Traits } from './families.ts';
 import type { Guard, Guards } from './guard.ts';
 import { hidesNothing, inventsNothing, type Landing, type Running } from './invariants.ts';
+import { inInstances, inUnits } from './weights.ts';
 
 /** One id, and the instance that has it or last had it. */
 export interface Vm {
@@ -38,6 +39,8 @@ export interface World {
   target: number;
   launching: boolean;
   parked: boolean;
+  /** See `weights.ts`. */
+  odd: boolean;
   groupId: 'g' | 'h';
 
   // What the guard has been told: see `invariants.ts`.
@@ -131,11 +134,17 @@ export function nodesOf({ vms, setup: { traits } }: World): Nodes | undefined {
 export function tell(world: World, name: string, event: () => Happening, delay = 0): void {
   const { guards, traits, withhold } = world.setup;
   if (traits.witness) for (const { node } of world.vms) name += node?.[0] ?? '-';
-  const { guard, effects } = guards.step(world.guard, name, () => [withhold(event()), nodesOf(world)], delay);
+  const spelt = () => withhold(traits.weighted ? inUnits(event(), world.odd) : event());
+  const { guard, effects } = guards.step(
+    world.guard,
+    world.odd ? `${name} odd` : name,
+    () => [spelt(), nodesOf(world)],
+    delay,
+  );
   world.guard = guard;
   if (effects.length > 0) world.effects = [...world.effects, ...effects];
   for (const effect of effects) {
-    if (effect.type === 'serve') checkServed(world, effect.size ?? 0);
+    if (effect.type === 'serve') checkServed(world, inInstances(effect.size ?? 0, traits.weighted));
     if (effect.type === 'late-launch') world.lateLaunchDue = false;
   }
 }
