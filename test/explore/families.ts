@@ -79,6 +79,7 @@ const AZURE = { deletes: 'per-instance', deletesLag: true, reusesIds: true, vmId
 const AWS = { deletes: 'per-name', showsLeaving: true } as const;
 
 export const FAMILIES = {
+  'lies alone': { ...LIES, restarts: 'blank' },
   lies: { ...LIES, ...CHURN, restarts: 'blank' },
   'lies to a witness': { ...LIES, ...CHURN, witness: 'prompt' },
   'passing lists': { ...LIES, listsPass: true, outsideRaises: true, deaths: true, readingsFlicker: true },

@@ -86,8 +86,10 @@ export function land(world: World, call: number, write: Write): void {
   const raises = write.kind !== 'delete' && after > before && after > (world.census?.reading ?? 0);
   world.raisedTo = raises ? after : Math.min(world.raisedTo, after);
   world.raiseHidden = false;
-  const marked = holders(world).filter(({ mark }) => mark);
-  if (after < before && holders(world).length - after >= marked.length) for (const vm of marked) vm.mark = 'paid';
+  // A mark that the census did not show has excused nothing.
+  const marked = holders(world).filter(({ mark, shown, absent }) => mark && shown === 'yes' && !absent);
+  if (after < before && holders(world).filter(({ shown }) => shown === 'yes').length - after >= marked.length)
+    for (const vm of marked) vm.mark = 'paid';
   if (after > before) for (const vm of marked) vm.mark = 'fresh';
   if (traits.marks || traits.launchesLate) return;
   // Only a loss within the limits gets here. The victims are those that the guard knew least about.

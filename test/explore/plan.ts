@@ -13,7 +13,8 @@ function run(family: Family, size: number, faults: number, writes: number): Run 
 }
 
 export const QUICK: readonly Run[] = [
-  run('lies', 2, 3, 0),
+  run('lies alone', 2, ANY, 0),
+  run('lies', 2, 2, 0),
   run('lies to a witness', 2, 2, 0),
   run('passing lists', 2, 2, 0),
   run('outages', 2, 2, 0),
@@ -42,7 +43,9 @@ export const QUICK: readonly Run[] = [
 ];
 
 export const FULL: readonly Run[] = [
-  run('lies', 3, ANY, 0),
+  run('lies alone', 3, ANY, 0),
+  run('lies', 2, ANY, 0),
+  run('lies', 3, 3, 0),
   run('lies', 3, 2, 1),
   run('lies to a witness', 3, 2, 0),
   run('lies to a witness', 2, ANY, 0),
