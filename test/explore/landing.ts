@@ -123,7 +123,9 @@ export function outcomes(world: World, call: number, write: Write): (readonly [s
   const all: ReturnType<typeof outcomes> = [['the write is carried out', 'accepted', lands]];
   const vm = write.kind === 'delete' ? world.vms.findIndex(({ id }) => id === write.ids[0]) : -1;
   if (vm >= 0 && traits.deletesLag) {
-    const lag = ({ vms }: World) => void (vms[vm]!.life === 'running' && (vms[vm]!.ending = 'deleted'));
+    const lag = ({ vms }: World) => {
+      if (vms[vm]!.life === 'running') vms[vm]!.ending = 'deleted';
+    };
     all[0] = ['the delete is taken, for later', 'pending', lag];
   } else if (vm >= 0 && traits.deletesFail) all.push(['the delete is reported done, and is not', 'accepted', nothing]);
   if (traits.launchesLate && !world.launching && write.kind === 'set' && holders(world).length < world.target) {
