@@ -34,24 +34,26 @@ interface Case extends World {
   readonly floor: Floor;
 }
 
-type Objection = (of: Case) => 'refused' | 'deferred' | false | undefined;
+/** Falsy where there is nothing to object to. */
+type Objection = 'refused' | 'deferred' | false | undefined;
 
 /** A write passes only if none of these applies. The first that does is its reason. */
 export const OBJECTIONS = {
-  'size-changed': ({ write, census }) =>
+  'size-changed': ({ write, census }): Objection =>
     write.kind === 'set' && write.from !== undefined && write.from !== census.reading && 'deferred',
 
-  'below-floor': ({ target, floor }) => target < floorWithout(floor, 'raise-settling') && 'refused',
+  'below-floor': ({ target, floor }): Objection => target < floorWithout(floor, 'raise-settling') && 'refused',
 
-  'raise-settling': ({ target, floor }) => target < (floor.terms['raise-settling'] ?? 0) && 'deferred',
+  'raise-settling': ({ target, floor }): Objection => target < (floor.terms['raise-settling'] ?? 0) && 'deferred',
 
-  'launch-under-way': ({ target, trusted, census }) => census.launchUnderWay && target < trusted && 'deferred',
+  'launch-under-way': ({ target, trusted, census }): Objection =>
+    census.launchUnderWay && target < trusted && 'deferred',
 
-  'parked-instances': ({ write, census: { parked = 0 } }) =>
+  'parked-instances': ({ write, census: { parked = 0 } }): Objection =>
     write.kind === 'set' && write.deletesGroup && parked > 0 && 'refused',
 
   /** A drop that takes only some of the marked Machines may take one whose mark is stale. */
-  'ambiguous-marks': (of) => {
+  'ambiguous-marks': (of): Objection => {
     const marked = of.census.instances.filter(({ status }) => status === 'marked');
     const taken = weightOf(of.census.instances.filter(holdsSlot)) - of.target;
     const mayLackSome = of.target < of.trusted && of.floor.counts.members > of.floor.counts.listed;
@@ -60,16 +62,19 @@ export const OBJECTIONS = {
   },
 
   /** Until the controller has acted on a drop, only the marks keep it from picking any Machine. */
-  'mark-in-use': (of) => {
+  'mark-in-use': (of): Objection => {
     const { write, memory, census, trusted } = of;
     if (write.kind !== 'unmark') return undefined;
     const going = [...census.instances.filter(({ status }) => status === 'marked'), ...firstToGo(census, of)];
     const others = going.filter(({ id }) => id !== write.instance.id);
     const mayBeGoing = others.length < going.length || memory.records.get(write.instance.id)?.is === 'unlisted';
     const staying = weightOf(membersOf(memory.records)) - weightOf(others);
-    return mayBeGoing && staying > Math.min(trusted, census.reading ?? 0) && 'refused';
+    // A lowering whose reply was lost shows in neither size, if the reading is stale.
+    const { to = trusted, at = -Infinity } = memory.lowering ?? {};
+    const lowered = of.now - at < of.config.settle ? to : trusted;
+    return mayBeGoing && staying > Math.min(trusted, lowered, census.reading ?? 0) && 'refused';
   },
-} satisfies Record<string, Objection>;
+} satisfies Record<string, (of: Case) => Objection>;
 
 /** The writes that are judged on a census of their own. */
 export function needsCensus(write: Write): boolean {
