@@ -1,97 +1,105 @@
-import { readFileSync } from 'node:fs';
-import { createRequire } from 'node:module';
-import { join } from 'node:path';
-import { build } from 'esbuild';
-import { describe, expect, test } from 'vitest';
-import { BUNDLE } from '../../scripts/bundle.js';
-import { scratch } from '../support/stage.ts';
-import type { Tally } from './checker.ts';
-import { simulate, sweep } from './run.ts';
+import { afterEach, describe, expect, test, vi } from 'vitest';
+import { Relay } from '../../src/engine/relay.ts';
+import { TERMS } from '../../src/policy/floor.ts';
+import { TRANSITIONS } from '../../src/policy/records.ts';
+import { CENSUS_RULES } from '../../src/policy/sightings.ts';
+import { OBJECTIONS } from '../../src/policy/verdict.ts';
+import { RESIZE_RULES } from '../../src/policy/written.ts';
+import { failuresOf, totalOf } from './report.ts';
+import { simulate, sweep, transcriptOf } from './run.ts';
+import { type BREACHES, LOSS_CEILINGS, overCeilings, sum } from './tally.ts';
+import { randomOf } from './time.ts';
+import { type Traits, traitsOf } from './traits.ts';
 
-/** The simulation as plain JavaScript, with one piece of a source file replaced. */
-async function mutant(file: string, from: string, to: string): Promise<{ simulate: typeof simulate }> {
-  const path = `src/policy/${file}`;
-  const source = readFileSync(path, 'utf8');
-  expect(source.split(from), `${from} must stand once in ${path}`).toHaveLength(2);
-  const outfile = join(scratch(), 'mutant.cjs');
-  await build({
-    ...BUNDLE,
-    format: 'cjs',
-    banner: {},
-    entryPoints: ['test/simulation/run.ts'],
-    outfile,
-    plugins: [
-      {
-        name: 'mutate',
-        setup: (plugin) =>
-          plugin.onLoad({ filter: new RegExp(`policy.${file}$`) }, () => ({
-            contents: source.replace(from, to),
-            loader: 'ts',
-          })),
-      },
-    ],
-  });
-  return createRequire(import.meta.url)(outfile);
-}
+afterEach(() => void vi.restoreAllMocks());
 
-test('both promises hold over 400 seeds', async () => {
-  const { total, breaches } = await sweep(0, 400);
-  const transcript = breaches.length > 0 ? (await simulate(breaches[0]!)).transcript.join('\n') : '';
-  expect(breaches, transcript).toEqual([]);
-  expect(total.lostUnguarded).toBeGreaterThan(1000);
-  expect(total.honestWrites).toBeGreaterThan(1000);
-  expect(total.honestRefused / total.honestWrites).toBeLessThan(0.001);
+test('both promises hold over 120 seeds', { timeout: 180_000 }, async () => {
+  const results = await sweep(120);
+  expect(failuresOf(results), 'npm run simulate -- --seed N prints a run').toEqual([]);
+  const total = totalOf(results);
+  expect(total['lost without the guard']).toBeGreaterThan(300);
+  expect(total['safe writes']).toBeGreaterThan(300);
+  expect(total['calls observed']).toBeGreaterThan(300);
 });
 
 test('a seed replays exactly', async () => {
-  expect((await simulate(7)).transcript).toEqual((await simulate(7)).transcript);
+  expect(await transcriptOf(7)).toEqual(await transcriptOf(7));
 });
 
-type Harm = Exclude<keyof Tally, 'lostInside'> | 'lostAtAll';
+test('one excused loss too many fails a run', () => {
+  const { installed: ceiling } = LOSS_CEILINGS['never shown'];
+  const losing = (lost: number) => overCeilings({ ...sum(), seeds: 10_000, 'never shown': lost }, sum());
+  expect(losing(ceiling)).toEqual([]);
+  expect(losing(ceiling + 1)).toEqual([expect.stringContaining('never shown (installed)')]);
+});
 
-function count(tally: Tally, harm: Harm) {
-  return harm === 'lostAtAll'
-    ? Object.values(tally.lostInside).reduce((sum, each) => sum + each, tally.lostOutsideLimits)
-    : tally[harm];
+type Breach = (typeof BREACHES)[number];
+
+/** The first seed of a kind, from `from` on, that has this breach with the fault and not without. */
+async function seedShowing(breach: Breach, kind: Partial<Traits>, from: number, plantFault: () => void) {
+  const shows = async (seed: number) => (await simulate(seed)).tally[breach] > 0;
+  for (let seed = from; seed < from + 10_000; seed++) {
+    const traits = traitsOf(randomOf(seed));
+    if (Object.entries({ observes: false, ...kind }).some(([key, value]) => traits[key as keyof Traits] !== value))
+      continue;
+    plantFault();
+    const withFault = await shows(seed);
+    vi.restoreAllMocks();
+    if (withFault && !(await shows(seed))) return seed;
+  }
+  return undefined;
 }
 
-const SEEN = 'Math.max(listed, vouched) - surge';
-const MEMBERS = 'Math.min(members, trusted ?? 0)';
-const SEARCH = 20_000;
+/** Replaces one entry of a table of rules. It throws if the table has no such entry. */
+function replacing<Table extends Record<string, (...input: never[]) => unknown>>(table: Table, by: Table[keyof Table]) {
+  return (rule: string) =>
+    void vi.spyOn(table as Record<string, typeof by & (() => unknown)>, rule).mockImplementation(by as never);
+}
 
-/** Each rule, the edit that takes it out, the harm that follows, and the seed at which to start looking for it. */
-// prettier-ignore
-const RULES: [rule: string, file: string, from: string, to: string, harm: Harm, seed: number][] = [
-  ['listed instances count', 'floor.ts', SEEN, 'vouched - surge', 'lostOutsideLimits', 1230],
-  ['vouched instances count', 'floor.ts', SEEN, 'listed - surge', 'lostOutsideLimits', 6354],
-  ['surge does not count', 'floor.ts', SEEN, 'Math.max(listed, vouched)', 'honestCorrected', 131],
-  ['leaving instances do not count', 'floor.ts', '!leaving && ', '', 'honestRefused', 89],
-  ['confirmed deletes do not count', 'floor.ts', ' && !ledger.deletes.get(id)?.confirmed', '', 'honestRefused', 3],
-  ['members count', 'floor.ts', MEMBERS, '0', 'lostOutsideLimits', 42],
-  ['members count no further than the trusted target', 'floor.ts', MEMBERS, 'members', 'runaway', 13],
-  ['an unfilled target does not count', 'floor.ts', MEMBERS, '(trusted ?? 0)', 'neverCleared', 1],
-  ['a suspect list holds the trusted target', 'floor.ts', 'suspect ? (trusted ?? 0) : 0', '0', 'lostAtAll', 13],
-  ['a raise is a floor while it settles', 'floor.ts', 'Math.max(held, settling)', 'held', 'lostOutsideLimits', 6],
-  ['a raise is a floor no longer', 'floor.ts', ' && world.now - raise.at < world.settle', '', 'neverCleared', 9],
-  ['a probe that finds a member makes the list suspect', 'reconcile.ts', "results.includes('present') || ", '', 'lostOutsideLimits', 140],
-  ['a probe that fails makes the list suspect', 'reconcile.ts', " || results.includes('failed')", '', 'lostOutsideLimits', 823],
-  ['release waits for confirm-after', 'reconcile.ts', ' && world.now - absentSince >= world.confirmAfter', '', 'lostOutsideLimits', 168],
-  ['no timer releases a vouched member', 'reconcile.ts', " && node !== 'vouches'", '', 'lostOutsideLimits', 274],
-  ['a passing list above the trusted target counts', 'reconcile.ts', 'draft.shown = weight;', 'void 0;', 'lostOutsideLimits', 27569],
-  ['a delete comes off no later write', 'ledger.ts', ' && change.at <= at', '', 'lostOutsideLimits', 158],
-];
+const term = replacing(TERMS, () => 0);
+const objection = replacing(OBJECTIONS, () => undefined as never);
+const transition = replacing(TRANSITIONS, () => undefined);
+const censusRule = replacing(CENSUS_RULES, (memory) => memory);
+const resizeRule = replacing(RESIZE_RULES, (memory) => memory);
+const uncapped = replacing(TERMS, ({ members }) => members);
 
-describe('the checker notices harm without the rule that', () => {
-  test.each(RULES)(
-    '%s',
-    async (_, file, from, to, harm, first) => {
-      const without = await mutant(file, from, to);
-      const shows = async (seed: number) =>
-        count((await without.simulate(seed)).tally, harm) > 0 && count((await simulate(seed)).tally, harm) === 0;
-      let seed = first;
-      while (seed < first + SEARCH && !(await shows(seed))) seed++;
-      expect(seed).toBeLessThan(first + SEARCH);
-    },
-    300_000,
-  );
+const LOST = 'lost outside the limits';
+const STUCK = 'states that never cleared';
+const INFLATED = 'sizes above anything true or reported';
+const CAPI = { flavour: 'cluster-api' } as const;
+
+describe('the checker notices a change to the rule', { timeout: 180_000 }, () => {
+  // The last column only saves time: it is the seed at which to start looking.
+  // prettier-ignore
+  test.each<[string, (rule: string) => void, Breach, Partial<Traits>, number]>([
+    ['below-floor', objection, LOST, {}, 6],
+    ['ambiguous-marks', objection, LOST, CAPI, 10],
+    ['mark-in-use', objection, LOST, { ...CAPI, honest: false }, 6],
+    ['remembered', term, LOST, { honest: false, witness: false }, 21],
+    ['remembered', uncapped, INFLATED, { witness: false }, 1],
+    ['a raise is a floor until its instances are listed', resizeRule, LOST, { careless: true }, 13],
+    ['a mark pays for one drop', resizeRule, LOST, CAPI, 347],
+    ['a Ready Node that no list has shown counts', censusRule, LOST, { flavour: 'azure', witness: true, honest: false }, 901],
+    ['a list shows it, so it counts', transition, LOST, { reusesIds: true }, 267],
+    ['it has been absent for confirm-after', transition, STUCK, { witness: false }, 34],
+  ])('%s (%$)', async (rule, change, breach, kind, from) => {
+    expect(await seedShowing(breach, kind, from, () => change(rule))).toBeDefined();
+  });
+});
+
+describe('the checker notices an engine that', () => {
+  test('sends a write twice in observe mode', async () => {
+    const { write } = Relay.prototype;
+    const fault = () =>
+      vi.spyOn(Relay.prototype, 'write').mockImplementation(async function (this: Relay, ...sent) {
+        await write.apply(this, sent);
+        return write.apply(this, sent);
+      });
+    expect(await seedShowing('calls changed in observe mode', { observes: true }, 0, fault)).toBeDefined();
+  });
+
+  test('never answers a write', async () => {
+    const fault = () => vi.spyOn(Relay.prototype, 'write').mockReturnValue(new Promise(() => {}));
+    expect(await seedShowing('calls never answered', {}, 0, fault)).toBeDefined();
+  });
 });

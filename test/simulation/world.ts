@@ -1,54 +1,48 @@
-/** One group in a cloud, with its Nodes: what is true, and what the API says instead. Shares no code with the guard. */
+/** One group in a cloud, with its Nodes, as it truly is. Shares no code with the guard. */
 import type { Random, VirtualClock } from './time.ts';
-
-export interface Traits {
-  /** azure: deletes lag, Nodes name their group. aws: one reply holds size and list. grpc: deltas, no probes. */
-  flavour: 'azure' | 'aws' | 'grpc';
-  /** The group replaces instances by launching first. */
-  surges: boolean;
-  witness: boolean;
-  saves: boolean;
-  /** The API never lies. Everything else still happens. */
-  honest: boolean;
-}
+import type { Traits } from './traits.ts';
 
 export interface Vm {
-  id: string;
-  state: 'starting' | 'running' | 'leaving' | 'gone';
+  /** Unlike an id, never used twice. */
+  readonly serial: number;
+  readonly id: string;
+  readonly weight: number;
+  /** Cluster API breaks ties by this. */
+  readonly name: number;
+  state: 'pending' | 'starting' | 'running' | 'leaving' | 'gone';
   listed: boolean;
+  /** A Machine may not have one yet. */
+  hasVm: boolean;
   node: 'none' | 'ready' | 'tainted' | 'not-ready' | 'deleted';
+  /** `stale`: left behind, and nobody wants the Machine gone now. */
+  mark?: 'fresh' | 'stale' | undefined;
   /** Launched above the target, ahead of the instance that it replaces. */
-  replaces?: Vm;
+  replaces?: Vm | undefined;
 }
 
-export interface Row {
-  id: string;
-  state: Vm['state'];
-}
+/** Why the group stands above its target for a while. */
+export type Excess = 'caller' | 'outsider' | 'late launch';
 
-export const LIES = {
-  reading: ['zero', 'zero', 'missing', 'stale', 'high', 'throttled'],
-  list: ['empty', 'cut', 'stale', 'throttled'],
-  probe: ['gone', 'stale', 'throttled'],
-} as const;
+/** How long the witness remembers a Node that was deleted. */
+const DELETED_NODE_MS = 10 * 60_000;
 
-export type Channel = keyof typeof LIES;
+export const MAX_WEIGHT = 4;
+/** How long Cluster API may take to act on a new size. */
+export const CONTROLLER_LAG_MS = 60_000;
 
-interface Lie {
-  kind: (typeof LIES)[Channel][number];
-  target: number;
-  rows: Row[];
-  surge: number;
-}
-
-export class Busy extends Error {}
+export const weigh = (vms: readonly { weight: number }[]) => vms.reduce((sum, { weight }) => sum + weight, 0);
+export const isLive = ({ state }: Pick<Vm, 'state'>) => state !== 'leaving' && state !== 'gone';
 
 export class World {
   readonly vms: Vm[] = [];
-  readonly lies: Partial<Record<Channel, Lie>> = {};
   target: number;
-  /** While set, launches fail and slots stay unfilled. */
-  stockout = false;
+  /** The most that the group has held at once. */
+  peak = 0;
+  /** While above 0, launches fail and slots stay unfilled. */
+  stockouts = 0;
+  /** Hears of the instances that a scale-in takes some time after its cause. */
+  onLateScaleIn = (_victims: Vm[], _cause: Excess) => {};
+  private excess: Excess | undefined;
 
   constructor(
     readonly traits: Traits,
@@ -57,115 +51,129 @@ export class World {
     readonly note: (text: string) => void,
   ) {
     this.target = random.between(0, 14);
-    while (this.vms.length < this.target) {
-      this.vms.push({ id: `vm${this.vms.length}`, state: 'running', listed: true, node: 'ready' });
-    }
+    while (this.unfilled() > 0)
+      Object.assign(this.add(), { state: 'running', listed: true, hasVm: true, node: 'ready' });
   }
 
   live() {
-    return this.vms.filter(({ state }) => state === 'starting' || state === 'running');
+    return this.vms.filter(isLive);
   }
 
-  later(ms: number, run: () => void) {
-    this.clock.after(ms, run);
-  }
-
-  /** The instances that hold a slot of the target. */
+  /** The instances that hold a slot of the target, oldest first. */
   holders() {
-    return this.live().filter((vm) => !vm.replaces);
+    return this.vms.filter((vm) => isLive(vm) && !vm.replaces);
   }
 
-  /** Sets the target. Returns the instances that this deletes: the oldest, which are the busy ones. */
-  resize(target: number): Vm[] {
+  unfilled() {
+    return this.target - weigh(this.holders());
+  }
+
+  /** Whom a scale-in to this target takes: the oldest, which are the busy ones, unless Cluster API prefers others. */
+  victims(target = this.target, holders = this.holders()) {
+    const rank = ({ mark, node, name }: Vm) =>
+      mark ? name : node === 'none' || node === 'not-ready' ? 1e6 + name : 2e6;
+    const queue = this.traits.flavour === 'cluster-api' ? holders.toSorted((a, b) => rank(a) - rank(b)) : holders;
+    let spare = weigh(holders) - Math.max(0, target);
+    return queue.filter(({ weight }) => weight <= spare && ((spare -= weight), true));
+  }
+
+  resize(target: number, by: 'caller' | 'outsider') {
+    const { random, traits } = this;
+
     this.target = Math.max(0, target);
-    const victims: Vm[] = [];
-    while (this.holders().length > this.target) {
-      const victim = this.holders()[0]!;
-      victims.push({ ...victim });
-      for (const vm of [...this.live().filter(({ replaces }) => replaces === victim), victim]) this.retire(vm);
-    }
-    while (!this.stockout && this.holders().length < this.target) this.launch();
-    return victims;
+    if (by === 'outsider') this.excess &&= by;
+    if (traits.flavour === 'cluster-api')
+      this.delay(random.chance(0.8) ? random.seconds(0, 2) : random.between(2000, CONTROLLER_LAG_MS), by);
+    this.reconcile();
   }
 
-  deleteNamed(ids: string[]) {
-    const named = this.live().filter(({ id }) => ids.includes(id));
-    for (const vm of named) this.retire(vm);
-    return named.length;
+  /** A launch that nothing showed lands after its slot was dropped, and the cloud soon ends another instance for it. */
+  launchLate() {
+    this.delay(this.random.seconds(5, 30), 'late launch');
+    this.launch().listed = true;
+    this.note('a launch lands late');
+  }
+
+  reconcile() {
+    const onClusterApi = this.traits.flavour === 'cluster-api';
+    if (this.excess && onClusterApi) return;
+    if (!this.excess) for (const vm of this.victims()) this.remove(vm);
+    while ((this.stockouts === 0 || onClusterApi) && this.unfilled() > 0) this.launch();
+    if (this.stockouts === 0) for (const vm of this.vms) if (vm.state === 'pending') this.boot(vm);
+  }
+
+  /** Ends an instance, and the replacement that was on its way. */
+  remove(vm: Vm) {
+    for (const each of [...this.live().filter(({ replaces }) => replaces === vm), vm]) this.retire(each);
   }
 
   /** Instances vanish without notice. Their Nodes look Ready for up to a minute more. */
   kill(count: number, replaced: boolean) {
     const dead = this.holders().slice(0, count);
     for (const vm of dead) this.vanish(vm);
-    this.resize(replaced ? this.target : this.target - dead.length);
+    this.resize(this.target - (replaced ? 0 : weigh(dead)), 'outsider');
+  }
+
+  /** An operator takes it off in the end, but not while a drop relies on it. */
+  leaveMark(vm: Vm, ms: number) {
+    vm.mark = 'stale';
+    this.clock.after(ms, () => vm.mark === 'stale' && !this.excess && (vm.mark = undefined));
   }
 
   surge(count: number) {
-    if (this.stockout || this.live().some((vm) => vm.replaces)) return;
-    for (const old of this.holders().slice(0, count)) this.launch().replaces = old;
+    if (this.stockouts > 0 || this.live().some((vm) => vm.replaces)) return;
+    for (const old of this.holders().slice(0, count)) this.launch(old.weight).replaces = old;
   }
 
-  lie(channel: Channel, kind: Lie['kind'], ms: number) {
-    const lie = { kind, target: this.target, rows: this.rows(), surge: this.surgeShown() };
-    this.lies[channel] = lie;
+  private delay(ms: number, cause: Excess) {
+    if (this.excess) return;
+    this.excess = cause;
     this.clock.after(ms, () => {
-      if (this.lies[channel] !== lie) return;
-      delete this.lies[channel];
-      this.note(`the ${channel} is true again`);
+      this.onLateScaleIn(this.victims(), this.excess!);
+      this.excess = undefined;
+      this.reconcile();
     });
   }
 
-  /** The size that the API holds, which a relative write starts from. */
-  believed(): number | undefined {
-    const lie = this.lies.reading;
-    if (!lie || lie.kind === 'throttled') return this.target;
-    return { zero: 0, stale: lie.target, high: lie.target + 5 }[lie.kind as string];
-  }
-
-  reading() {
-    if (this.lies.reading?.kind === 'throttled') throw new Busy();
-    return this.believed();
-  }
-
-  list(): { rows: Row[]; surge: number } {
-    const lie = this.lies.list;
-    if (lie?.kind === 'throttled') throw new Busy();
-    if (lie?.kind === 'stale') return lie;
-    const all = this.rows();
-    const rows = lie ? all.slice(0, lie.kind === 'cut' ? all.length >> 1 : 0) : all;
-    return { rows, surge: this.surgeShown(rows) };
-  }
-
-  probe(id: string): Vm['state'] {
-    const lie = this.lies.probe;
-    if (lie?.kind === 'throttled') throw new Busy();
-    const rows = lie?.kind === 'stale' ? lie.rows : lie ? [] : this.vms;
-    return rows.find((row) => row.id === id)?.state ?? 'gone';
-  }
-
-  private rows(): Row[] {
-    return this.vms.filter((vm) => vm.listed && vm.state !== 'gone').map(({ id, state }) => ({ id, state }));
-  }
-
-  /** Azure shows only that the set may surge and which VMs are being created. AWS names the replacements. */
-  private surgeShown(rows = this.rows()) {
-    if (!this.traits.surges) return 0;
-    if (this.traits.flavour === 'azure') return rows.filter(({ state }) => state === 'starting').length;
-    return this.live().filter((vm) => vm.replaces && vm.listed).length;
-  }
-
-  private launch(): Vm {
-    const vm: Vm = { id: `vm${this.vms.length}`, state: 'starting', listed: false, node: 'none' };
+  /** A weighted group comes to rest above its target by less than its smallest weight. */
+  private add(
+    weight = this.traits.weighted ? Math.max(2, Math.min(this.random.between(2, MAX_WEIGHT), this.unfilled() + 1)) : 1,
+  ) {
+    const serial = this.vms.length;
+    let number = this.traits.reusesIds ? 0 : serial;
+    while (this.vms.some(({ id, state }) => id === `vm${number}` && state !== 'gone')) number += 1;
+    const name = this.random.between(0, 999) * 1000 + serial;
+    const vm: Vm = {
+      serial,
+      id: `vm${number}`,
+      weight,
+      name,
+      state: 'pending',
+      listed: false,
+      hasVm: false,
+      node: 'none',
+    };
     this.vms.push(vm);
-    this.clock.after(this.random.seconds(0, 25), () => (vm.listed = true));
+    this.peak = Math.max(this.peak, weigh(this.live()));
+    return vm;
+  }
+
+  private launch(weight?: number): Vm {
+    const vm = this.add(weight);
+    vm.listed = this.traits.flavour === 'cluster-api';
+    if (this.stockouts === 0 || !vm.listed) this.boot(vm);
+    return vm;
+  }
+
+  private boot(vm: Vm) {
+    vm.state = 'starting';
+    this.clock.after(this.random.seconds(0, 25), () => (vm.listed = vm.hasVm = true));
     this.clock.after(this.random.seconds(40, 150), () => {
       if (vm.state !== 'starting') return;
       vm.state = 'running';
       vm.node = 'ready';
       if (vm.replaces) this.retire(vm.replaces);
     });
-    return vm;
   }
 
   private retire(vm: Vm) {
@@ -175,7 +183,7 @@ export class World {
   }
 
   private handOver(vm: Vm) {
-    for (const other of this.vms) if (other.replaces === vm) delete other.replaces;
+    for (const other of this.vms) if (other.replaces === vm) other.replaces = undefined;
   }
 
   private vanish(vm: Vm) {
@@ -183,6 +191,9 @@ export class World {
     this.handOver(vm);
     if (vm.node === 'none') return;
     const deleted = this.random.chance(0.7);
-    this.clock.after(this.random.seconds(30, 55), () => (vm.node = deleted ? 'deleted' : 'not-ready'));
+    this.clock.after(this.random.seconds(30, 55), () => {
+      vm.node = deleted ? 'deleted' : 'not-ready';
+      if (deleted) this.clock.after(DELETED_NODE_MS, () => (vm.node = 'none'));
+    });
   }
 }

@@ -1,0 +1,27 @@
+/** The parts of one run that are there with a guard or without. */
+import { Api } from './api.ts';
+import { Cloud } from './cloud.ts';
+import { Harm } from './harm.ts';
+import { Losses } from './losses.ts';
+import { sum } from './tally.ts';
+import { randomOf, VirtualClock } from './time.ts';
+import { Told } from './told.ts';
+import type { Traits } from './traits.ts';
+import { weigh, World } from './world.ts';
+
+export type Stage = ReturnType<typeof stageOf>;
+
+export function stageOf(seed: number, traits: Traits, transcript?: string[]) {
+  const [clock, tally] = [new VirtualClock(), sum()];
+  const [random, network] = [randomOf(seed + 2 ** 30), randomOf(seed + 2 ** 29)];
+  const note = (text: string) =>
+    void transcript?.push(
+      `${(clock.now() / 1000).toFixed(1).padStart(7)} s  target ${world.target}, ${weigh(world.live())} live  ${text}`,
+    );
+  const world: World = new World(traits, clock, random, note);
+  const api = new Api(world, clock, network);
+  const told = new Told(world, clock.now);
+  const losses = new Losses(world, api, told, tally, clock.now);
+  const harm = new Harm(world, told, losses, tally, clock.now);
+  return { clock, tally, world, api, told, losses, harm, cloud: new Cloud(world, api, losses, clock, network) };
+}

@@ -1,0 +1,140 @@
+/** What the cloud and the Nodes have said to the guard, instance by instance. It never asks what the guard made of it. */
+import type { Row } from './api.ts';
+import type { Op } from './cloud.ts';
+import { isLive, type Vm, weigh, type World } from './world.ts';
+
+/** The defaults of `confirm-after` and `settle`. */
+export const CONFIRM_MS = 120_000;
+export const SETTLE_MS = 120_000;
+
+interface Said {
+  /** By a list, or by a Ready Node that names the group. */
+  readonly shown?: boolean;
+  /** A delete has named it, or a list has shown it leaving. */
+  readonly ending?: boolean;
+  readonly namedAt?: number;
+  /** Every census since then has lacked it. */
+  readonly omittedSince?: number | undefined;
+  /** A probe has called it gone since it was last listed. */
+  readonly probedGone?: boolean;
+  /** The cloud has denied it for long enough to be believed, were there no Ready Node. */
+  readonly denied?: boolean;
+}
+
+export type Memory = ReadonlyMap<Vm, Said>;
+
+export interface Census {
+  readonly reading: number | undefined;
+  /** The true target when the reading was taken, and how many instances the group had ever had. */
+  readonly target: number;
+  readonly launched: number;
+  readonly rows: readonly Row[];
+  readonly surge: number;
+}
+
+export class Told {
+  /** The latest census for a write, with what was true of Nodes and marks when it ended. */
+  census: (Census & { readonly ready: Set<Vm>; readonly marked: Set<Vm> }) | undefined;
+  /** The largest size that a caller has asked for, or the cloud has reported: outright, or by a list and its probes. */
+  largest = 0;
+  /** When the guard last started with no memory. */
+  coldAt = 0;
+  private said = new Map<Vm, Said>();
+  private atWrite: Memory = new Map();
+  /** The weights of the instances that the latest census listed, or a probe has found since. */
+  private running = new Map<string, { weight: number }>();
+
+  constructor(
+    private readonly world: World,
+    private readonly now: () => number,
+  ) {}
+
+  about(vm: Vm): Said {
+    return this.said.get(vm) ?? {};
+  }
+
+  /** What is said while a write is on its way comes too late for its verdict. */
+  beforeWrite(vm: Vm): Said {
+    return this.atWrite.get(vm) ?? {};
+  }
+
+  memory(): Memory {
+    return new Map(this.said);
+  }
+
+  /** A guard that restarts has been told only what it had saved. */
+  restart(saved: Memory | undefined) {
+    this.said = new Map(saved);
+    if (!this.world.traits.saves) this.coldAt = this.now();
+    for (const vm of this.said.keys()) this.note(vm, { omittedSince: undefined });
+  }
+
+  size(size: number | undefined) {
+    this.largest = Math.max(this.largest, size ?? 0);
+  }
+
+  list(rows: readonly Row[]) {
+    for (const row of rows) {
+      const ending = this.about(row.vm).ending || !isLive(row);
+      this.note(row.vm, { shown: true, ending, omittedSince: undefined, probedGone: false, denied: false });
+    }
+  }
+
+  tookCensus(census: Census, forWrite: boolean) {
+    const { traits, vms } = this.world;
+    const ready = new Set(vms.filter(({ node }) => traits.witness && node === 'ready'));
+    if (forWrite) this.census = { ...census, ready, marked: new Set(vms.filter(({ mark }) => mark)) };
+    this.size(census.reading);
+    this.list(census.rows);
+    this.running = new Map(census.rows.filter(isLive).map((row) => [row.id, row]));
+    const listed = new Set(census.rows.map(({ vm }) => vm));
+    for (const vm of vms) {
+      const { shown, omittedSince = this.now() } = this.about(vm);
+      if (listed.has(vm) || !(shown || (traits.flavour === 'azure' && ready.has(vm)))) continue;
+      this.note(vm, { shown: true, omittedSince });
+      this.review(vm);
+    }
+  }
+
+  probed(id: string, state: Vm['state']) {
+    for (const vm of this.world.vms.filter((each) => each.id === id)) {
+      this.note(vm, { probedGone: !isLive({ state }) });
+      this.review(vm);
+      if (isLive({ state })) this.size(weigh([...this.running.set(id, vm).values()]));
+    }
+  }
+
+  /** A write is on its way. If it fails, nobody knows whether the cloud acted. */
+  sent(op: Op) {
+    if (op.do === 'read' || op.do === 'list') return;
+    this.atWrite = this.memory();
+    // What the write itself changes has not changed behind the guard's back.
+    if (op.do === 'unmark') this.census?.marked.delete(this.world.vms[op.serial]!);
+    if (op.do === 'set') this.size(op.to);
+    if (op.do === 'add') this.size((this.census?.reading ?? 0) + op.by);
+    if (op.do !== 'delete') return;
+    const named = this.world.vms.filter(({ id, state }) => op.ids.includes(id) && state !== 'gone');
+    for (const vm of named) this.note(vm, { namedAt: this.now() });
+  }
+
+  /** The guard has heard the cloud's answer to a write. */
+  ended(op: Op) {
+    if (op.do !== 'delete') return;
+    for (const vm of this.world.vms) if (op.ids.includes(vm.id)) this.note(vm, { ending: true });
+  }
+
+  private review(vm: Vm) {
+    const { witness, hasProbes } = this.world.traits;
+    const { omittedSince, probedGone, namedAt, denied } = this.about(vm);
+    if (omittedSince === undefined || denied) return;
+    const nodes = this.world.vms.filter(({ id, node }) => witness && id === vm.id && node !== 'none');
+    const nodeDown = nodes.length > 0 && nodes.every(({ node }) => node !== 'ready');
+    const waited = namedAt !== undefined || this.now() - omittedSince >= CONFIRM_MS;
+    const vouched = nodes.length > 0 && !nodeDown;
+    if (nodeDown || (!vouched && waited && (probedGone || !hasProbes))) this.note(vm, { denied: true });
+  }
+
+  private note(vm: Vm, said: Said) {
+    this.said.set(vm, { ...this.about(vm), ...said });
+  }
+}
