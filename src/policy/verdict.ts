@@ -56,8 +56,8 @@ export const OBJECTIONS = {
   'ambiguous-marks': (of): Objection => {
     const marked = of.census.instances.filter(({ status }) => status === 'marked');
     const taken = weightOf(of.census.instances.filter(holdsSlot)) - of.target;
-    const mayLackSome = of.target < of.trusted && of.floor.counts.members > of.floor.counts.listed;
-    const drops = mayLackSome || (taken > 0 && marked.some((machine) => isUnpaidMark(of.memory, machine)));
+    const lowers = of.target < of.trusted && (taken > 0 || of.floor.counts.members > of.floor.counts.listed);
+    const drops = lowers || (taken > 0 && marked.some((machine) => isUnpaidMark(of.memory, machine)));
     return drops && Math.max(1, taken) < marked.length && marked.some((machine) => mayRun(machine, of)) && 'refused';
   },
 
