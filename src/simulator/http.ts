@@ -15,6 +15,8 @@ export interface Answer {
   readonly status: number;
   readonly headers?: Record<string, string>;
   readonly body?: string;
+  /** A quota turned the request away. */
+  readonly throttled?: boolean;
 }
 
 export function json(status: number, value: unknown, headers: Record<string, string> = {}): Answer {
@@ -31,13 +33,16 @@ export async function serveHttp(
   nameOf: (asked: Asked) => string = ({ method, url }) => `${method} ${url.pathname}`,
 ): Promise<SimulatedCloud> {
   const calls: string[] = [];
+  const throttled: string[] = [];
   const server = createServer((request, response) => {
     const { method = '', url = '', headers } = request;
     text(request)
-      .then((body) => {
+      .then(async (body) => {
         const asked = { method, url: new URL(`http://${headers.host}${url}`), headers, body };
         calls.push(nameOf(asked));
-        return answer(asked);
+        const reply = await answer(asked);
+        if (reply.throttled) throttled.push(nameOf(asked));
+        return reply;
       })
       .catch((error: unknown): Answer => ({ status: 500, body: String(error) }))
       .then((reply) => response.writeHead(reply.status, reply.headers).end(reply.body))
@@ -49,6 +54,7 @@ export async function serveHttp(
   return {
     url,
     calls,
+    throttled,
     settings: { upstream: url },
     async close(): Promise<void> {
       server.close();

@@ -5,6 +5,8 @@ export interface SimulatedCloud {
   readonly url: string;
   /** One line for each request received, in order. */
   readonly calls: string[];
+  /** Those of them that a quota turned away. Absent where the cloud can have none. */
+  readonly throttled?: string[];
   /** The settings, by their camel-case names, and the environment that point a guard at this cloud. */
   readonly settings: Readonly<Record<string, string>>;
   readonly env?: Readonly<Record<string, string>>;

@@ -16,6 +16,7 @@ export interface ClusterOptions {
   /** Makes the group a MachinePool with this kind of infrastructure. */
   pool?: { kind: string; honoursMarks: boolean };
   maxSurge?: number;
+  strategy?: 'RollingUpdate' | 'OnDelete';
 }
 
 export interface Machine {
@@ -23,6 +24,8 @@ export interface Machine {
   readonly createdAt: number;
   /** Tells its MachineSet from the others. */
   set: string;
+  /** Without one it has no provider id. */
+  hasVm: boolean;
   hasNode: boolean;
   healthy: boolean;
   annotations: Record<string, string>;
@@ -65,7 +68,7 @@ export class ManagementCluster {
 
   /** Adds a Machine that has a provider id and is still booting. */
   add(name: string, given: Partial<Machine> = {}) {
-    const booting = { createdAt: this.now(), hasNode: false, healthy: true };
+    const booting = { createdAt: this.now(), hasVm: true, hasNode: false, healthy: true };
     this.machines.push({ name, set: 'first', annotations: {}, version: 1, ...booting, ...given });
   }
 
@@ -84,15 +87,25 @@ export class ManagementCluster {
 
   /** Begins to delete the Machines above `replicas`. */
   reconcile() {
-    const order = this.live().toSorted((a, b) => this.rank(a) - this.rank(b) || a.name.localeCompare(b.name));
+    // Under OnDelete a drop comes off the oldest MachineSet first.
+    const age = ({ set }: Machine) => (this.options.strategy === 'OnDelete' ? this.sets().indexOf(set) : 0);
+    const order = this.live().toSorted(
+      (a, b) => age(a) - age(b) || this.rank(a) - this.rank(b) || a.name.localeCompare(b.name),
+    );
     for (const machine of order.slice(0, Math.max(0, order.length - this.replicas))) {
       machine.deletedAt = this.now();
       machine.version += 1;
     }
   }
 
-  private rank({ annotations, hasNode, healthy }: Machine) {
+  /** Oldest first. */
+  private sets() {
+    return [...new Set(this.machines.toSorted((a, b) => a.createdAt - b.createdAt).map(({ set }) => set))];
+  }
+
+  private rank({ annotations, hasVm, hasNode, healthy }: Machine) {
     const { pool, release } = this.options;
+    if (pool && !hasVm) return -1;
     if (pool && !pool.honoursMarks) return 0;
     if (MARK in annotations) return release === '1.8' ? 1 : 0;
     return hasNode && healthy ? 2 : 1;
@@ -115,6 +128,10 @@ export class ManagementCluster {
       const items = this.machines.map((machine) => this.machineModel(machine));
       return json(200, { kind: 'MachineList', metadata: { resourceVersion: '1' }, items });
     }
+    if (pathname === `${this.base}/machinesets`) {
+      const items = this.sets().map((set, index) => this.setModel(set, index + 1));
+      return json(200, { kind: 'MachineSetList', metadata: { resourceVersion: '1' }, items });
+    }
     const machine = this.machines.find(({ name }) => pathname === `${this.base}/machines/${name}`);
     if (!machine) return failure(404, 'NotFound');
     if (isStale(machine.version)) return failure(409, 'Conflict');
@@ -136,13 +153,13 @@ export class ManagementCluster {
   }
 
   private groupModel() {
-    const { pool, release, maxSurge = 1 } = this.options;
+    const { pool, release, maxSurge = 1, strategy: type = 'RollingUpdate' } = this.options;
     const infrastructure =
       release === '1.11' ? { apiGroup: `infrastructure.${API}` } : { apiVersion: `infrastructure.${API}/v1beta2` };
     const infrastructureRef = { ...infrastructure, kind: pool?.kind ?? 'DockerMachineTemplate', name: GROUP };
-    const strategy = { type: 'RollingUpdate', rollingUpdate: { maxSurge } };
+    const strategy = { type, rollingUpdate: type === 'OnDelete' ? undefined : { maxSurge } };
     const members = pool
-      ? { providerIDList: this.live().map(({ name }) => providerIdOf(name)) }
+      ? { providerIDList: this.live().flatMap(({ name, hasVm }) => (hasVm ? providerIdOf(name) : [])) }
       : {
           selector: { matchLabels: { [`${API}/deployment-name`]: GROUP } },
           ...(release === '1.11' ? { rollout: { strategy } } : { strategy }),
@@ -156,7 +173,24 @@ export class ManagementCluster {
     };
   }
 
-  private machineModel({ name, createdAt, set, hasNode, healthy, annotations, deletedAt, version }: Machine) {
+  private setModel(set: string, revision: number) {
+    const members = this.machines.filter((machine) => machine.set === set);
+    const metadata = {
+      ...this.metadata(`${GROUP}-${set}`, 1),
+      labels: { [`${API}/deployment-name`]: GROUP },
+      annotations: {
+        'machinedeployment.clusters.x-k8s.io/revision': String(revision),
+        ...(this.options.strategy === 'OnDelete' &&
+          revision < this.sets().length && { [`${API}/disable-machine-create`]: 'true' }),
+      },
+      ownerReferences: [{ apiVersion: this.apiVersion, kind: 'MachineDeployment', name: GROUP, controller: true }],
+      creationTimestamp: new Date(Math.min(...members.map(({ createdAt }) => createdAt))).toISOString(),
+    };
+    const spec = { replicas: members.filter(({ deletedAt }) => deletedAt === undefined).length };
+    return { apiVersion: this.apiVersion, kind: 'MachineSet', metadata, spec, status: { replicas: members.length } };
+  }
+
+  private machineModel({ name, createdAt, set, hasVm, hasNode, healthy, annotations, deletedAt, version }: Machine) {
     const { pool } = this.options;
     const owner = pool ? { kind: 'MachinePool', name: GROUP } : { kind: 'MachineSet', name: `${GROUP}-${set}` };
     const conditions = hasNode ? [{ type: 'NodeHealthy', status: healthy ? 'True' : 'False' }] : [];
@@ -173,7 +207,7 @@ export class ManagementCluster {
         creationTimestamp: new Date(createdAt).toISOString(),
         deletionTimestamp: deletedAt === undefined ? undefined : new Date(deletedAt).toISOString(),
       },
-      spec: { providerID: providerIdOf(name) },
+      spec: { providerID: hasVm ? providerIdOf(name) : undefined },
       status: { ...this.status(conditions), nodeRef: hasNode ? { name } : undefined },
     };
   }

@@ -49,8 +49,10 @@ export async function startGuard(settings: Record<string, unknown>, clock = skip
 }
 
 /** Starts a simulated cloud with `gpu-pool` in it. */
-export async function startCloud(rig: Rig, { instances = 90, weight = 1, delays = {} as Delays } = {}) {
-  const clock = skippingClock();
+export async function startCloud(
+  rig: Rig,
+  { instances = 90, weight = 1, delays = {} as Delays, clock = skippingClock() } = {},
+) {
   const fleet = new Fleet(delays, clock.now);
   const pool = fleet.add(GROUP, instances, weight);
   const cloud = await rig.start(fleet);

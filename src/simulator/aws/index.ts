@@ -1,12 +1,16 @@
 /** A simulated AWS Auto Scaling, and a client that calls it as cluster-autoscaler does. */
 import { randomBytes } from 'node:crypto';
+import { Buckets, type Rate } from '../buckets.ts';
 import type { Fleet } from '../fleet.ts';
 import { type Answer, type Asked, serveHttp } from '../http.ts';
 import { Rejected, type Rig, type Scaler, type SimulatedCloud } from '../rig.ts';
-import { AutoScalingApi, paramsIn } from './auto-scaling.ts';
+import { AutoScalingApi, awsError, paramsIn } from './auto-scaling.ts';
 import { type AwsOptions, instanceId, REGION } from './models.ts';
 
 export { type AwsOptions, instanceId, providerId, REGION } from './models.ts';
+
+/** AWS does not publish the size of its bucket, so this one is a guess. */
+export const AWS_QUOTA: Rate = { size: 100, perSecond: 20 };
 
 /** Stands between a request and the cloud, to watch or to garble. `truth` carries the request out. */
 export type Intercept = (asked: Asked, truth: () => Answer) => Answer | Promise<Answer>;
@@ -38,8 +42,13 @@ export const rig: Rig = awsRig();
 
 async function start(fleet: Fleet, options: AwsOptions, intercept: Intercept): Promise<SimulatedCloud> {
   const api = new AutoScalingApi(fleet, options);
+  const buckets = new Buckets(fleet.now);
+  const answer = (asked: Asked): Answer =>
+    options.quota && buckets.take([['account', options.quota]]) > 0
+      ? { ...awsError(400, 'Throttling', 'Rate exceeded'), throttled: true }
+      : api.answer(asked);
   const actionOf = (asked: Asked): string => paramsIn(asked).get('Action') ?? '';
-  return { ...(await serveHttp((asked) => intercept(asked, () => api.answer(asked)), actionOf)), env: ENV };
+  return { ...(await serveHttp((asked) => intercept(asked, () => answer(asked)), actionOf)), env: ENV };
 }
 
 /** In the form of a signed call's, with a new signature each time. */

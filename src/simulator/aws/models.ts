@@ -1,4 +1,5 @@
 /** The fleet as Auto Scaling describes it, with every field that cluster-autoscaler reads. */
+import type { Rate } from '../buckets.ts';
 import type { Machine, Pool } from '../fleet.ts';
 
 export const REGION = 'us-east-1';
@@ -14,6 +15,8 @@ export interface AwsOptions {
   scaleInDelay?: number;
   /** How many launches land at the very moment that a write drops their slots. */
   lateLaunches?: number;
+  /** One bucket for all of the account's calls. Without it they are free. */
+  quota?: Rate;
   /** Actions that the role may not call. */
   denied?: readonly string[];
 }

@@ -1,7 +1,9 @@
 /** A simulated Azure, and a client that calls it as cluster-autoscaler does. */
+import { Buckets } from '../buckets.ts';
 import { serveHttp } from '../http.ts';
 import { Rejected, type Rig, type Scaler, type SimulatedCloud } from '../rig.ts';
 import { type AzureOptions, COMPUTE, setId, vmName } from './models.ts';
+import { type AzureQuotas, metered } from './quotas.ts';
 import { ResourceManager } from './resource-manager.ts';
 
 interface Body {
@@ -14,12 +16,16 @@ const KINDS: Record<string, Rejected['kind']> = {
   '503 CapacityGuardUnverifiable': 'unverifiable',
 };
 
-export function azureRig(options: AzureOptions = {}): Rig {
+/** Without `quotas`, calls are free. */
+export function azureRig(options: AzureOptions & { readonly quotas?: AzureQuotas } = {}): Rig {
   return {
     describes: 'a simulated Azure scale set',
     start(fleet): Promise<SimulatedCloud> {
       const manager = new ResourceManager(fleet, options);
-      return serveHttp((asked) => manager.answer(asked));
+      const buckets = new Buckets(fleet.now);
+      return serveHttp((asked) =>
+        options.quotas ? metered(asked, options.quotas, buckets, () => manager.answer(asked)) : manager.answer(asked),
+      );
     },
     scaler: (url, token = 'demo-token') => scaler(url, token, options),
   };

@@ -14,7 +14,9 @@ const KINDS: Record<string, Rejected['kind']> = { 9: 'refused', 14: 'unverifiabl
 
 export const rig: Rig = { describes: 'a node group of a simulated gRPC provider', start, scaler };
 
-export async function start(fleet: Fleet, service: typeof answer = answer): Promise<SimulatedCloud> {
+type Service = (fleet: Fleet, method: string, request: Decoded) => Fields | Promise<Fields>;
+
+export async function start(fleet: Fleet, service: Service = answer): Promise<SimulatedCloud> {
   const calls: string[] = [];
   const sessions = new Set<Http2Session>();
   const server = createServer().on('session', (session) => {
@@ -25,7 +27,7 @@ export async function start(fleet: Fleet, service: typeof answer = answer): Prom
     const chunks: Buffer[] = [];
     calls.push(method);
     stream.on('error', () => {}).on('data', (chunk: Buffer) => chunks.push(chunk));
-    stream.on('end', () => respond(stream, () => service(fleet, method, unpack(Buffer.concat(chunks)))));
+    stream.on('end', () => void respond(stream, () => service(fleet, method, unpack(Buffer.concat(chunks)))));
   });
   await once(server.listen(0, '127.0.0.1'), 'listening');
   const bound = server.address();
@@ -37,14 +39,17 @@ export async function start(fleet: Fleet, service: typeof answer = answer): Prom
   return { url, calls, settings: { upstream: url }, close };
 }
 
-function respond(stream: ServerHttp2Stream, reply: () => Fields): void {
-  if (stream.closed || stream.destroyed) return;
+async function respond(stream: ServerHttp2Stream, reply: () => ReturnType<Service>): Promise<void> {
+  const isOpen = (): boolean => !stream.closed && !stream.destroyed;
+  if (!isOpen()) return;
   try {
-    const body = pack(reply());
+    const body = pack(await reply());
+    if (!isOpen()) return;
     stream.respond(GRPC, { waitForTrailers: true });
     stream.once('wantTrailers', () => stream.sendTrailers({ 'grpc-status': 0 })).end(body);
   } catch (error) {
     const { code, message } = error instanceof Status ? error : new Status(13, String(error));
+    if (!isOpen()) return;
     stream.respond({ ...GRPC, 'grpc-status': code, 'grpc-message': encodeURIComponent(message) }, { endStream: true });
   }
 }
