@@ -36,6 +36,14 @@ spec:
           annotations:
             summary: Writes to {{ or $labels.group "an unknown group" }} keep being refused. Its nodes are safe, but it may not scale.
             runbook: docs/runbook.md#capacityguardrefusingrepeatedly
+        - alert: CapacityGuardStopsAutoscaler
+          expr: group by (cluster, namespace, job, group) (rate(capacity_guard_size_repairs_stopped_total[2m]) > 0)
+          for: 4m
+          labels:
+            severity: critical
+          annotations:
+            summary: A size repair of {{ $labels.group }} keeps being refused, which stops the autoscaler's loop for every group.
+            runbook: docs/runbook.md#capacityguardstopsautoscaler
         - alert: CapacityGuardCannotVerify
           expr: |
             count_over_time(capacity_guard:stopped_writes:recent{outcome="unverifiable"}[65m:1m]) > 7

@@ -42,6 +42,15 @@ groups:
           summary: Writes to {{ or $labels.group "an unknown group" }} keep being refused. Its nodes are safe, but it may not scale.
           runbook: docs/runbook.md#capacityguardrefusingrepeatedly
 
+      # The autoscaler sends a size repair in each loop, and scales nothing until it passes.
+      - alert: CapacityGuardStopsAutoscaler
+        expr: group by (cluster, namespace, job, group) (rate(capacity_guard_size_repairs_stopped_total[2m]) > 0)
+        for: 4m
+        labels: { severity: critical }
+        annotations:
+          summary: A size repair of {{ $labels.group }} keeps being refused, which stops the autoscaler's loop for every group.
+          runbook: docs/runbook.md#capacityguardstopsautoscaler
+
       # Two occasions in 65 minutes.
       - alert: CapacityGuardCannotVerify
         expr: |

@@ -45,6 +45,8 @@ export interface WriteEvent {
   readonly reason?: Reason;
   /** A raise that went out before the store had saved it. */
   readonly unsaved?: true | undefined;
+  /** A size repair that the guard did not let through, which ends the autoscaler's loop. */
+  readonly stopsLoop?: true | undefined;
   readonly evidence?: Evidence | undefined;
 }
 
@@ -73,10 +75,15 @@ export function eventOf(
     (observed ? 'Observe mode, so the write was forwarded as it came. In enforce mode: ' : '') +
     explain(name, write, verdict, evidence) +
     (unsaved ? '. It was not saved first, so a restart now would forget it' : '');
-  return { type: 'write', group: name, outcome, reason, message, unsaved, evidence };
+  const stopsLoop = (answer.type === 'refuse' && verdict.sizeRepair) || undefined;
+  return { type: 'write', group: name, outcome, reason, message, unsaved, stopsLoop, evidence };
 }
 
 const STARTING = 'instances may be starting that are not listed yet. It will pass once they have settled';
+const IN_ROLLOUT =
+  'A rollout is under way, so a drop may take any Machine. To end it, delete the old Machines or roll the change back.';
+const STOPS_LOOP =
+  "While its size repair is refused, the autoscaler's loop is stopped for every group. To free it, delete the instances that have no Node by name, or get them to join.";
 const CAUSES: Partial<Record<Reason, string>> = {
   'raise-settling': STARTING,
   'launch-under-way': STARTING,
@@ -107,7 +114,12 @@ function explain(group: string, write: Write, verdict: Verdict, evidence: Eviden
   const verb =
     { refused: 'refused', deferred: 'deferred the request' }[String(outcome)] ?? 'could not verify the request';
   const cause = CAUSES[reason] ?? (evidence ? damage(write, verdict, evidence) : detail);
-  return `capacity-guard ${verb} to ${action}: ${cause}. Nothing was changed. ${pointer}`;
+  const advice = [verdict.inRollout && IN_ROLLOUT, verdict.sizeRepair && STOPS_LOOP].filter(
+    () => outcome === 'refused',
+  );
+  return [`capacity-guard ${verb} to ${action}: ${cause}. Nothing was changed.`, ...advice, pointer]
+    .filter(Boolean)
+    .join(' ');
 }
 
 function describe(group: string, write: Write, target: number | undefined): string {

@@ -1,6 +1,6 @@
 /** The groups that the guard knows, and their way to and from the store. */
 import { LIMITS } from '../lib/limits.ts';
-import type { Config, GroupId, Instance, InstanceId, World } from '../policy/facts.ts';
+import type { Census, Config, GroupId, Instance, InstanceId, World } from '../policy/facts.ts';
 import { type GroupState, NEW_GROUP } from '../policy/protocol.ts';
 import type { Memory } from '../policy/records.ts';
 import { toSave } from '../policy/writes.ts';
@@ -18,12 +18,13 @@ export interface Group {
   /** Replaced only by `Runner.tell`. */
   state: GroupState;
   seenAt: number;
-  /** `Groups.tick` when the last write ended; infinite while one is in flight. */
+  /** How many writes are in flight, and `Groups.tick` when the last one ended. */
+  sending: number;
   written: number;
   /** The guard's own questions borrow this call's credentials or region. */
   via?: Call | undefined;
-  /** Until when the cloud has asked for no such question. */
-  readonly throttled: { census: number; probe: number };
+  /** While a reply is being handled: the census that it holds, which saves the guard a call. */
+  offered?: Census | undefined;
   cancelWake?: (() => void) | undefined;
   /** The pages so far of a list that is passing through, and `Groups.tick` when it began. */
   pages?: { readonly started: number; readonly instances: Map<InstanceId, Instance> } | undefined;
@@ -36,7 +37,7 @@ export interface Group {
 type Restore = (group: Group, memory: Memory) => void;
 
 export function newGroup(id: GroupId, name: string, seenAt: number): Group {
-  return { id, name, state: NEW_GROUP, seenAt, written: 0, throttled: { census: 0, probe: 0 } };
+  return { id, name, state: NEW_GROUP, seenAt, written: 0, sending: 0 };
 }
 
 export class Groups {
@@ -50,7 +51,7 @@ export class Groups {
 
   constructor(context: Context) {
     const { policy, witness, provider } = (this.context = context);
-    const probesAtOnce = LIMITS.probesAtOnce * (provider.probeBatch ?? 0);
+    const probesAtOnce = LIMITS.ownCallsAtOnce * (provider.probeBatch ?? 0);
     this.config = { ...policy, hasWitness: witness !== NO_WITNESS, probesAtOnce, launchesLate: 'raise' in provider };
   }
 

@@ -1,11 +1,11 @@
 /** The engine's front door: every call comes in through `handle`, and operators and repairs through the rest. */
-import { within } from '../lib/clock.ts';
 import { causeOf } from '../lib/errors.ts';
 import { LIMITS } from '../lib/limits.ts';
 import type { Census, GroupId, InstanceId, World } from '../policy/facts.ts';
 import { floorOf } from '../policy/floor.ts';
-import type { Permit, WaitingWrite } from '../policy/protocol.ts';
+import { type Permit, waitFor, type WaitingWrite, WAITS } from '../policy/protocol.ts';
 import { membersOf } from '../policy/records.ts';
+import { Budget } from './budget.ts';
 import type { Evidence } from './explain.ts';
 import { type Group, Groups, newGroup } from './groups.ts';
 import type { Context } from './ports.ts';
@@ -13,7 +13,6 @@ import { type Call, type Intent, type Reply, Unanswered, type WriteIntent } from
 import { read } from './reads.ts';
 import { Relay } from './relay.ts';
 import { type Engine, Runner } from './runner.ts';
-import { Surveyor } from './surveyor.ts';
 import { onLateLaunch, partsOf, write } from './writes.ts';
 
 export interface GroupStatus {
@@ -40,11 +39,9 @@ export class Guard {
   private readonly engine: Engine;
 
   constructor(context: Context) {
-    const groups = new Groups(context);
-    const runner = new Runner({ ...context, groups, surveyor: new Surveyor(context) }, (group, effect) => {
-      void onLateLaunch(this.engine, group, effect);
-    });
-    this.engine = { ...context, groups, runner, relay: new Relay(context) };
+    const means = { ...context, groups: new Groups(context), budget: new Budget(context) };
+    const runner = new Runner(means, (group, effect) => void onLateLaunch(this.engine, group, effect));
+    this.engine = { ...means, runner, relay: new Relay(means) };
   }
 
   /** Answers one call. Never rejects. */
@@ -106,11 +103,14 @@ export class Guard {
 
   /** A census that the policy is not told of, so it cannot delay or sway a write. */
   async peek(name: string): Promise<Census | undefined> {
-    const { clock, provider, lastCall } = this.engine;
+    const { budget, provider, lastCall } = this.engine;
     const { id } = this.named(name);
-    const ask = async (signal: AbortSignal): Promise<Census | undefined> =>
-      lastCall && provider.cloud(lastCall).census(id, signal, false);
-    return within(clock, LIMITS.lookupMs, ask).catch(() => undefined);
+    const ask = budget.errand(() => 'background', WAITS.census);
+    try {
+      return lastCall && (await provider.cloud(lastCall).census(id, ask, false));
+    } catch {
+      return undefined;
+    }
   }
 
   /** Releases the members that the cloud no longer lists, and returns them. */
@@ -139,13 +139,16 @@ export class Guard {
 
   stop(): void {
     this.engine.runner.stop();
+    this.engine.budget.stop();
   }
 
   private async classify(call: Call): Promise<Intent> {
+    const { provider, budget, groups, clock } = this.engine;
+    const ask = budget.errand(() => 'write', waitFor(LIMITS.lookupMs, call.deadline ?? Infinity, clock.now()));
     try {
-      const intent = await this.engine.provider.classify(call);
+      const intent = await provider.classify(call, ask);
       // Seen here, so that a group beyond the limit is refused like any other call that cannot be checked.
-      if ('group' in intent && intent.group !== undefined) this.engine.groups.see(intent.group);
+      if ('group' in intent && intent.group !== undefined) groups.see(intent.group);
       return intent;
     } catch (error) {
       return { kind: error instanceof Unanswered ? 'lookup-failed' : 'unreadable', cause: causeOf(error) };

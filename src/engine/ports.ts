@@ -35,6 +35,8 @@ export interface Store {
 }
 
 export type WriteOutcome = WriteEvent['outcome'];
+/** `ok`: the cloud answered, even if with a no. */
+export type CallResult = 'ok' | 'throttled' | 'failed';
 export type ReadingOutcome = 'accepted' | 'corrected' | 'would_correct';
 
 /** `group` is the name that operators see; it is empty for a call that names no known group. */
@@ -55,6 +57,7 @@ export type GuardEvent =
   | { readonly type: 'late-launch'; readonly group: string; readonly restored: boolean; readonly message: string }
   | { readonly type: 'operator'; readonly group: string; readonly action: 'accept' | 'pause'; readonly message: string }
   | { readonly type: 'cache'; readonly result: 'hit' | 'miss' | 'shared' | 'stale' }
+  | { readonly type: 'cloud-call'; readonly by: 'caller' | 'guard'; readonly result: CallResult }
   | { readonly type: 'upstream'; readonly seconds: number }
   | {
       readonly type: 'upstream-error';

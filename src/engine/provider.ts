@@ -42,6 +42,8 @@ export interface Listing {
   readonly instances: readonly Instance[];
   /** Undefined: the whole list. A narrowed list is never a first page. */
   readonly page?: { readonly first: boolean; readonly last: boolean };
+  /** Where the reply holds all that a census would. */
+  readonly census?: Census | undefined;
 }
 
 export interface Correction {
@@ -96,19 +98,27 @@ export interface Refusal {
   readonly kind: 'refused' | 'unverifiable' | 'upstream' | 'bad-request';
   readonly message: string;
   readonly group?: GroupId;
+  /** The write that it answers. */
+  readonly call?: Call;
 }
+
+/**
+ * Sends one call of the guard's own, within the call budget. `send` may run again, unless it throws an error with a
+ * `status` that would come back.
+ */
+export type Ask = <T>(send: (signal: AbortSignal) => Promise<T>) => Promise<T>;
 
 /** The guard's own questions to the cloud. They bypass the cache, and throw on anything short of a whole answer. */
 export interface Cloud {
   /** `Census.launchUnderWay` matters only when `forWrite`. */
-  census(group: GroupId, signal: AbortSignal, forWrite: boolean): Promise<Census>;
+  census(group: GroupId, ask: Ask, forWrite: boolean): Promise<Census>;
   /** One result per id, in order. Absent where the cloud has no way to ask about an instance by id. */
-  probe?(group: GroupId, ids: readonly InstanceId[], signal: AbortSignal): Promise<Probe[]>;
+  probe?(group: GroupId, ids: readonly InstanceId[], ask: Ask): Promise<Probe[]>;
   /** The group that an instance belongs to. */
-  owner?(id: InstanceId, signal: AbortSignal): Promise<GroupId | undefined>;
+  owner?(id: InstanceId, ask: Ask): Promise<GroupId | undefined>;
 }
 
-/** Thrown by a `Cloud` that was told to slow down. The guard asks nothing of that kind about the group meanwhile. */
+/** Thrown by a `Cloud` that was told to slow down. 0: it did not say for how long. */
 export class Throttled extends Error {
   readonly retryAfterMs: number;
 
@@ -128,12 +138,16 @@ export interface Located {
 
 export interface Provider {
   /** Throws if it cannot read the call with certainty. The error's message is the cause. */
-  classify(call: Call): Intent | Promise<Intent>;
+  classify(call: Call, ask: Ask): Intent | Promise<Intent>;
   /** Whether a call that `classify` could not make out is addressed to this group. A throw is a no. */
   concerns(call: Call, group: GroupId): boolean;
   /** Sends the call upstream, once. Throws if no whole reply comes. */
   send(call: Call): Promise<Reply>;
   outcome(reply: Reply, call: Call): Outcome;
+  /** How long a throttled reply asks the guard to wait. */
+  retryAfterMs?(reply: Reply): number | undefined;
+  /** The guard's share of the cloud's quota, in calls. */
+  readonly budget: { readonly burst: number; readonly perSecond: number };
   refusal(why: Refusal): Reply;
   /** May borrow this call's credentials or region. */
   cloud(call: Call): Cloud;

@@ -2,6 +2,7 @@
 import { waitAtMost } from '../lib/clock.ts';
 import type { GroupId } from '../policy/facts.ts';
 import { enforces, onlyObserves } from '../policy/mode.ts';
+import { standsForCensus } from '../policy/questions.ts';
 import { membersOf } from '../policy/records.ts';
 import type { Group } from './groups.ts';
 import type { Call, Correction, Listing, ReadIntent, Reading, Reply } from './provider.ts';
@@ -35,11 +36,18 @@ export async function read(engine: Engine, call: Call, intent: ReadIntent): Prom
     return provider.refusal({ kind: 'unverifiable', message, group: id });
   };
   try {
+    const listings = (fresh ? (parsed.listings ?? []) : []).map((listing) => ({ listing, group: see(listing.group) }));
+    for (const { group, listing } of listings) {
+      const usable = listing.census && !isOutdated(group, started) && standsForCensus(listing.census, group.state);
+      group.offered = usable ? listing.census : undefined;
+    }
     // In this order, so that the censuses which this read needs most are the first to be asked for.
-    const answers = await Promise.all([
-      ...(parsed.readings ?? []).toSorted((a, b) => (a.size ?? 0) - (b.size ?? 0)).map(serve),
-      ...(fresh ? (parsed.listings ?? []) : []).map(async (each) => noteList(engine, see(each.group), each, started)),
-    ]);
+    const serving = (parsed.readings ?? []).toSorted((a, b) => (a.size ?? 0) - (b.size ?? 0)).map(serve);
+    for (const { group, listing } of listings) {
+      noteList(engine, group, listing, started);
+      group.offered = undefined;
+    }
+    const answers = await Promise.all(serving);
     return answers.find(Boolean) || (corrections.size > 0 && parsed.patch?.(corrections)) || reply;
   } catch (error) {
     if (onlyObserves(policy)) return reply;
@@ -48,14 +56,19 @@ export async function read(engine: Engine, call: Call, intent: ReadIntent): Prom
 }
 
 /** Joins the pages of a list, since only a whole one can show that an instance is absent. */
-function noteList({ runner }: Engine, group: Group, { page, instances }: Listing, started: number): undefined {
+function noteList({ runner }: Engine, group: Group, { page, instances }: Listing, started: number): void {
   const { first = true, last = true } = page ?? {};
   const pages = first ? { started, instances: new Map() } : group.pages;
   for (const instance of instances) pages?.instances.set(instance.id, instance);
   group.pages = last ? undefined : pages;
-  const whole = last && pages !== undefined && group.written < pages.started;
+  const whole = last && pages !== undefined && !isOutdated(group, pages.started);
   const shown = whole ? [...pages.instances.values()] : instances;
-  runner.tell(group, { type: 'list-seen', instances: shown, whole, outdated: group.written > started });
+  runner.tell(group, { type: 'list-seen', instances: shown, whole, outdated: isOutdated(group, started) });
+}
+
+/** Whether a write to the group has been in flight since a read was `started`. */
+function isOutdated({ sending, written }: Group, started: number): boolean {
+  return sending > 0 || written > started;
 }
 
 /** The size that the guard holds, if it has one and the cloud gives no reading in most of the caller's time. */

@@ -3,9 +3,10 @@ import { LRUCache } from 'lru-cache';
 import { causeOf } from '../lib/errors.ts';
 import { LIMITS } from '../lib/limits.ts';
 import { onlyObserves } from '../policy/mode.ts';
-import type { Permit } from '../policy/protocol.ts';
-import type { Context } from './ports.ts';
+import type { Permit, WaitingWrite } from '../policy/protocol.ts';
+import type { CallResult } from './ports.ts';
 import type { Call, ReadIntent, Readings, Reply } from './provider.ts';
+import type { Means } from './surveyor.ts';
 
 export interface Fetched {
   readonly reply: Reply;
@@ -24,7 +25,7 @@ interface Entry {
 const ENTRY_OVERHEAD_BYTES = 512;
 
 export class Relay {
-  private readonly context: Context;
+  private readonly context: Means;
   // Ages are checked here, on the guard's clock: to lru-cache a ttl of 0 means for ever.
   private readonly cache = new LRUCache<string, Entry>({
     maxSize: LIMITS.cacheBytes,
@@ -32,7 +33,7 @@ export class Relay {
   });
   private inFlight = new Map<string, Promise<Fetched>>();
 
-  constructor(context: Context) {
+  constructor(context: Means) {
     this.context = context;
   }
 
@@ -41,12 +42,15 @@ export class Relay {
     return this.send(call);
   }
 
-  private async send(call: Call): Promise<Reply> {
-    const { provider, clock, report } = this.context;
+  private async send(call: Call, by: WaitingWrite['by'] = 'caller'): Promise<Reply> {
+    const { provider, budget, clock, report } = this.context;
     const start = clock.now();
+    let result: CallResult = 'failed';
     try {
       const reply = await provider.send(call);
       const outcome = provider.outcome(reply, call);
+      if (outcome !== 'unknown') result = outcome === 'throttled' ? outcome : 'ok';
+      if (outcome === 'throttled') budget.slowDown(provider.retryAfterMs?.(reply));
       if (outcome === 'throttled' || outcome === 'unknown') {
         const kind = outcome === 'throttled' ? outcome : 'server';
         report({
@@ -61,14 +65,15 @@ export class Relay {
       throw error;
     } finally {
       report({ type: 'upstream', seconds: (clock.now() - start) / 1000 });
+      report({ type: 'cloud-call', by, result });
     }
   }
 
   /** The one function that writes upstream. No reply from before its end is cached or shared after it. */
-  async write(call: Call, _permit: Permit): Promise<Reply> {
+  async write(call: Call, _permit: Permit, by: WaitingWrite['by']): Promise<Reply> {
     this.drop();
     try {
-      return await this.send(call);
+      return await this.send(call, by);
     } finally {
       this.drop();
     }

@@ -3,17 +3,15 @@ import type { CallId, Effect, Happening } from '../policy/protocol.ts';
 import { floorOf } from '../policy/floor.ts';
 import { step } from '../policy/step.ts';
 import { evidenceOf } from './explain.ts';
-import type { Group, Groups } from './groups.ts';
-import type { Context } from './ports.ts';
+import type { Group } from './groups.ts';
 import type { Call } from './provider.ts';
 import type { Relay } from './relay.ts';
-import type { Surveyor } from './surveyor.ts';
+import { type Means, probe, takeCensus } from './surveyor.ts';
 
 export type EffectOf<Type extends Effect['type']> = Extract<Effect, { type: Type }>;
 
 /** What the read and write paths share. */
-export interface Engine extends Context {
-  readonly groups: Groups;
+export interface Engine extends Means {
   readonly relay: Relay;
   readonly runner: Runner;
   /** The latest read that the cloud answered, else the first write. A census outside any call borrows its credentials. */
@@ -24,14 +22,14 @@ export interface Engine extends Context {
 type Waiting<Answer> = Map<CallId, { readonly call?: Call; readonly resolve: (answer: Answer) => void }>;
 
 export class Runner {
-  private readonly context: Context & Pick<Engine, 'groups'> & { readonly surveyor: Surveyor };
+  private readonly context: Means;
   private readonly onLateLaunch: (group: Group, effect: EffectOf<'late-launch'>) => void;
   private readonly reads: Waiting<EffectOf<'serve'>> = new Map();
   private readonly writes: Waiting<EffectOf<'forward' | 'refuse'>> = new Map();
   private calls = 0;
   private stopped = false;
 
-  constructor(context: Runner['context'], onLateLaunch: Runner['onLateLaunch']) {
+  constructor(context: Means, onLateLaunch: Runner['onLateLaunch']) {
     this.context = context;
     this.onLateLaunch = onLateLaunch;
   }
@@ -83,13 +81,13 @@ export class Runner {
 
   /** Every event that follows from an effect comes after an `await`, so steps never nest. */
   private async run(group: Group, effect: Effect): Promise<void> {
-    const { surveyor, store, clock, report } = this.context;
+    const { store, clock, report } = this.context;
     switch (effect.type) {
       case 'take-census':
         group.via = this.writes.get(effect.write ?? 0)?.call ?? group.via;
-        return this.tell(group, await surveyor.census(group, effect));
+        return this.tell(group, await takeCensus(this.context, group, effect));
       case 'probe':
-        return this.tell(group, { type: 'probes-ended', results: await surveyor.probe(group, effect.ids) });
+        return this.tell(group, await probe(this.context, group, effect.ids));
       case 'census-failed':
         return report({ ...effect, group: group.name });
       case 'save':

@@ -1,5 +1,4 @@
 /** The write path: a call goes out once, and only with a permit from each group that it touches. */
-import { within } from '../lib/clock.ts';
 import { causeOf } from '../lib/errors.ts';
 import { LIMITS } from '../lib/limits.ts';
 import type { WaitingWrite } from '../policy/protocol.ts';
@@ -31,15 +30,14 @@ export async function partsOf(engine: Engine, call: Call, intents: readonly Writ
   return parts.toSorted((a, b) => (a.group.id < b.group.id ? -1 : 1));
 }
 
-async function groupsOf({ groups, provider, clock }: Engine, call: Call, intent: WriteIntent): Promise<Group[]> {
+async function groupsOf({ groups, provider, budget }: Engine, call: Call, intent: WriteIntent): Promise<Group[]> {
   if (intent.group !== undefined) return [groups.see(intent.group)];
   if (intent.kind === 'harmless') return [];
   try {
     if (!('ids' in intent || 'instance' in intent)) return groups.all().filter(({ id }) => provider.concerns(call, id));
     const id = ('ids' in intent ? intent.ids[0] : intent.instance.id) ?? '';
-    const owner =
-      groups.ownerOf(id)?.id ??
-      (await within(clock, LIMITS.ownerMs, async (signal) => provider.cloud(call).owner?.(id, signal)));
+    const ask = budget.errand(() => 'write', LIMITS.ownerMs);
+    const owner = groups.ownerOf(id)?.id ?? (await provider.cloud(call).owner?.(id, ask));
     return owner === undefined ? [] : [groups.see(owner)];
   } catch {
     return [];
@@ -73,9 +71,10 @@ export async function write(
       if (answer.type === 'refuse') {
         report(event);
         const kind = answer.verdict.outcome === 'unverifiable' ? 'unverifiable' : 'refused';
-        return provider.refusal({ kind, message: event.message, group: event.group ? group.id : undefined });
+        return provider.refusal({ kind, message: event.message, group: event.group ? group.id : undefined, call });
       }
       permitted.push({ ...part, ...answer });
+      if (SIZED.test(intent.kind)) group.sending += 1;
       if (event.outcome !== 'forwarded' || SIZED.test(asked.kind)) reports.push(() => report(event));
       if (answer.permit.write === asked) continue;
       if (!rewrite) throw new Error('this write cannot be cut to its safe part');
@@ -84,15 +83,14 @@ export async function write(
     const permit = permitted[0]?.permit;
     if (!permit) throw new Error('this write touches no group');
     for (const each of reports) each();
-    for (const { group, intent } of permitted) if (SIZED.test(intent.kind)) group.written = Infinity;
     result = 'unknown';
-    const reply = await relay.write(outgoing, permit);
+    const reply = await relay.write(outgoing, permit, by);
     const outcome = provider.outcome(reply, outgoing);
     result = outcome === 'throttled' ? 'rejected' : outcome;
     return reply;
   } finally {
     for (const { group, intent, call: id } of permitted) {
-      if (SIZED.test(intent.kind)) group.written = groups.tick();
+      if (SIZED.test(intent.kind)) Object.assign(group, { sending: group.sending - 1, written: groups.tick() });
       runner.tell(group, { type: 'write-ended', call: id, result });
     }
   }

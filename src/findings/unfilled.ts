@@ -105,7 +105,7 @@ export class UnfilledTargets implements Detector {
 
 function advance(short: Shortfall | undefined, census: Census, at: number): Shortfall | undefined {
   const { reading: target, instances, unfilled } = census;
-  if (target === undefined) return undefined;
+  if (target === undefined || census.victimsPickedBy === 'rollout') return undefined;
   const rows = instances.filter(holdsSlot);
   const joined = rows.filter(({ unjoined }) => !unjoined);
   const filled = unfilled === undefined ? weightOf(joined) : target - unfilled;

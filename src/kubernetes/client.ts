@@ -1,7 +1,7 @@
 /** Requests to one API server, with the guard's own credentials. */
 import type { Readable } from 'node:stream';
 import { LRUCache } from 'lru-cache';
-import type { Reply } from '../engine/provider.ts';
+import type { Ask, Reply } from '../engine/provider.ts';
 import { endToEnd, retryAfterMs } from '../transport/headers.ts';
 import { at, parseJson, textAt } from '../transport/json.ts';
 import { Pages } from '../transport/pages.ts';
@@ -71,7 +71,7 @@ export class KubeClient {
   async list<T>(
     path: string,
     reduce: (object: unknown) => T | undefined,
-    signal?: AbortSignal,
+    ask: Ask,
     pageSize: number = 100,
   ): Promise<{ items: T[]; version: string | undefined }> {
     const items: T[] = [];
@@ -85,7 +85,7 @@ export class KubeClient {
     const pages = new Pages();
     for (let token: string | undefined; ; pages.follow(token)) {
       const query = { limit: String(pageSize), ...(token && { continue: token }) };
-      const { next, version } = await this.json('GET', withQuery(path, query), { signal }).then(take);
+      const { next, version } = await ask((signal) => this.json('GET', withQuery(path, query), { signal })).then(take);
       if (!next) return { items, version };
       token = next;
     }

@@ -107,7 +107,7 @@ export class Mirror<T> {
       const item = reduce(object);
       return item === undefined ? undefined : [keyOf(object), item];
     };
-    const { items, version } = await this.client.list(path, entryOf, this.stopping.signal, PAGE_SIZE);
+    const { items, version } = await this.client.list(path, entryOf, (send) => send(this.stopping.signal), PAGE_SIZE);
     const previous = this.copy;
     this.copy = new Map(items);
     for (const [key, item] of previous) if (!this.copy.has(key)) onChange?.(undefined, item);

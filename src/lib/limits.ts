@@ -5,19 +5,17 @@ export const LIMITS = {
   /** A larger request is answered with an error and not forwarded. */
   requestBytes: 8 * MIB,
   /** A larger reply is an upstream error. */
-  replyBytes: 128 * MIB,
+  replyBytes: 16 * MIB,
   /** A longer list fails its census. */
   pages: 1000,
-  /** For a question that tells what a write does, and for a census outside any call. It then fails. */
+  /** For the questions that tell what a write does. The write is then unverifiable. */
   lookupMs: 10_000,
   /** For a question that tells whose instance a delete names. The delete then passes unrecorded. */
   ownerMs: 3000,
-  /** Further censuses for reads queue, lowest reading first. A write's census never queues. */
-  censusesAtOnce: 8,
-  /** Per group; further probes queue. */
-  probesAtOnce: 8,
-  /** A slower probe fails. */
-  probeMs: 10_000,
+  /** Further calls of the guard's own wait, neediest first. A write's census never does. */
+  ownCallsAtOnce: 8,
+  /** A slower call of the guard's own fails. Each page of a list is a call. */
+  ownCallMs: 10_000,
   /** A longer `Retry-After` is cut to this. */
   retryAfterMs: 5 * 60_000,
   /** The least recently used reply is dropped. */

@@ -35,6 +35,8 @@ export interface Instance {
   /** The cloud's own records give it no Node. With a VM, those records may be behind. */
   readonly unjoined?: 'with-vm' | 'without-vm' | undefined;
   readonly createdAt?: number | undefined;
+  /** The cloud could not create it. */
+  readonly failed?: boolean | undefined;
 }
 
 /** A fresh reading of one group with its whole instance list. Either may be wrong. */
@@ -45,17 +47,26 @@ export interface Census {
   readonly reading: number | undefined;
   readonly instances: readonly Instance[];
   /** The most that may stand above the target on purpose. Never derived from the reading. */
-  readonly surge: readonly { readonly units: number; readonly why: 'replacement' | 'rollout' | 'weight-remainder' }[];
+  readonly surge: readonly { readonly units: number; readonly why: SurgeCause }[];
+  /** The members that it lacks, and that another group lists. */
+  readonly elsewhere?: readonly InstanceId[];
   /** Its instance may not be listed yet. */
   readonly launchUnderWay?: boolean;
+  /** When the newest launch began, by the cloud's clock, if it has failed. */
+  readonly launchFailedAt?: number | undefined;
   /** How many instances hold no slot, yet would go with the group. */
   readonly parked?: number;
   /** Cluster API: what picks the Machines that a drop takes, if not the order of one MachineSet. */
   readonly victimsPickedBy?: 'rollout' | 'pool' | undefined;
   readonly minSize?: number | undefined;
-  /** Slots that no Node has filled, where the provider knows better than its list shows. For findings only. */
+  /** Slots that no Node has filled, where the provider knows better than its list shows. */
   readonly unfilled?: number;
+  /** No Machine is marked, so a drop is no scale-down but the autoscaler's size repair. */
+  readonly dropIsRepair?: boolean;
 }
+
+/** `failed` and `unnamed` are rows of the list that may or may not hold a slot. */
+type SurgeCause = 'replacement' | 'rollout' | 'weight-remainder' | 'failed' | 'unnamed';
 
 /** What the cloud says of one instance when asked by id. */
 export type Probe = 'present' | 'gone' | 'detached' | 'leaving' | 'failed' | 'unsupported';

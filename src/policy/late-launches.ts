@@ -12,7 +12,7 @@ export function nextLook({ state: { memory, latest }, config, now }: Turn): numb
   if (!config.launchesLate || !lowering || now - lowering.at >= config.settle) return Infinity;
   const [shortest, longest] = WAITS.lateLaunch;
   const last = latest?.at ?? lowering.at;
-  return last + Math.min(Math.max(shortest, last - lowering.at), longest);
+  return last + Math.min(Math.max(shortest, last - lowering.at), config.restoreLateLaunches ? longest : Infinity);
 }
 
 /** For a census that has just come. */

@@ -35,7 +35,8 @@ export function wantedProbes(records: Records, trusted: number, world: World): I
 export function trustInList(records: Records, trusted: number, world: World): NonNullable<Look['list']> {
   const unlisted = membersOf(records).filter(({ is }) => is === 'unlisted');
   if (unlisted.length === 0) return 'believed';
-  if (unlisted.some(({ probe }) => probe === 'present' || probe === 'failed')) return 'contradicted';
+  if (unlisted.some(({ probe }) => probe === 'present')) return 'contradicted';
+  if (unlisted.some(({ probe }) => probe === 'failed')) return 'unanswered';
   const wanted = new Set(wantedProbes(records, trusted, world));
   return unlisted.some(({ id, probe }) => probe === 'asked' || wanted.has(id)) ? 'unconfirmed' : 'believed';
 }

@@ -7,8 +7,12 @@ import type { Resized, WriteResult } from './written.ts';
 
 /** Every wait of the policy. Where a caller states a deadline, a wait gets at most half of the time that remains. */
 export const WAITS = {
-  /** A slower census fails. */
-  census: 10_000,
+  /** A slower census fails, with all its pages and repeats. */
+  census: 2 * 60_000,
+  /** For the census of a write that will go out whatever the verdict. */
+  observed: 10_000,
+  /** Overlapping deletes share a census for this long. A later one waits for its own. */
+  shared: 5000,
   /** For a census and its probes. A read is then served from memory. */
   read: 3000,
   /** For earlier writes to the group. The write is then unverifiable. */
@@ -21,7 +25,9 @@ export const WAITS = {
   save: 2000,
   /** Where no list passes through, a read starts a census if the last is older. */
   refresh: 2 * 60_000,
-  /** The shortest and the longest pause between two looks for a late launch. */
+  /** While a raise settles, a read takes a census if the last list is older, to see whether its instances have come. */
+  raiseCheck: 30_000,
+  /** Between two looks for a late launch: the shortest pause, and the longest if the guard would restore it. */
   lateLaunch: [100, 2000],
 } as const;
 
@@ -46,6 +52,8 @@ export interface WaitingRead {
   readonly identity?: string | undefined;
   readonly until: number;
   readonly census?: 'taken' | 'failed';
+  /** It waits for a census even if it agrees with the trusted size. */
+  readonly checksRaise?: boolean;
 }
 
 export interface WaitingWrite {
@@ -67,12 +75,16 @@ export interface GroupState {
   readonly memory: Memory;
   readonly pausedUntil: number;
   readonly reads: readonly WaitingRead[];
-  /** One write at a time is past `queued`, so this list is the group's lock. */
+  /** The group's lock: one write at a time is past `queued`, but for named deletes, which may overlap. */
   readonly writes: readonly WaitingWrite[];
+  /** What the first of the deletes in flight was judged on, and every name that has gone out on it since. */
+  readonly shared?: { census: Census; memory: Memory; ids: readonly InstanceId[]; until: number } | undefined;
   /** Rises with each census and each write. The answer to an earlier census is not believed. */
   readonly epoch: number;
   /** A census is under way, for this reading. */
   readonly asking?: { readonly reading: number | undefined } | undefined;
+  /** When a list of the group last passed through. */
+  readonly listedAt?: number;
   readonly wantsCensus?: boolean | undefined;
   /** The latest attempt at a census, until a write outdates it. `for` is the reading that called for it. */
   readonly latest?:
@@ -119,9 +131,8 @@ export type Effect =
       readonly type: 'take-census';
       readonly epoch: number;
       readonly timeout: number;
-      /** The write that waits for it, if one does. Otherwise the lowest reading is the most urgent. */
+      /** The write that waits for it, if one does. */
       readonly write?: CallId;
-      readonly reading: number | undefined;
     }
   | { readonly type: 'probe'; readonly ids: readonly InstanceId[] }
   | { readonly type: 'census-failed'; readonly cause: string }

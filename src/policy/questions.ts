@@ -1,9 +1,26 @@
 /** When the guard asks the cloud a question of its own, and what it does with the answer. */
-import type { Census, Instance, InstanceId, Probe } from './facts.ts';
+import { type Census, holdsSlot, type Instance, type InstanceId, type Probe, weightOf } from './facts.ts';
 import { wantedProbes } from './probes.ts';
-import { type CallId, type Turn } from './protocol.ts';
+import type { CallId, GroupState, Turn } from './protocol.ts';
 import { membersOf } from './records.ts';
 import { conclude, editMembers, noteCensus, noteList } from './sightings.ts';
+
+/** Why a question is asked, most urgent first. `confirm`: probes that a write waits for. */
+export const NEEDS = ['write', 'confirm', 'drop', 'first-sight', 'background'] as const;
+export type Need = (typeof NEEDS)[number];
+
+/** Of any question but a write's own census. */
+export function needOf({ memory: { trusted }, reads, writes, asking, probes }: GroupState): Need {
+  if (writes.some(({ phase }) => phase === 'confirming')) return 'confirm';
+  if (trusted === undefined) return 'first-sight';
+  if (probes === 'asked' || [...reads, asking].some((each) => each && (each.reading ?? 0) < trusted)) return 'drop';
+  return reads.length > 0 ? 'first-sight' : 'background';
+}
+
+/** A reply with a whole list is a census. Only a larger size that the list does not bear out needs a second look. */
+export function standsForCensus({ reading = Infinity, instances }: Census, { memory }: GroupState): boolean {
+  return reading <= Math.max(memory.trusted ?? 0, weightOf(instances.filter(holdsSlot)));
+}
 
 /** Any census that is under way is given up. */
 export function askCensus(
@@ -14,7 +31,7 @@ export function askCensus(
 ): void {
   state.epoch += 1;
   state.asking = { reading };
-  effects.push({ type: 'take-census', epoch: state.epoch, timeout, reading, write });
+  effects.push({ type: 'take-census', epoch: state.epoch, timeout, write });
 }
 
 export function isRecent({ state: { latest }, now }: Turn, ms: number): boolean {

@@ -9,7 +9,10 @@ import { contest, dropDoubts, noteList } from './sightings.ts';
 export function onRead(turn: Turn, event: Extract<Event, { type: 'size-read' }>): void {
   const { state, config, now } = turn;
   const { call, reading, identity, deadline, fresh, unlisted } = event;
-  const read = { call, reading, identity, until: now + waitFor(WAITS.read, deadline, now) };
+  const settling = now - (state.memory.raise?.at ?? -Infinity) < config.settle;
+  const unseen = now - Math.max(state.listedAt ?? -Infinity, state.latest?.at ?? -Infinity) >= WAITS.raiseCheck;
+  const checksRaise = fresh && settling && unseen && state.writes.length === 0;
+  const read = { call, reading, identity, checksRaise, until: now + waitFor(WAITS.read, deadline, now) };
   if (fresh) state.memory = contest(state.memory, reading ?? 0);
   const censusInUse = state.writes.length > 0 || state.probes;
   if (fresh && state.overruled && !censusInUse && agrees(read, state.memory)) {
@@ -27,6 +30,7 @@ export function onList(turn: Turn, { instances, whole, outdated }: Extract<Event
   const { state, config } = turn;
   if (outdated) return onOutdatedList(turn, instances);
   state.memory = noteList(state.memory, instances, turn);
+  state.listedAt = turn.now;
   const shown = new Set(instances.map(({ id }) => id));
   const lacksSome = whole && membersOf(state.memory.records).some(({ id }) => !shown.has(id));
   const surprising = lacksSome || state.memory.largestListSeen !== undefined;
@@ -44,8 +48,8 @@ export function serveReads(turn: Turn): void {
   const probing = probes === 'asked' && memory.trusted !== latest?.census?.reading;
   state.reads = state.reads.filter((read) => {
     const agreed = agrees(read, memory);
-    const waits = !agreed && now < read.until && (!read.census || (read.census === 'taken' && probing));
-    if (waits) return true;
+    const waits = read.census ? !agreed && read.census === 'taken' && probing : !agreed || read.checksRaise;
+    if (waits && now < read.until) return true;
     // A read that runs out of time still leaves its census to be taken.
     if (!agreed && !read.census) state.wantsCensus = true;
     const confirmed = agreed || (read.census === 'taken' && memory.trusted !== undefined);

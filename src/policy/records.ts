@@ -73,7 +73,7 @@ export interface Look extends Omit<World, 'nodes'> {
   readonly row: Instance | 'absent' | undefined;
   readonly node: NodeState | undefined;
   /** What probes make of the latest census, once they are weighed. */
-  readonly list?: 'believed' | 'unconfirmed' | 'contradicted';
+  readonly list?: 'believed' | 'unconfirmed' | 'unanswered' | 'contradicted';
 }
 
 /** Gives the new record, or something falsy where the rule does not apply. */
@@ -136,9 +136,12 @@ export const TRANSITIONS: Record<string, Transition> = {
   'a Ready Node, or a probe that contradicts the list, stops the timer': (record, { list, node }) =>
     record.is === 'unlisted' && (node === 'ready' || list === 'contradicted') && { ...record, absentSince: undefined },
 
+  'failing probes stop the timer, unless its Node is down': (record, { list, node }) =>
+    record.is === 'unlisted' && list === 'unanswered' && node !== 'down' && { ...record, absentSince: undefined },
+
   'it has been absent for confirm-after': (record, look) =>
     record.is === 'unlisted' &&
-    look.list === 'believed' &&
+    (look.list === 'believed' || look.list === 'unanswered') &&
     look.now - (record.absentSince ?? Infinity) >= look.config.confirmAfter &&
     gone(record, 'absent-long-enough', look),
 

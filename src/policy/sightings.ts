@@ -4,7 +4,12 @@ import { floorOf, floorWithout } from './floor.ts';
 import { isDenied, trustInList } from './probes.ts';
 import { differ, gone, type InstanceRecord, isForgotten, type Look, type Member, type Memory } from './records.ts';
 import { membersOf, NO_MEMORY, TRANSITIONS } from './records.ts';
-import { payFor } from './written.ts';
+import { editRecords, payFor } from './written.ts';
+
+/** A raise is dated when its reply arrives, and the cloud dates its launches to the second. */
+const CLOCKS_DIFFER_MS = 2000;
+/** Until then, a launch that has failed may be only the first of the raise. */
+const LAUNCHES_BEGIN_MS = 10_000;
 
 type CensusRule = (memory: Memory, census: Census, world: World) => Memory;
 
@@ -16,6 +21,14 @@ export const CENSUS_RULES: Record<string, CensusRule> = {
       : { ...memory, identity: identity ?? memory.identity },
 
   'the list speaks for every instance': (memory, { instances }, world) => applyList(memory, instances, 'absent', world),
+
+  // Without a Ready Node it is released like any other that a census lacks.
+  'an instance that runs in another group has moved': (memory, { elsewhere = [] }, { now, nodes }) => {
+    const moved = new Set(elsewhere.filter((id) => nodes?.states.get(id) === 'ready'));
+    return editRecords(memory, (each, id) =>
+      moved.has(id) ? gone(each, 'seen-leaving', { now, node: 'ready' }) : each,
+    );
+  },
 
   'a Ready Node that no list has shown counts': (memory, _, { nodes }) => {
     const records = new Map(memory.records);
@@ -39,10 +52,12 @@ export const CENSUS_RULES: Record<string, CensusRule> = {
     return harmless && reading > 0 && reading < (memory.trusted ?? 0) ? { ...memory, trusted: reading } : memory;
   },
 
-  'a raise ends when its instances have been listed': (memory, { instances, surge }) => {
-    const arrived = instances.filter(({ id, unjoined }) => !unjoined && memory.records.get(id)?.is === 'listed');
-    const extra = surge.reduce((sum, { units, why }) => sum + (why === 'weight-remainder' ? 0 : units), 0);
-    return weightOf(arrived) - extra >= (memory.raise?.to ?? Infinity) ? { ...memory, raise: undefined } : memory;
+  'a raise ends when its instances have been listed': (memory, census) => endRaise(memory, census),
+
+  'a raise ends when its launches have failed': (memory, { launchUnderWay, launchFailedAt = -Infinity }, { now }) => {
+    const { at = Infinity } = memory.raise ?? {};
+    const failed = !launchUnderWay && now - at >= LAUNCHES_BEGIN_MS && launchFailedAt + CLOCKS_DIFFER_MS >= at;
+    return failed ? { ...memory, raise: undefined } : memory;
   },
 
   'a larger size after a lowering may be a raise by someone else': (memory, { reading = 0 }) =>
@@ -66,10 +81,16 @@ export function conclude(memory: Memory, census: Census, world: World): Memory {
 
 /** A list on its way to the caller. It may be one page, so it shows nothing absent. */
 export function noteList(memory: Memory, instances: readonly Instance[], world: World): Memory {
-  const noted = applyList(memory, instances, undefined, world);
+  const noted = endRaise(applyList(memory, instances, undefined, world), { instances, surge: [] });
   const weight = weightOf(instances.filter(({ id }) => noted.records.get(id)?.is === 'listed'));
   const larger = weight > Math.max(noted.trusted ?? 0, noted.largestListSeen ?? 0);
   return larger ? { ...noted, largestListSeen: weight } : noted;
+}
+
+function endRaise(memory: Memory, { instances, surge }: Pick<Census, 'instances' | 'surge'>): Memory {
+  const arrived = instances.filter(({ id, unjoined }) => !unjoined && memory.records.get(id)?.is === 'listed');
+  const extra = surge.reduce((sum, { units, why }) => sum + (why === 'weight-remainder' ? 0 : units), 0);
+  return weightOf(arrived) - extra >= (memory.raise?.to ?? Infinity) ? { ...memory, raise: undefined } : memory;
 }
 
 export function contest(memory: Memory, reading: number): Memory {

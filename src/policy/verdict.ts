@@ -16,6 +16,9 @@ export interface Verdict {
   readonly cutTo?: Write;
   /** Why a census or a lookup failed, or the instances that the verdict is about. */
   readonly detail?: string;
+  /** It gives up slots that no Node has filled. If the autoscaler cannot, it ends its loop for every group. */
+  readonly sizeRepair?: boolean;
+  readonly inRollout?: boolean;
 }
 
 export type Reason =
@@ -85,7 +88,7 @@ export function needsCensus(write: Write): boolean {
 export function judge(write: Write, memory: Memory, census: Census, world: World): Verdict {
   const trusted = memory.trusted ?? 0;
   // Taking a mark back sets no target, so only its own objection can apply.
-  const target = write.kind === 'unmark' ? Infinity : targetOf(write, census.reading);
+  const target = write.kind === 'unmark' ? Infinity : targetAfter(write, census, trusted);
   if (target === undefined) return { outcome: 'unverifiable', reason: 'no-reading' };
   const floor = floorFor(write, [], memory, census, world);
   const of = { ...world, write, memory, census, target, trusted, floor };
@@ -98,7 +101,8 @@ export function judge(write: Write, memory: Memory, census: Census, world: World
     return { outcome: 'forwarded', reason: write.kind === 'unmark' ? 'harmless' : 'reaches-floor', target: kept };
   }
 
-  const verdict = { ...objection, target, floor };
+  const sizeRepair = write.kind === 'add' ? write.delta < 0 : census.dropIsRepair && target < trusted;
+  const verdict = { ...objection, target, floor, sizeRepair, inRollout: census.victimsPickedBy === 'rollout' };
   if (write.kind === 'add' && write.delta < 0 && target < floor.size) {
     const from = target - write.delta;
     const cutTo = { ...write, delta: floor.size - from };
@@ -111,7 +115,7 @@ export function judge(write: Write, memory: Memory, census: Census, world: World
 
 /** Whether unfinished probes, or a delete that is not confirmed yet, could still change a verdict against the write. */
 export function isWorthWaiting(write: Write, memory: Memory, census: Census, world: World): boolean {
-  const target = targetOf(write, census.reading) ?? Infinity;
+  const target = targetAfter(write, census, memory.trusted ?? 0) ?? Infinity;
   const { size } = floorFor(write, [], memory, census, world);
   const probing = trustInList(memory.records, memory.trusted ?? 0, world) === 'unconfirmed';
   const doubtful = membersOf(memory.records).filter(
@@ -201,6 +205,14 @@ export function targetOf(write: Write, reading: number | undefined): number | un
   if (reading === undefined) return undefined;
   if (write.kind === 'add') return reading + write.delta;
   return write.kind === 'delete' ? reading - write.ids.length : undefined;
+}
+
+/** A failed instance that is listed beyond the target holds no slot of it, so its delete takes none away. */
+function targetAfter(write: Write, { reading, instances }: Census, trusted: number): number | undefined {
+  if (write.kind !== 'delete' || reading !== trusted) return targetOf(write, reading);
+  const beyond = Math.max(0, weightOf(instances.filter(holdsSlot)) - reading);
+  const failed = instances.filter(({ id, failed }) => failed && write.ids.includes(id));
+  return reading - write.ids.length + Math.min(beyond, failed.length);
 }
 
 /** The floor once the instances that the write names, by id or by a mark, and the `assumed` ones have gone. */

@@ -37,9 +37,11 @@ export function advanceWrites(turn: Turn): void {
   const { state, now } = turn;
   for (const waiting of state.writes) {
     const { call, phase, until, deadline } = waiting;
-    const first =
-      state.writes[0]?.call === call && state.writes.every((each) => each === waiting || each.phase === 'queued');
-    if (phase === 'queued' && first) begin(turn, waiting);
+    const place = state.writes.findIndex((each) => each.call === call);
+    const others = state.writes.filter((each, index) => index < place || (index > place && each.phase !== 'queued'));
+    const joining = phase === 'queued' && others.length > 0 ? judgeBeside(turn, waiting.write, others) : undefined;
+    if (phase === 'queued' && others.length === 0) begin(turn, waiting);
+    else if (joining) decide(turn, waiting, joining);
     else if (phase === 'queued' && (now >= until || now >= deadline)) decide(turn, waiting, BUSY);
     else if ((phase === 'census' || phase === 'confirming') && !state.asking) check(turn, waiting);
     else if (phase === 'saving' && now >= until) release(turn, waiting, true);
@@ -57,6 +59,7 @@ export function onWriteEnded(turn: Turn, call: CallId, result: WriteResult): voi
   if (!sent) return;
   state.memory = noteWrite(state.memory, sent, result, turn);
   put(turn, call, undefined);
+  if (state.writes.length === 0) state.shared = undefined;
 }
 
 /** What a restart must find: the memory, as if each write that is on its way may have landed. */
@@ -68,14 +71,36 @@ function takesTurn(write: Write): boolean {
   return needsCensus(write) || write.kind === 'delete';
 }
 
+/** The verdict on a named delete that can go out beside those in flight. Undefined if it must wait for its turn. */
+function judgeBeside(turn: Turn, write: Write, others: readonly WaitingWrite[]): Verdict | undefined {
+  const { state, now } = turn;
+  const { memory, shared } = state;
+  if (write.kind !== 'delete') return undefined;
+  const apart = ({ write: other, verdict }: WaitingWrite): boolean =>
+    verdict !== undefined && other.kind === 'delete' && !other.ids.some((id) => write.ids.includes(id));
+  if (!others.every(apart) || write.ids.some((id) => !memory.records.has(id))) return undefined;
+  if (!needsCensus(write)) return judgeAlone(write, memory, turn);
+  if (!shared || now >= shared.until) return undefined;
+  const ids = [...shared.ids, ...write.ids];
+  const verdict = judge({ ...write, ids }, shared.memory, shared.census, turn);
+  if (verdict.outcome !== 'forwarded') return undefined;
+  state.shared = { ...shared, ids };
+  return verdict;
+}
+
 function begin(turn: Turn, waiting: WaitingWrite): void {
   const { state, now } = turn;
   const { call, write, deadline } = waiting;
+  state.shared = undefined;
   // Only a record has a weight to take off the size, and shows whether the name has paid.
   const namesStranger = write.kind === 'delete' && write.ids.some((id) => !state.memory.records.has(id));
   if (!needsCensus(write) && !namesStranger) return decide(turn, waiting, judgeAlone(write, state.memory, turn));
   put(turn, call, { ...waiting, phase: 'census', until: Infinity });
-  askCensus(turn, undefined, waitFor(needsCensus(write) ? WAITS.census : WAITS.read, deadline, now), call);
+  askCensus(turn, undefined, waitFor(needsCensus(write) ? censusTime(turn) : WAITS.read, deadline, now), call);
+}
+
+function censusTime({ config, state, now }: Turn): number {
+  return enforces(config, state, now) ? WAITS.census : WAITS.observed;
 }
 
 function check(turn: Turn, waiting: WaitingWrite): void {
@@ -85,6 +110,8 @@ function check(turn: Turn, waiting: WaitingWrite): void {
   if (!needsCensus(write)) return decide(turn, waiting, judgeAlone(write, memory, turn));
   if (!census) return decide(turn, waiting, judgeBlind(write, memory, cause, turn));
   const verdict = judge(write, memory, census, turn);
+  const shares = write.kind === 'delete' && verdict.outcome === 'forwarded';
+  if (shares) state.shared = { census, memory, ids: write.ids, until: now + WAITS.shared };
   if (!isWorthWaiting(write, memory, census, turn)) return decide(turn, waiting, verdict);
 
   const until = phase === 'census' ? now + waitFor(WAITS.confirm, deadline, now) : waiting.until;
@@ -108,7 +135,7 @@ function askAgain(turn: Turn, { call, deadline }: WaitingWrite): void {
   if (deleted.length > 0 && deleted.every(({ probe }) => probe === 'present')) {
     state.memory = editMembers(state.memory, ({ deleteSent }) => (deleteSent ? { probe: undefined } : {}));
     state.probes = 'due';
-  } else askCensus(turn, undefined, waitFor(WAITS.census, deadline, now), call);
+  } else askCensus(turn, undefined, waitFor(censusTime(turn), deadline, now), call);
 }
 
 /** Acts on a verdict as the mode says. */

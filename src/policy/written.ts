@@ -109,6 +109,6 @@ export function payFor(memory: Memory, { weight }: { readonly weight: number }):
   };
 }
 
-function editRecords(memory: Memory, edit: (record: InstanceRecord, id: string) => InstanceRecord): Memory {
+export function editRecords(memory: Memory, edit: (record: InstanceRecord, id: string) => InstanceRecord): Memory {
   return { ...memory, records: new Map([...memory.records].map(([id, record]) => [id, edit(record, id)])) };
 }

@@ -74,7 +74,8 @@ export function countEvents(registry: Registry): Report {
   const actions = new GroupCounter(registry, 'operator_actions_total', 'Operator overrides', {
     action: ['accept', 'pause'],
   });
-  const perGroup = [writes, readings, censuses, probes, late, actions];
+  const stops = new GroupCounter(registry, 'size_repairs_stopped_total', 'Size repairs that were not let through');
+  const perGroup = [stops, writes, readings, censuses, probes, late, actions];
   writes.start('');
 
   const cache = counter(registry, 'capacity_guard_cache_requests_total', 'Cacheable reads', { result: CACHE_RESULTS });
@@ -82,6 +83,10 @@ export function countEvents(registry: Registry): Report {
     kind: UPSTREAM_ERRORS,
   });
   const requests = counter(registry, 'capacity_guard_requests_total', 'Calls from the autoscaler');
+  const calls = counter(registry, 'capacity_guard_cloud_calls_total', 'Calls to the cloud', {
+    by: ['caller', 'guard'],
+    result: ['ok', 'throttled', 'failed'],
+  });
   const latency = new Histogram({
     name: 'capacity_guard_upstream_duration_seconds',
     help: 'How long relayed calls took',
@@ -99,7 +104,10 @@ export function countEvents(registry: Registry): Report {
         return requests.inc();
       case 'reading':
         return readings.add(event.group, { outcome: event.outcome });
+      case 'cloud-call':
+        return calls.inc({ by: event.by, result: event.result });
       case 'write':
+        if (event.stopsLoop) stops.add(event.group);
         return writes.add(event.group, { outcome: event.outcome });
       case 'upstream':
         return latency.observe(event.seconds);

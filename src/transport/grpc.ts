@@ -7,7 +7,7 @@ import { header } from './headers.ts';
 export const GRPC_LIMITS = {
   /** A larger message, as sent or once inflated, is an error. */
   requestBytes: LIMITS.requestBytes,
-  replyBytes: 64 * 2 ** 20,
+  replyBytes: 16 * 2 ** 20,
   /** A request that has not wholly arrived by then, or by its deadline, is an error. */
   requestMs: 10_000,
   /** Per connection; a client queues further calls. */

@@ -3,8 +3,12 @@ import { type Node, parseTree, visit } from 'jsonc-parser';
 import type { Reply } from '../engine/provider.ts';
 import { type Splice, spliced } from './bytes.ts';
 
-/** Deeper nesting in a request is refused. */
+/** A request with deeper nesting or more values is refused before it is parsed, since each costs far more than its bytes. */
 const MAX_DEPTH = 64;
+const MAX_VALUES = 200_000;
+/** The same for any JSON, by a count that is cheap enough for replies. */
+const MAX_BRACKETS = 500_000;
+const [OPEN_OBJECT, OPEN_LIST] = Buffer.from('{[');
 /** It drops a byte order mark. */
 const UTF8 = new TextDecoder();
 
@@ -37,6 +41,9 @@ export function jsonReply(status: number, value: unknown): Reply {
 
 /** `what` names the body in the error, which quotes none of it. */
 export function parseJson(body: Buffer, what: string): unknown {
+  let brackets = 0;
+  for (const byte of body) if (byte === OPEN_OBJECT || byte === OPEN_LIST) brackets += 1;
+  if (brackets > MAX_BRACKETS) throw new Error(`${what} holds over ${MAX_BRACKETS} objects and lists`);
   try {
     return JSON.parse(UTF8.decode(body));
   } catch {
@@ -46,15 +53,20 @@ export function parseJson(body: Buffer, what: string): unknown {
 
 /** Parses a request body, and throws where two parsers could differ: on keys that `fold` makes equal. */
 export function parseUnambiguous(body: Buffer, fold: (key: string) => string = (key) => key): unknown {
-  const value = parseJson(body, 'the request body');
   const open: Set<string>[] = [];
+  let values = 0;
+  const count = (): void => {
+    if (++values > MAX_VALUES) throw new Error(`the request body has over ${MAX_VALUES} values`);
+  };
   const enter = (): void => {
+    count();
     if (open.push(new Set()) > MAX_DEPTH) throw new Error(`the request body nests deeper than ${MAX_DEPTH} levels`);
   };
   const leave = (): void => void open.pop();
   visit(UTF8.decode(body), {
     onObjectBegin: enter,
     onArrayBegin: enter,
+    onLiteralValue: count,
     onObjectEnd: leave,
     onArrayEnd: leave,
     onObjectProperty(key: string): void {
@@ -63,7 +75,7 @@ export function parseUnambiguous(body: Buffer, fold: (key: string) => string = (
       keys?.add(fold(key));
     },
   });
-  return value;
+  return parseJson(body, 'the request body');
 }
 
 export interface JsonEdit {

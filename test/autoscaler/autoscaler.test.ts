@@ -102,3 +102,30 @@ for (const route of ['aws', 'grpc', 'cluster-api'] as const) {
     expect(stopped.filter(({ msg }) => route !== 'aws' || !msg.includes(stale))).toEqual([]);
   });
 }
+
+for (const guarded of [false, true]) {
+  for (const route of ['aws', 'azure-https-proxy'] as const) {
+    const setup = { guarded, strict: true, env: { AZURE_VMSS_CACHE_TTL: '60' } };
+    scenario(
+      route,
+      'after a mass eviction under the quota, one pod buys one instance',
+      setup,
+      async (scene, expect) => {
+        const { cloud, workload, until, said, believed, restsAt } = scene;
+        cloud.evict!(80);
+        await until('the autoscaler has read 10', async () => (await believed()) === 10);
+        await workload.submit(1);
+        await restsAt(11);
+        expect([cloud.throttled, said('capacity-guard')]).toEqual([[], []]);
+      },
+    );
+  }
+
+  scenario('grpc', 'ten nodes are scaled down at once', { guarded, strict: true }, async (scene, expect) => {
+    const { guard, workload, said, restsAt } = scene;
+    await workload.finish(Array.from({ length: 10 }, (_, index) => `job-${index}`));
+    await restsAt(80);
+    expect([said("couldn't delete"), said('ScaleDownFailed'), said('capacity-guard')]).toEqual([[], [], []]);
+    if (guard) expect(guard.writes().map(({ outcome }) => outcome)).toEqual(Array(10).fill('forwarded'));
+  });
+}

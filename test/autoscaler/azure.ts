@@ -4,7 +4,9 @@ import { createServer, type RequestListener } from 'node:http';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { RESOURCE_GROUP, SUBSCRIPTION, vmId } from '../../src/simulator/azure/models.ts';
+import { AZURE_QUOTAS, metered } from '../../src/simulator/azure/quotas.ts';
 import { ResourceManager } from '../../src/simulator/azure/resource-manager.ts';
+import { Buckets } from '../../src/simulator/buckets.ts';
 import { type Answer, type Asked, json } from '../../src/simulator/http.ts';
 import { GROUP } from '../support/stage.ts';
 import { at, type Cloud, type Site, startFleet } from './clouds.ts';
@@ -36,11 +38,19 @@ async function startAzure(site: Site, env: Record<string, string>) {
   const providerId = (id: number) => `azure://${vmId(GROUP, id, {})}`.replace(RESOURCE_GROUP, (x) => x.toLowerCase());
   const { fleet, ...group } = await startFleet(site, providerId);
   const manager = new ResourceManager(fleet, {});
-  const answer = (asked: Asked) =>
-    asked.url.pathname === '/metadata/endpoints' ? json(200, []) : manager.answer(asked);
+  const buckets = new Buckets(fleet.now);
+  const throttled: string[] = [];
+  const answer = (asked: Asked) => {
+    if (asked.url.pathname === '/metadata/endpoints') return json(200, []);
+    const carryOut = () => manager.answer(asked);
+    const reply = site.strict ? metered(asked, AZURE_QUOTAS, buckets, carryOut) : carryOut();
+    if (reply.throttled) throttled.push(asked.url.pathname);
+    return reply;
+  };
   site.outside.hosts.set(LOGIN, serving('https', login)).set(MANAGEMENT, serving('https', answer));
   return {
     ...group,
+    throttled,
     ...at(`http://${await listen(createServer(serving('http', answer)), site.defer)}`),
     flags: [`--nodes=0:200:${GROUP}`],
     env: {

@@ -3,6 +3,7 @@ import { readFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { request } from 'node:https';
 import { text } from 'node:stream/consumers';
+import { setTimeout as sleep } from 'node:timers/promises';
 import * as aws from '../../src/simulator/aws/index.ts';
 import { Fleet } from '../../src/simulator/fleet.ts';
 import * as grpc from '../../src/simulator/grpc/index.ts';
@@ -18,6 +19,8 @@ export interface Site {
   outside: Outside;
   folder: string;
   defer: Defer;
+  /** The cloud holds its callers to its quotas, or on gRPC takes a second for each delete. */
+  strict?: boolean;
 }
 
 export interface Cloud {
@@ -35,6 +38,9 @@ export interface Cloud {
   limit(instances: number): void;
   /** Sets the size behind the autoscaler's back. */
   resize?(size: number): void;
+  evict?(count: number): void;
+  /** The calls that a quota turned away. */
+  throttled?: string[];
 }
 
 export async function startFleet({ cluster, defer }: Site, providerId: (id: number) => string) {
@@ -46,6 +52,7 @@ export async function startFleet({ cluster, defer }: Site, providerId: (id: numb
     state: async () => ({ target: pool.target, running: pool.running().length, lost: pool.lost }),
     limit: (instances: number) => void (pool.quota = instances),
     resize: (size: number) => pool.resize(size),
+    evict: (count: number) => pool.evict(count),
     report(size?: number, listed?: number) {
       pool.lies = {
         listed,
@@ -61,15 +68,23 @@ export const at = (url: string) => ({ address: new URL(url).host, guardArgs: [`-
 
 export async function startAws(site: Site): Promise<Cloud> {
   const { fleet, ...group } = await startFleet(site, aws.providerId);
-  const cloud = await aws.rig.start(fleet);
+  const cloud = await aws.awsRig(site.strict ? { quota: aws.AWS_QUOTA } : {}).start(fleet);
   site.defer(() => cloud.close());
   const discovery = '--node-group-auto-discovery=asg:tag=k8s.io/cluster-autoscaler/enabled';
-  return { ...group, ...at(cloud.url), flags: [discovery, '--aws-use-static-instance-list'] };
+  return {
+    ...group,
+    ...at(cloud.url),
+    throttled: cloud.throttled,
+    flags: [discovery, '--aws-use-static-instance-list'],
+  };
 }
 
 export async function startGrpc(site: Site): Promise<Cloud> {
   const { fleet, ...group } = await startFleet(site, (id) => grpc.providerId(GROUP, id));
-  const cloud = await grpc.start(fleet, wholeService);
+  const cloud = await grpc.start(fleet, async (_, method, request) => {
+    if (site.strict && method === 'NodeGroupDeleteNodes') await sleep(1000);
+    return wholeService(fleet, method, request);
+  });
   site.defer(() => cloud.close());
   return { ...group, ...at(cloud.url) };
 }

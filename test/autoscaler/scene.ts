@@ -61,6 +61,7 @@ function folderFor({ onTestFinished }: TestContext) {
 
 export interface Setup {
   guarded: boolean;
+  strict?: Site['strict'];
   guardArgs?: string[];
   /** The autoscaler's. */
   flags?: string[];
@@ -82,7 +83,7 @@ export async function startScene(context: TestContext, binary: string, route: Ro
   const cluster = await startCluster();
   defer(cluster.stop);
   const outside = await startOutside(folder, defer);
-  const cloud = await route.start({ cluster, outside, folder, defer });
+  const cloud = await route.start({ cluster, outside, folder, defer, strict: setup.strict });
   const workload = workloadOf(cluster);
   await workload.fillNodes();
 

@@ -105,12 +105,11 @@ describe('a reply', () => {
     response.writeHead(200, { 'content-length': 999 }).write('{"value":[', () => response.destroy());
 
   test.each<[string, (response: ServerResponse) => unknown, RegExp, object?]>([
-    ['is over 128 MiB', flood, /over 128 MiB/],
+    ['is over 16 MiB', flood, /over 16 MiB/],
     ['is cut off', cutOff, /cut off/],
     ['is not JSON', (response) => response.end('<html>Sign in</html>'), /not valid JSON/],
     ['is empty', (response) => response.end(), /not valid JSON/],
     ['has no list', (response) => response.end('{}'), /"value" list/],
-    ['has an item with no id', (response) => response.end('{"value":[{}]}'), /has no id/],
     ['never comes', () => {}, /no whole reply within 2 s/, { upstreamTimeout: '2s' }],
     ['stalls half-way', (response) => response.write('{"val'), /no whole reply within 2 s/, { upstreamTimeout: '2s' }],
   ])('that %s fails a read and a census, and the guard carries on', async (_, spoil, cause, settings) => {

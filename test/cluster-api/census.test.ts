@@ -104,7 +104,7 @@ test.each([
   const machines = Array.from({ length: 12 }, (_, index) =>
     machine(`m${index}`, { set: index < 8 ? 'old' : 'new', node: index < 8 }),
   );
-  expect(census(machines, { replicas: 10, ...spec })).toMatchObject({ surge, leaving: [], unfilled: 0 });
+  expect(census(machines, { replicas: 10, ...spec })).toMatchObject({ surge, leaving: [], victimsPickedBy: 'rollout' });
 });
 
 test('a rollout is over when the old Machines are being deleted', () => {
@@ -139,7 +139,7 @@ async function snapshot(group: ReturnType<typeof groupOf>, object: object, machi
       return { items: machines.map(reduce) };
     },
   };
-  const names = (await snapshotOf(client, group)).machines.map(({ name }) => name);
+  const names = (await snapshotOf(client, group, (send) => send(AbortSignal.timeout(1000)))).machines.map(({ name }) => name);
   return { selector, names };
 }
 

@@ -9,7 +9,7 @@ import { NAME, startProvider } from './peers.ts';
 
 const GRPC = { 'content-type': 'application/grpc' };
 const GZIP = { 'grpc-encoding': 'gzip' };
-const HUGE = Buffer.alloc(64 * 2 ** 20 + 1);
+const HUGE = Buffer.alloc(16 * 2 ** 20 + 1);
 const hex = (text: string) => Buffer.from(text.replaceAll(' ', ''), 'hex');
 const framed = (flag: number, message: Buffer) =>
   Buffer.concat([hex(`0${flag} ${message.length.toString(16).padStart(8, '0')}`), message]);
@@ -95,8 +95,8 @@ test('each bad reply becomes a gRPC error, never a size of 0, and good ones pass
     [ok(hex('00 00000002 08')), /^14 .*cut short/],
     [ok(framed(0, hex('08'))), /^14 .*not valid protobuf/],
     [ok(Buffer.concat([EMPTY, EMPTY])), /^14 .*more bytes follow/],
-    [ok(framed(0, HUGE)), /^14 .*over 64 MiB/],
-    [ok(framed(1, gzipSync(HUGE)), GZIP), /^14 .*over 64 MiB/],
+    [ok(framed(0, HUGE)), /^14 .*over 16 MiB/],
+    [ok(framed(1, gzipSync(HUGE)), GZIP), /^14 .*over 16 MiB/],
     [(stream) => stream.respond({ ':status': 503 }, { endStream: true }), /^14 .*HTTP status 503/],
     [(stream) => (stream.respond(GRPC), stream.end(EMPTY)), /^14 .*without a gRPC status/],
     [(stream) => stream.session!.destroy(), /^14 /],

@@ -167,16 +167,14 @@ describe('writes', () => {
     open();
   });
 
-  test('probing stops at a live instance, and its result stands for 30 s', async () => {
-    const { scaler, pool, cloud, clock } = await stage('azure', rig);
+  test('probing stops at a live instance, in each census', async () => {
+    const { scaler, pool, cloud } = await stage('azure', rig);
     const probes = () => cloud.calls.filter((call) => PROBE.test(call)).length;
     await scaler.read(GROUP);
     pool.lies = { reading: 0, listed: 0 };
     const refused = () => expect(scaler.write(GROUP, 1, 0)).rejects.toMatchObject({ kind: 'refused' });
     await refused();
-    await refused();
     expect(probes()).toBe(8);
-    clock.skip(30_000);
     await refused();
     expect(probes()).toBe(16);
   });

@@ -64,6 +64,13 @@ const WRONG = during(20, 100, 0, 90);
 const STORIES: Record<string, Story> = {
   'ordinary scaling, with a standby': {},
   'deferred and clamped writes': { leader: { ...writes('deferred', ...span(20, 90)), ...writes('clamped', 30, 50) } },
+  'a size repair that waits for a raise to settle': {
+    leader: { 'size_repairs_stopped_total{group="gpu"}': counts([20, 21, 22]) },
+  },
+  'a size repair that is refused in every loop': {
+    leader: { 'size_repairs_stopped_total{group="gpu"}': counts(span(20, 60)) },
+    fires: { StopsAutoscaler: [24, 25, 60] },
+  },
   'a spot eviction': { leader: evictions(20) },
   'an hour of spot evictions': { leader: evictions(...span(20, 80, 3)) },
   'a spot eviction that draws a refusal on every loop': {

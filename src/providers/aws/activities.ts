@@ -8,7 +8,9 @@ const LISTING_LAG_MS = 2 * 60_000;
 const HANDOVER_MS = 15 * 60_000;
 
 /** Whole phrases, because a cause also quotes the names of alarms and policies. */
-const REPLACEMENT = /to aid in balancing|to balance instances|rebalance recommendation|an instance refresh/;
+const REPLACEMENT =
+  /to aid in balancing|to balance instances|rebalance recommendation|an instance refresh|an unhealthy instance needing/;
+const SCALE_IN = /difference between desired and actual capacity/;
 const BY_NAME = /taken out of service in response to a user request/;
 
 function does(verb: 'Launching' | 'Terminating' | 'Detaching', { Description: text = '' }: Activity): boolean {
@@ -37,21 +39,27 @@ export function wasDetached(id: InstanceId, activities: readonly Activity[]): bo
   return latest !== undefined && does('Detaching', latest);
 }
 
-/** A launch is unfinished, or has just ended and its instance is not in this list, which is the older of the two. */
+/** A launch is unfinished or has just ended, and its instance is not in this list, which is the older of the two. */
 export function isLaunching(activities: readonly Activity[], instances: readonly Instance[], now: number): boolean {
   return activities.some((activity) => {
     if (!does('Launching', activity) || !tookEffect(activity)) return false;
-    if (activity.StatusCode !== 'Successful') return true;
     const id = subjectOf(activity);
-    const recent = id !== undefined && sinceEnd(activity, now) < LISTING_LAG_MS;
-    return recent && latestOn(id, activities) === activity && !instances.some((instance) => instance.id === id);
+    if (instances.some((instance) => instance.id === id)) return false;
+    if (activity.StatusCode !== 'Successful') return true;
+    return id !== undefined && sinceEnd(activity, now) < LISTING_LAG_MS && latestOn(id, activities) === activity;
   });
+}
+
+/** When the newest launch began, if it has failed. */
+export function lastFailure(activities: readonly Activity[]): number | undefined {
+  const newest = activities.find((activity) => does('Launching', activity));
+  return newest?.StatusCode === 'Failed' ? Number(newest.StartTime) : undefined;
 }
 
 /** The weight of the replacements that were launched ahead of a termination which has not begun. */
 export function launchedAhead(activities: readonly Activity[], counted: readonly Instance[], now: number): number {
   const ahead: Activity[] = [];
-  // Slots that a replacement emptied first. The launch that fills one stands above nothing.
+  // Slots that were emptied first. The launch that fills one stands above nothing.
   let emptied = 0;
   for (const activity of activities.filter(tookEffect).toReversed()) {
     const cause = activity.Cause ?? '';
@@ -59,7 +67,7 @@ export function launchedAhead(activities: readonly Activity[], counted: readonly
       if (emptied > 0) emptied -= 1;
       else if (REPLACEMENT.test(cause)) ahead.push(activity);
     } else if (does('Terminating', activity) && !BY_NAME.test(cause)) {
-      if (!ahead.shift() && REPLACEMENT.test(cause)) emptied += 1;
+      if (!ahead.shift() && !SCALE_IN.test(cause)) emptied += 1;
     }
   }
   const ids = new Set(ahead.filter((activity) => sinceEnd(activity, now) < HANDOVER_MS).map(subjectOf));

@@ -1,21 +1,15 @@
-/** Censuses and probes, with the Auto Scaling SDK. */
-import type { Activity, AutoScalingGroup, AutoScalingInstanceDetails } from '@aws-sdk/client-auto-scaling';
-import {
-  asSize,
-  type Census,
-  type GroupId,
-  holdsSlot,
-  type InstanceId,
-  type Probe,
-  weightOf,
-} from '../../policy/facts.ts';
+/** Censuses and probes. */
+import type { Activity, AutoScalingInstanceDetails } from '@aws-sdk/client-auto-scaling';
+import { type Census, type GroupId, holdsSlot, type InstanceId, type Probe, weightOf } from '../../policy/facts.ts';
 import type { Log } from '../../engine/ports.ts';
 import type { Clock } from '../../lib/clock.ts';
-import type { Cloud } from '../../engine/provider.ts';
+import type { Ask, Cloud, Reply } from '../../engine/provider.ts';
 import { Pages } from '../../transport/pages.ts';
-import { isLaunching, launchedAhead, wasDetached } from './activities.ts';
+import { isLaunching, lastFailure, launchedAhead, wasDetached } from './activities.ts';
 import { AwsError, type Connection } from './connection.ts';
-import { instancesOf, isLeaving, kept, type Zones } from './instances.ts';
+import { isLeaving, type Zones } from './instances.ts';
+import { withParams } from './query.ts';
+import { type Described, describedIn, isOverfull } from './replies.ts';
 
 /** The reads that the guard can work without, and what is then lost. */
 export const OPTIONAL_READS = {
@@ -25,9 +19,11 @@ export const OPTIONAL_READS = {
 
 /** The API's own maxima. Older activities than one full page holds are not read. */
 export const IDS_PER_PROBE = 50;
+const NAMES_PER_CALL = 50;
 const ACTIVITIES_PER_PAGE = 100;
 
 export class AwsCloud implements Cloud {
+  private batch: { readonly names: GroupId[]; readonly described: Promise<Described[]> } | undefined;
   private readonly warned = new Set<string>();
 
   constructor(
@@ -37,52 +33,68 @@ export class AwsCloud implements Cloud {
     private readonly clock: Clock,
   ) {}
 
-  async census(group: GroupId, signal: AbortSignal, forWrite: boolean): Promise<Census> {
-    const model = await this.describe(group, signal);
-    const instances = instancesOf(model, this.zones);
-    const reading = asSize(model.DesiredCapacity);
-    const counted = instances.filter(holdsSlot);
-    const total = weightOf(counted);
-    // AWS ends an instance only if the rest still reach the target, so a weighted total may rest above it.
-    const slack = counted.reduce((least, { weight }) => Math.min(least, weight - 1), total);
-
-    // All of an account's calls share one rate limit, and a group at rest has nothing under way to ask about.
-    const unsettled = reading === undefined || total - slack > reading || (forWrite && total < reading);
-    const activities = unsettled ? await this.activities(group, signal) : [];
-    const parked = (model.Instances ?? []).filter((row) => /Standby|Retained/.test(row.LifecycleState ?? ''));
+  async census(group: GroupId, ask: Ask, forWrite: boolean): Promise<Census> {
+    const described = await (forWrite ? this.describe([group], ask) : this.describeWithOthers(group, ask));
+    const { census = `AWS lists no group of that name in ${this.connection.region}` } =
+      described.find((each) => each.group === group) ?? {};
+    if (typeof census === 'string') throw new Error(census);
+    const counted = census.instances.filter(holdsSlot);
+    // A group at rest has nothing under way to ask about.
+    const unsettled = isOverfull(census) || (forWrite && weightOf(counted) < (census.reading ?? 0));
+    const activities = unsettled ? await this.activities(group, ask) : [];
+    const units = launchedAhead(activities ?? [], counted, this.clock.now());
     return {
-      identity: model.AutoScalingGroupARN ? kept(model.AutoScalingGroupARN) : undefined,
-      reading,
-      instances,
-      surge: [
-        { units: slack, why: 'weight-remainder' },
-        { units: launchedAhead(activities ?? [], counted, this.clock.now()), why: 'replacement' },
-      ],
-      parked: parked.length + (model.WarmPoolSize || 0),
+      ...census,
+      surge: [...census.surge, { units, why: 'replacement' }],
       // With no answer a launch may be under way. That holds back a lowering, and never a raise.
-      launchUnderWay: !activities || isLaunching(activities, instances, this.clock.now()),
+      launchUnderWay: !activities || isLaunching(activities, census.instances, this.clock.now()),
+      launchFailedAt: lastFailure(activities ?? []),
     };
   }
 
-  async owner(id: InstanceId, signal: AbortSignal): Promise<GroupId | undefined> {
-    return (await this.find([id], signal))?.get(id)?.AutoScalingGroupName;
+  async owner(id: InstanceId, ask: Ask): Promise<GroupId | undefined> {
+    return (await this.find([id], ask))?.get(id)?.AutoScalingGroupName;
   }
 
-  private async describe(group: GroupId, abortSignal: AbortSignal): Promise<AutoScalingGroup> {
-    const groups = await everyPage(
-      (NextToken) =>
-        this.connection.sdk.describeAutoScalingGroups({ AutoScalingGroupNames: [group], NextToken }, { abortSignal }),
-      (page) => page.AutoScalingGroups,
+  /** The groups that are asked about before the call goes out share it. */
+  private describeWithOthers(group: GroupId, ask: Ask): Promise<Described[]> {
+    if (this.batch && this.batch.names.length < NAMES_PER_CALL) {
+      this.batch.names.push(group);
+      return this.batch.described;
+    }
+    const names = [group];
+    const close = (): void => {
+      if (this.batch?.names === names) this.batch = undefined;
+    };
+    const closing: Ask = (send) =>
+      ask((signal) => {
+        close();
+        return send(signal);
+      });
+    this.batch = { names, described: this.describe(names, closing).finally(close) };
+    return this.batch.described;
+  }
+
+  private describe(names: readonly GroupId[], ask: Ask): Promise<Described[]> {
+    const send = (NextToken: string | undefined, signal: AbortSignal): Promise<Reply> => {
+      const named = names.map((name, index) => [`AutoScalingGroupNames.member.${index + 1}`, name]);
+      const params = {
+        Action: 'DescribeAutoScalingGroups',
+        ...Object.fromEntries(named),
+        ...(NextToken && { NextToken }),
+      };
+      return this.connection.describe(withParams({ headers: { 'user-agent': 'capacity-guard' } }, params), signal);
+    };
+    return everyPage(
+      async (token) => describedIn((await ask((signal) => send(token, signal))).body, this.zones),
+      (page) => page.groups,
     );
-    const model = groups.find((each) => each.AutoScalingGroupName === group);
-    if (!model) throw new Error(`AWS lists no group of that name in ${this.connection.region}`);
-    return model;
   }
 
-  async probe(group: GroupId, ids: readonly InstanceId[], signal: AbortSignal): Promise<Probe[]> {
-    const rows = await this.find(ids, signal);
+  async probe(group: GroupId, ids: readonly InstanceId[], ask: Ask): Promise<Probe[]> {
+    const rows = await this.find(ids, ask);
     if (!rows) return ids.map(() => 'unsupported');
-    const activities = ids.every((id) => rows.has(id)) ? [] : await this.activities(group, signal);
+    const activities = ids.every((id) => rows.has(id)) ? [] : await this.activities(group, ask);
     return ids.map((id) => {
       const row = rows.get(id);
       if (!row) return wasDetached(id, activities ?? []) ? 'detached' : 'gone';
@@ -94,12 +106,14 @@ export class AwsCloud implements Cloud {
   /** Undefined if the role may not ask. `ids` must not be empty: that would list the whole region. */
   private async find(
     ids: readonly InstanceId[],
-    abortSignal: AbortSignal,
+    ask: Ask,
   ): Promise<Map<string | undefined, AutoScalingInstanceDetails> | undefined> {
     try {
       const rows = await everyPage(
         (NextToken) =>
-          this.connection.sdk.describeAutoScalingInstances({ InstanceIds: [...ids], NextToken }, { abortSignal }),
+          ask((abortSignal) =>
+            this.connection.sdk.describeAutoScalingInstances({ InstanceIds: [...ids], NextToken }, { abortSignal }),
+          ),
         (page) => page.AutoScalingInstances,
       );
       if (!rows.every((row) => row.InstanceId && row.AutoScalingGroupName)) {
@@ -114,11 +128,12 @@ export class AwsCloud implements Cloud {
   }
 
   /** Undefined if AWS gives no usable answer, and none if the role may not ask. */
-  private async activities(group: GroupId, abortSignal: AbortSignal): Promise<Activity[] | undefined> {
+  private async activities(group: GroupId, ask: Ask): Promise<Activity[] | undefined> {
     try {
       const input = { AutoScalingGroupName: group, MaxRecords: ACTIVITIES_PER_PAGE };
       return await everyPage(
-        (NextToken) => this.connection.sdk.describeScalingActivities({ ...input, NextToken }, { abortSignal }),
+        (NextToken) =>
+          ask((abortSignal) => this.connection.sdk.describeScalingActivities({ ...input, NextToken }, { abortSignal })),
         (page) => page.Activities,
         ACTIVITIES_PER_PAGE,
       );

@@ -10,12 +10,11 @@ import { Upstream, type UpstreamOptions } from '../../transport/upstream.ts';
 import { throwIfThrottled } from '../http.ts';
 import { errorCodeOf, isThrottled } from './xml.ts';
 
-/** The SDK would read these as 0 or another number. Without the element it reads no size. */
-const UNUSABLE_SIZE = /<DesiredCapacity\b[^>]*\/>|<DesiredCapacity\b[^>]*>(?!\d+<\/).*?<\/DesiredCapacity\s*>/gs;
 /** Of the caller's headers only these go on, so that none can change what the checked parameters mean. */
 const RELAYED_HEADERS = ['content-type', 'user-agent'];
 
 type Credentials = Awaited<ReturnType<ReturnType<typeof defaultProvider>>>;
+type Request = Pick<Call, 'method' | 'path' | 'headers' | 'body'>;
 type SdkRequest = Parameters<SignatureV4['presign']>[0];
 interface SdkResponse {
   readonly response: { readonly statusCode: number; readonly headers: Headers; readonly body: Buffer };
@@ -38,14 +37,15 @@ export class CredentialsError extends Error {}
 
 /** The SDK knows each partition's domain. */
 export function publicEndpoint(region: string): URL {
-  return new AutoScaling({ region }).config.endpointProvider({ Region: region, UseFIPS: false, UseDualStack: false })
-    .url;
+  const [UseFIPS, UseDualStack] = ['FIPS', 'DUALSTACK'].map(
+    (kind) => process.env[`AWS_USE_${kind}_ENDPOINT`]?.toLowerCase() === 'true',
+  );
+  return new AutoScaling({ region }).config.endpointProvider({ Region: region, UseFIPS, UseDualStack }).url;
 }
 
 export class Connection {
   readonly upstream: Upstream;
-  readonly sdk: AutoScaling;
-  private readonly chain: ReturnType<typeof defaultProvider>;
+  sdk: AutoScaling;
 
   constructor(
     readonly region: string,
@@ -55,19 +55,34 @@ export class Connection {
     // The SDK's version is pinned, so its warning about later versions would only break up the JSON log.
     process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= 'true';
     this.upstream = new Upstream(url ?? publicEndpoint(region), transport);
-    const shared = { region, maxAttempts: 1, requestHandler: { handle: this.handle } };
-    this.chain = defaultProvider({ clientConfig: shared });
-    this.sdk = new AutoScaling({
-      ...shared,
-      credentials: this.credentials,
-      endpoint: this.upstream.url.origin,
-      useFipsEndpoint: false,
-      useDualstackEndpoint: false,
-    });
+    this.sdk = this.signIn();
   }
 
   /** Sends the caller's path and body as they came, under the guard's signature. */
-  async forward(call: Call): Promise<Reply> {
+  async forward(call: Request): Promise<Reply> {
+    const reply = await this.sign(call);
+    // AWS has not acted on a call whose credentials had expired, so even a write can go again.
+    return isExpired(reply) ? this.sign(call) : reply;
+  }
+
+  /** A read of the guard's own that is too large for the SDK's parser. */
+  async describe(call: Request, signal: AbortSignal): Promise<Reply> {
+    return expectOk(await this.sign(call, signal));
+  }
+
+  /** A client with a credential chain that has nothing cached. */
+  private signIn(): AutoScaling {
+    const shared = { region: this.region, maxAttempts: 1, requestHandler: { handle: this.handle } };
+    const chain = defaultProvider({ clientConfig: shared, ignoreCache: true });
+    const credentials = (): Promise<Credentials> =>
+      chain().catch((error: unknown) => {
+        throw new CredentialsError(`the guard has no AWS credentials: ${causeOf(error)}`);
+      });
+    const endpoint = this.upstream.url.origin;
+    return new AutoScaling({ ...shared, credentials, endpoint, useFipsEndpoint: false, useDualstackEndpoint: false });
+  }
+
+  private async sign(call: Request, signal?: AbortSignal): Promise<Reply> {
     const { method, body } = call;
     const { host, hostname, protocol } = this.upstream.url;
     const headers: Record<string, string> = { host };
@@ -77,18 +92,14 @@ export class Connection {
     }
     const target = split(call.path);
     const query = Object.fromEntries(new URLSearchParams(target.query));
-    const credentials = await this.credentials();
     const { region, sdk } = this;
+    const credentials = await sdk.config.credentials();
     const signer = new SignatureV4({ service: 'autoscaling', region, credentials, sha256: sdk.config.sha256 });
     const signed = await signer.sign({ method, protocol, hostname, path: target.path, query, headers, body });
-    const reply = await this.upstream.send({ method, path: call.path, headers: signed.headers, body });
+    const reply = await this.upstream.send({ method, path: call.path, headers: signed.headers, body }, signal);
+    if (isExpired(reply)) this.sdk = this.signIn();
     return withoutToken(reply, credentials);
   }
-
-  private readonly credentials = (): Promise<Credentials> =>
-    this.chain().catch((error: unknown) => {
-      throw new CredentialsError(`the guard has no AWS credentials: ${causeOf(error)}`);
-    });
 
   /** Carries the SDK's requests. The credential chain's, to STS, get the same proxy, trust roots and limits. */
   private readonly handle = async (request: SdkRequest, options?: { abortSignal?: unknown }): Promise<SdkResponse> => {
@@ -100,15 +111,25 @@ export class Connection {
     const upstream = url.origin === this.upstream.url.origin ? this.upstream : new Upstream(url, this.transport);
     try {
       const reply = await upstream.send({ method, path, headers, body: Buffer.from(body ?? '') }, signal);
-      throwIfThrottled(reply, isThrottled(reply));
-      if (reply.status !== 200) throw new AwsError(reply);
+      if (isExpired(reply)) this.sdk = this.signIn();
       // The decoder drops a byte order mark, which the SDK cannot read.
-      const usable = Buffer.from(new TextDecoder().decode(reply.body).replace(UNUSABLE_SIZE, ''));
-      return { response: { statusCode: 200, headers: reply.headers, body: usable } };
+      const text = new TextDecoder().decode(expectOk(reply).body);
+      return { response: { statusCode: 200, headers: reply.headers, body: Buffer.from(text) } };
     } finally {
       if (upstream !== this.upstream) await upstream.close();
     }
   };
+}
+
+function isExpired(reply: Reply): boolean {
+  return reply.status >= 400 && /^ExpiredToken/.test(errorCodeOf(reply) ?? '');
+}
+
+function expectOk(reply: Reply): Reply {
+  throwIfThrottled(reply, isThrottled(reply));
+  if (reply.status === 200) return reply;
+  // An error without a status is asked again, by then with fresh credentials.
+  throw isExpired(reply) ? new CredentialsError('AWS says that the credentials have expired') : new AwsError(reply);
 }
 
 /** A complaint about a signature quotes the signed headers, and the caller would log it. */

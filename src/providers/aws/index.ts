@@ -49,6 +49,8 @@ export function connect({ upstream, transport, log, clock }: AdapterOptions): Ad
     send: async (call) => await cloudFor(call).connection.forward(call),
     outcome,
     refusal,
+    // AWS does not publish the size of the bucket that all of an account's calls share.
+    budget: { burst: 20, perSecond: 4 },
     cloud: cloudFor,
     probeBatch: IDS_PER_PROBE,
     raise(like, AutoScalingGroupName, size): Call {

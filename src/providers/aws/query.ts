@@ -44,7 +44,10 @@ export function paramsOf(call: Call): Params {
 }
 
 /** The call with other parameters. The guard signs whatever it sends, so only the region is taken from the headers. */
-export function withParams(call: Call, params: Record<string, string>): Call {
+export function withParams<Like extends Pick<Call, 'headers'>>(
+  call: Like,
+  params: Record<string, string>,
+): Like & Pick<Call, 'method' | 'path' | 'body'> {
   const headers = { ...call.headers, 'content-type': 'application/x-www-form-urlencoded' };
   const body = Buffer.from(new URLSearchParams({ ...params, Version: API_VERSION }).toString());
   return { ...call, method: 'POST', path: '/', headers, body };

@@ -1,5 +1,6 @@
 /** The sizes and instances in a `DescribeAutoScalingGroups` reply, and their correction in place. */
-import type { GroupId, Instance } from '../../policy/facts.ts';
+import { causeOf } from '../../lib/errors.ts';
+import { type Census, type GroupId, holdsSlot, weightOf } from '../../policy/facts.ts';
 import type { Correction, Listing, Reading, Readings, Reply } from '../../engine/provider.ts';
 import { type Splice, spliced } from '../../transport/bytes.ts';
 import { instancesOf, kept, type Row, type Zones } from './instances.ts';
@@ -7,25 +8,48 @@ import { sizeIn } from './query.ts';
 import { child, membersIn, textAt, type XmlElement } from './xml-model.ts';
 import { element, readXml } from './xml.ts';
 
+/** What a reply says of one group. Without its activities, a census shows no replacement and no launch under way. */
+export interface Described extends Reading {
+  /** Or why its instances cannot be counted. One such group must not fail the reply for all. */
+  readonly census: Census | string;
+}
+
+export function describedIn(body: Buffer, zones: Zones): { groups: Described[]; NextToken: string | undefined } {
+  const result = resultOf(readXml(body).root);
+  const groups = groupsIn(result).map((group): Described => {
+    const [arn, size] = [textAt(group, 'AutoScalingGroupARN'), sizeIn(textAt(group, 'DesiredCapacity'))];
+    const reading = { group: kept(nameOf(group)), identity: arn ? kept(arn) : undefined, size };
+    try {
+      return { ...reading, census: censusOf(group, reading, zones) };
+    } catch (error) {
+      return { ...reading, census: causeOf(error) };
+    }
+  });
+  return { groups, NextToken: result && textAt(result, 'NextToken') };
+}
+
+/** Whether the group holds more than its size explains, which only its activities could. */
+export function isOverfull({ reading = -1, instances, surge }: Census): boolean {
+  return weightOf(instances.filter(holdsSlot)) - (surge[0]?.units ?? 0) > reading;
+}
+
 /** `listed` says that the request asked for instances. */
 export function readGroups(reply: Reply, listed: boolean, zones: Zones): Readings {
-  const readings: Reading[] = [];
-  const listings: Listing[] = [];
-  for (const group of groupsIn(readXml(reply.body).root)) {
-    const [name, arn] = [kept(nameOf(group)), textAt(group, 'AutoScalingGroupARN')];
-    readings.push({
-      group: name,
-      identity: arn ? kept(arn) : undefined,
-      size: sizeIn(textAt(group, 'DesiredCapacity')),
-    });
-    const instances = listed && instancesIn(group, zones);
-    if (instances) listings.push({ group: name, instances });
-  }
+  const { groups } = describedIn(reply.body, zones);
+  const listings = groups.flatMap(({ group, census }): Listing[] => {
+    if (!listed || typeof census === 'string') return [];
+    return [{ group, instances: census.instances, census: isOverfull(census) ? undefined : census }];
+  });
+  const readings = groups.map(({ group, identity, size }) => ({ group, identity, size }));
   return { readings, listings, patch: patcher(reply, listed, zones) };
 }
 
-function groupsIn(root: XmlElement): XmlElement[] {
-  const list = child(child(root, 'DescribeAutoScalingGroupsResult'), 'AutoScalingGroups');
+function resultOf(root: XmlElement): XmlElement | undefined {
+  return child(root, 'DescribeAutoScalingGroupsResult');
+}
+
+function groupsIn(result: XmlElement | undefined): XmlElement[] {
+  const list = child(result, 'AutoScalingGroups');
   if (!list) throw new Error('the reply has no AutoScalingGroups list');
   return membersIn(list);
 }
@@ -46,26 +70,28 @@ function rowOf(row: XmlElement): Row {
   };
 }
 
-function instancesIn(group: XmlElement, zones: Zones): Instance[] | undefined {
+function censusOf(group: XmlElement, { identity, size }: Reading, zones: Zones): Census {
   const template = child(child(group, 'MixedInstancesPolicy'), 'LaunchTemplate');
+  const list = child(group, 'Instances');
+  const rows = membersIn(list).map(rowOf);
   const model = {
     DesiredCapacityType: textAt(group, 'DesiredCapacityType'),
     MixedInstancesPolicy: { LaunchTemplate: { Overrides: membersIn(child(template, 'Overrides')).map(rowOf) } },
-    Instances: membersIn(child(group, 'Instances')).map(rowOf),
+    Instances: list && rows,
   };
-  try {
-    return instancesOf(model, zones);
-  } catch {
-    // One such group must not fail the reply for all. Its census fails too, and reports why.
-    return undefined;
-  }
+  const instances = instancesOf(model, zones);
+  // The last launch may overshoot the target by all but one unit of its weight, and AWS leaves it at that.
+  const units = instances.filter(holdsSlot).reduce((most, { weight }) => Math.max(most, weight - 1), 0);
+  const standing = rows.filter(({ LifecycleState = '' }) => /Standby|Retained/.test(LifecycleState));
+  const parked = standing.length + (sizeIn(textAt(group, 'WarmPoolSize')) ?? 0);
+  return { identity, reading: size, instances, surge: [{ units, why: 'weight-remainder' }], parked };
 }
 
 /** Parses the reply again, so that the cache holds its bytes and not its much larger tree. */
 function patcher(reply: Reply, listed: boolean, zones: Zones): NonNullable<Readings['patch']> {
   return (corrections) => {
     const { text, root } = readXml(reply.body);
-    const edits = groupsIn(root).flatMap((group) => {
+    const edits = groupsIn(resultOf(root)).flatMap((group) => {
       const correction = corrections.get(nameOf(group));
       if (!correction) return [];
       const size = element('DesiredCapacity', correction.size);

@@ -14,6 +14,8 @@ export const TAGS = [
   'LaunchTemplate',
   'Overrides',
   'Instances',
+  'WarmPoolSize',
+  'NextToken',
   'InstanceId',
   'InstanceType',
   'AvailabilityZone',

@@ -4,8 +4,9 @@ import type { Call, Intent, ReadIntent } from '../../engine/provider.ts';
 import { header } from '../../transport/headers.ts';
 import { bodyOf, field, namesOf, sizeOf } from './body.ts';
 import { canonical, instanceIn, isSet, queryOf, ROUTES } from './paths.ts';
-import { type Ask, classifyPoolWrite } from './pool-writes.ts';
+import { classifyPoolWrite } from './pool-writes.ts';
 import { readPool, readPools, readSet, readSets, readVms } from './replies.ts';
+import type { Session } from './session.ts';
 
 const READ_METHODS = new Set(['GET', 'HEAD', 'OPTIONS']);
 const METHOD_OVERRIDES = ['x-http-method-override', 'x-http-method', 'x-method-override'];
@@ -16,7 +17,7 @@ const HARMLESS_TO_OTHERS = new Set([...STOPS, 'start', 'simulateeviction']);
 const WHOLE_LIST_KEYS = new Set(['api-version', '$expand']);
 const FLEXIBLE_FILTER = /^\s*'?virtualMachineScaleSet\/id'?\s+eq\s+'([^']+)'\s*$/i;
 
-export function classify(call: Call, ask: Ask): Intent | Promise<Intent> {
+export function classify(call: Call, session: Session): Intent | Promise<Intent> {
   const override = METHOD_OVERRIDES.find((name) => name in call.headers);
   if (override) throw new Error(`the ${override} header hides its method`);
   const path = canonical(call.path);
@@ -27,7 +28,7 @@ export function classify(call: Call, ask: Ask): Intent | Promise<Intent> {
   if (path === undefined) throw new Error('its path can be read in more than one way');
   const unknown: Intent = { kind: 'unknown', name: `${call.method} ${path}` };
   const [, pool, action] = ROUTES.pool.exec(path) ?? [];
-  if (pool !== undefined) return classifyPoolWrite(call, pool, action, ask).then((intent) => intent ?? unknown);
+  if (pool !== undefined) return classifyPoolWrite(call, pool, action, session).then((intent) => intent ?? unknown);
   return classifyWrite(call, path) ?? unknown;
 }
 

@@ -1,25 +1,46 @@
 /** Censuses of scale sets and probes of VMs, with the Compute SDK. */
-import { ComputeManagementClient } from '@azure/arm-compute';
+import {
+  ComputeManagementClient,
+  type VirtualMachineScaleSet,
+  type VirtualMachineScaleSetVM,
+} from '@azure/arm-compute';
 import { createHttpHeaders, type PipelineRequest, type PipelineResponse } from '@azure/core-rest-pipeline';
-import { asSize, type Census, type GroupId, type Instance, type InstanceId, type Probe } from '../../policy/facts.ts';
-import type { Call, Cloud } from '../../engine/provider.ts';
+import { asSize, type Census, type GroupId, holdsSlot, type InstanceId, type Probe } from '../../policy/facts.ts';
+import type { Ask, Call, Cloud } from '../../engine/provider.ts';
 import { at } from '../../transport/json.ts';
 import type { Upstream } from '../../transport/upstream.ts';
 import { partsOf, poolOf, ROUTES } from './paths.ts';
 import { poolCensus } from './pools.ts';
-import { instanceOf, isState } from './replies.ts';
+import { instancesOf, isState } from './replies.ts';
 import { ArmError, openSession, type Session } from './session.ts';
 
-export function azureCloud(upstream: Upstream, { headers }: Call): Cloud {
-  const clientFor = (id: string, signal: AbortSignal): ComputeManagementClient =>
-    computeClient(upstream.url, partsOf(id).subscription, openSession(upstream, { headers }, signal));
+interface Vm {
+  readonly id?: string | undefined;
+  readonly properties: Pick<VirtualMachineScaleSetVM, 'provisioningState' | 'vmId' | 'latestModelApplied'>;
+}
+
+/** One that has `maxSurge`. Autoscalers up to 1.34 use an older one. */
+const SURGE_VERSION = 'api-version=2024-11-01';
+
+export function azureCloud(upstream: Upstream, call: Call): Cloud {
+  const clientFor = (id: string, ask: Ask): ComputeManagementClient =>
+    computeClient(upstream.url, partsOf(id).subscription, openSession(upstream, call, ask));
   return {
-    census(group, signal): Promise<Census> {
+    census(group, ask): Promise<Census> {
       const pool = poolOf(group);
-      if (pool === undefined) return census(clientFor(group, signal), group);
-      return poolCensus(openSession(upstream, { headers }, signal), pool, group);
+      if (pool !== undefined) return poolCensus(openSession(upstream, call, ask), pool, group);
+      const askMaxSurge = (): Promise<boolean> =>
+        openSession(
+          upstream,
+          { ...call, path: '' },
+          ask,
+        )(`${encodeURI(group)}?${SURGE_VERSION}`).then(
+          ({ json }) => at(json, 'properties', 'upgradePolicy', 'rollingUpgradePolicy', 'maxSurge') === true,
+          () => false,
+        );
+      return census(clientFor(group, ask), group, askMaxSurge);
     },
-    probe: (group, ids, signal) => Promise.all(ids.map((id) => probe(clientFor(id, signal), group, id))),
+    probe: (group, ids, ask) => Promise.all(ids.map((id) => probe(clientFor(id, ask), group, id))),
   };
 }
 
@@ -48,35 +69,45 @@ function computeClient(endpoint: URL, subscription: string, session: Session): C
   return client;
 }
 
-async function census(client: ComputeManagementClient, group: GroupId): Promise<Census> {
+async function census(
+  client: ComputeManagementClient,
+  group: GroupId,
+  askMaxSurge: () => Promise<boolean>,
+): Promise<Census> {
   const { resourceGroup, name } = partsOf(group);
   const set = await client.virtualMachineScaleSets.get(resourceGroup, name);
   if (set.id?.toLowerCase() !== group) throw new Error('the reply is about another scale set');
   // A filter that names no real set gives an empty list, so the id is copied from the set's own body.
-  const vms = isState(set.orchestrationMode, 'flexible')
+  const vms: AsyncIterable<Pick<Vm, 'id'> & Vm['properties']> = isState(set.orchestrationMode, 'flexible')
     ? client.virtualMachines.list(resourceGroup, { filter: `'virtualMachineScaleSet/id' eq '${set.id}'` })
     : client.virtualMachineScaleSetVMs.list(resourceGroup, name);
 
-  // A list that shifts between pages can show a VM twice.
-  const instances = new Map<InstanceId, Instance>();
-  const creating = new Set<InstanceId>();
-  for await (const { id, provisioningState, vmId } of vms) {
-    const instance = instanceOf({ id, properties: { provisioningState, vmId } });
-    instances.set(instance.id, instance);
-    if (isState(provisioningState, 'creating')) creating.add(instance.id);
+  const listed: Vm[] = [];
+  for await (const { id, provisioningState, vmId, latestModelApplied } of vms) {
+    listed.push({ id, properties: { provisioningState, vmId, latestModelApplied } });
   }
-  const surges = set.overprovision === true || set.upgradePolicy?.rollingUpgradePolicy?.maxSurge === true;
-  return {
-    identity: set.uniqueId,
-    reading: asSize(set.sku?.capacity),
-    instances: [...instances.values()],
-    surge: surges ? [{ units: creating.size, why: 'replacement' }] : [],
-  };
+  const { instances, unnamed } = instancesOf(listed);
+  const rolling = set.upgradePolicy?.rollingUpgradePolicy;
+  if (rolling && instances.filter(holdsSlot).length > (set.sku?.capacity ?? 0))
+    rolling.maxSurge ??= await askMaxSurge();
+  const surge = [{ units: surgeOf(set, listed), why: 'replacement' } as const, unnamed];
+  return { identity: set.uniqueId, reading: asSize(set.sku?.capacity), instances, surge };
+}
+
+/** Spare VMs of overprovisioning go once the others have started. Those of an upgrade stay until their batch is done. */
+function surgeOf({ overprovision, upgradePolicy }: VirtualMachineScaleSet, vms: readonly Vm[]): number {
+  const { maxSurge, maxBatchInstancePercent: percent = 20 } = upgradePolicy?.rollingUpgradePolicy ?? {};
+  const creating = vms.filter(({ properties }) => isState(properties.provisioningState, 'creating')).length;
+  const upgrading = maxSurge && !vms.every(({ properties }) => properties.latestModelApplied);
+  const batch = upgrading ? Math.ceil((vms.length * percent) / (100 + percent)) : 0;
+  return Math.max(overprovision || maxSurge ? creating : 0, batch);
 }
 
 async function probe(client: ComputeManagementClient, group: GroupId, id: InstanceId): Promise<Probe> {
   const { resourceGroup, name } = partsOf(id);
   const set = ROUTES.setVm.exec(id)?.[1];
+  // A VM that was listed without an id has one by now, or has gone.
+  if (!id.startsWith('/')) return 'detached';
   try {
     if (set !== undefined) {
       const vm = await client.virtualMachineScaleSetVMs.get(resourceGroup, partsOf(set).name, name);
@@ -88,8 +119,8 @@ async function probe(client: ComputeManagementClient, group: GroupId, id: Instan
     return poolOf(group) || vm.virtualMachineScaleSet?.id || !vm.vmId ? 'present' : 'detached';
   } catch (error) {
     // `ResourceNotFound` is about the top-level resource. For a Uniform VM that is its set, and proves nothing.
-    const goneCode = set === undefined ? 'ResourceNotFound' : 'NotFound';
-    if (error instanceof ArmError && error.status === 404 && error.code === goneCode) return 'gone';
+    const goneCodes = set === undefined ? ['NotFound', 'ResourceNotFound'] : ['NotFound'];
+    if (error instanceof ArmError && error.status === 404 && goneCodes.includes(error.code ?? '')) return 'gone';
     throw error;
   }
 }

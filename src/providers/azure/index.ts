@@ -1,5 +1,6 @@
 /** Azure scale sets and AKS agent pools, through Resource Manager. */
 import type { Call, Outcome, Provider, Refusal, Reply } from '../../engine/provider.ts';
+import { retryAfterMs } from '../../transport/headers.ts';
 import { jsonReply } from '../../transport/json.ts';
 import { Upstream } from '../../transport/upstream.ts';
 import { type Adapter, type AdapterOptions, expectNoPath } from '../adapter.ts';
@@ -17,11 +18,14 @@ export function connect(options: AdapterOptions): Adapter {
   expectNoPath(url, 'Azure');
   const upstream = new Upstream(url, options.transport);
   const provider: Provider = {
-    classify: (call) => classify(call, (ms) => openSession(upstream, call, AbortSignal.timeout(ms))),
+    classify: (call, ask) => classify(call, openSession(upstream, call, ask)),
     concerns: (call, group) => `${canonical(call.path)}/`.startsWith(`${poolOf(group) ?? group}/`),
     send: (call) => send(upstream, call),
     outcome,
     refusal,
+    retryAfterMs: ({ headers }) => retryAfterMs(headers),
+    // Two fifths of the reads that Resource Manager allows a principal in a subscription: 250, refilling 25 a second.
+    budget: { burst: 100, perSecond: 10 },
     cloud: (call) => azureCloud(upstream, call),
     probeBatch: 1,
     locate,
@@ -46,6 +50,8 @@ function outcome(reply: Reply, call: Call): Outcome {
 }
 
 /** None has `Retry-After`: the autoscaler would take it for throttling and pause every set. */
-function refusal({ kind, message }: Refusal): Reply {
-  return jsonReply(refusalStatus(kind, 412), { error: { code: REFUSAL_CODES[kind], message } });
+function refusal({ kind, message, call }: Refusal): Reply {
+  // After a conditional write, the autoscaler takes a 412 for a lost race and may report success.
+  const status = refusalStatus(kind, call?.headers['if-match'] ? 409 : 412);
+  return jsonReply(status, { error: { code: REFUSAL_CODES[kind], message } });
 }

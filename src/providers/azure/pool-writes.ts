@@ -1,6 +1,5 @@
 /** What a write to an AKS agent pool means. Azure is asked, because a size that the call leaves out may go too. */
 import type { GroupId } from '../../policy/facts.ts';
-import { LIMITS } from '../../lib/limits.ts';
 import type { Call, Intent } from '../../engine/provider.ts';
 import { header } from '../../transport/headers.ts';
 import { answered } from '../adapter.ts';
@@ -9,9 +8,6 @@ import { sizeIn } from './paths.ts';
 import { getPool, isVmsPool, surveyPool, vmsPathOf } from './pools.ts';
 import { isState, soleSize } from './replies.ts';
 import type { Session } from './session.ts';
-
-/** Opens a session on the caller's token that ends after `ms`. */
-export type Ask = (ms: number) => Session;
 
 /** The counts that a call sets. */
 interface Counts {
@@ -28,16 +24,16 @@ export async function classifyPoolWrite(
   call: Call,
   pool: string,
   action: string | undefined,
-  ask: Ask,
+  session: Session,
 ): Promise<Intent | undefined> {
-  if (action === undefined && call.method === 'PUT') return resize(pool, countsOf(call, pool), ask);
-  if (action === undefined && call.method === 'DELETE') return resize(pool, EMPTIED, ask);
+  if (action === undefined && call.method === 'PUT') return resize(pool, countsOf(call, pool), session);
+  if (action === undefined && call.method === 'DELETE') return resize(pool, EMPTIED, session);
   if (action !== 'deletemachines' || call.method !== 'POST') return undefined;
 
   const names = namesOf(field(bodyOf(call), 'machineNames'), 'machineNames');
-  if (names.length === 0) return resize(pool, EMPTIED, ask);
+  if (names.length === 0) return resize(pool, EMPTIED, session);
   // A named delete passes even if the guard cannot learn the ids behind the names.
-  const vms = await vmsPathOf(ask(LIMITS.ownerMs), pool).catch(() => undefined);
+  const vms = await vmsPathOf(session, pool).catch(() => undefined);
   if (vms === undefined) return { kind: 'harmless' };
   return { kind: 'delete', ids: names.map((name) => `${vms}/${name.toLowerCase()}`), lowers: 'per-instance' };
 }
@@ -69,8 +65,11 @@ function countsOf(call: Call, pool: string): Counts {
   return { bySize, exclusive: manual !== undefined, total };
 }
 
-async function resize(pool: string, { bySize, exclusive, total }: Counts, ask: Ask): Promise<Intent | undefined> {
-  const session = ask(LIMITS.lookupMs);
+async function resize(
+  pool: string,
+  { bySize, exclusive, total }: Counts,
+  session: Session,
+): Promise<Intent | undefined> {
   const body = await answered(getPool(session, pool));
   // The autoscaler resizes any other pool through its scale set.
   if (!isVmsPool(body)) return undefined;

@@ -1,8 +1,8 @@
 /** AKS agent pools of type VirtualMachines. As in the autoscaler, each VM size in a pool is a group of its own. */
-import { asSize, type Census, type GroupId, type Instance, type InstanceId } from '../../policy/facts.ts';
-import { at, listAt, textAt } from '../../transport/json.ts';
+import type { Census, GroupId } from '../../policy/facts.ts';
+import { at, textAt } from '../../transport/json.ts';
 import { partsOf, sizeIn } from './paths.ts';
-import { instanceOf, isState, itemsOf, MANUAL, soleSize } from './replies.ts';
+import { countsIn, instancesOf, isState, itemsOf, sizeListsOf, STATUS } from './replies.ts';
 import type { Session } from './session.ts';
 
 const AKS_VERSION = 'api-version=2025-10-01';
@@ -26,14 +26,11 @@ export async function vmsPathOf(session: Session, pool: string): Promise<string>
 
 /** A census of every size that the pool's body or its VMs show. */
 export async function surveyPool(session: Session, pool: string, body: unknown): Promise<Map<GroupId, Census>> {
-  const readings = new Map<GroupId, number | undefined>();
-  // The status counts running VMs only, so a manual profile's count replaces it.
-  for (const entry of [...listAt(body, 'properties', 'virtualMachineNodesStatus'), ...listAt(body, ...MANUAL)]) {
-    const size = soleSize(at(entry, 'size'), at(entry, 'sizes'));
-    if (size) readings.set(sizeIn(pool, size), asSize(at(entry, 'count')));
-  }
+  // The status counts running VMs only, so a count that the autoscaler goes by replaces it.
+  const counts = [STATUS, ...sizeListsOf(body)].flatMap((list) => countsIn(body, pool, list));
+  const readings = new Map(counts.map(({ group, size }) => [group, size]));
 
-  const vms = new Map<GroupId, Map<InstanceId, Instance>>();
+  const vms = new Map<GroupId, unknown[]>();
   let link: string | undefined = `${encodeURI(await vmsPathOf(session, pool))}?${COMPUTE_VERSION}`;
   while (link) {
     const { json } = await session(link);
@@ -41,16 +38,15 @@ export async function surveyPool(session: Session, pool: string, body: unknown):
       const tag = textAt(vm, 'tags', 'aks-managed-poolName') ?? textAt(vm, 'tags', 'poolName');
       if (tag?.toLowerCase() !== partsOf(pool).name) continue;
       const group = sizeIn(pool, at(vm, 'properties', 'hardwareProfile', 'vmSize'));
-      const instance = instanceOf(vm);
-      vms.set(group, (vms.get(group) ?? new Map()).set(instance.id, instance));
+      vms.set(group, [...(vms.get(group) ?? []), vm]);
     }
     link = textAt(json, 'nextLink');
   }
 
   const censusOf = (group: GroupId): [GroupId, Census] => {
-    const instances = [...(vms.get(group)?.values() ?? [])];
+    const { instances, unnamed } = instancesOf(vms.get(group) ?? []);
     const units = surgeOf(body, instances.length);
-    return [group, { reading: readings.get(group), instances, surge: [{ units, why: 'rollout' }] }];
+    return [group, { reading: readings.get(group), instances, surge: [{ units, why: 'rollout' }, unnamed] }];
   };
   return new Map([...readings.keys(), ...vms.keys()].map(censusOf));
 }

@@ -1,12 +1,14 @@
 /** The sizes and VMs in Resource Manager's replies. */
-import { asSize, type GroupId, type Instance } from '../../policy/facts.ts';
+import { asSize, type Census, type GroupId, type Instance, type InstanceId } from '../../policy/facts.ts';
 import type { Readings, Reply } from '../../engine/provider.ts';
 import { at, isObject, listAt, parseJson, textAt } from '../../transport/json.ts';
 import { jsonReadings, type Placed } from '../sizes.ts';
 import { isSet, ROUTES, sizeIn } from './paths.ts';
 
 /** Where an agent pool keeps its counts: a list of `{ size, count }`. */
-export const MANUAL = ['properties', 'virtualMachinesProfile', 'scale', 'manual'] as const;
+const MANUAL = ['properties', 'virtualMachinesProfile', 'scale', 'manual'];
+/** The same, of the VMs that run. */
+export const STATUS = ['properties', 'virtualMachineNodesStatus'];
 
 export function readSet(reply: Reply, group: GroupId): Readings {
   const set = parseJson(reply.body, 'the reply');
@@ -42,17 +44,28 @@ export function readVms(reply: Reply, group: GroupId | undefined, whole: boolean
   const page = parseJson(reply.body, 'the reply');
   const items = itemsOf(page);
   if (group === undefined) return {};
-  const instances = items.map(instanceOf);
+  const { instances } = instancesOf(items);
   // Under a Flexible set's own path its VMs have ids that no census or Node uses.
   if (instances.some(({ id }) => /\D/.test(ROUTES.setVm.exec(id)?.[2] ?? ''))) return {};
   return { listings: [{ group, instances, page: { first: whole, last: !at(page, 'nextLink') } }] };
 }
 
-export function instanceOf(vm: unknown): Instance {
-  const id = textAt(vm, 'id')?.toLowerCase();
-  if (!id) throw new Error('a VM in the reply has no id');
-  const status = isState(at(vm, 'properties', 'provisioningState'), 'deleting') ? 'terminating' : 'counts';
-  return { id, weight: 1, status, identity: textAt(vm, 'properties', 'vmId')?.toLowerCase() || undefined };
+/** A list that shifts between pages can show a VM twice. Rows without an id count, but up to a tenth more may be no VMs at all. */
+export function instancesOf(vms: readonly unknown[]): { instances: Instance[]; unnamed: Census['surge'][number] } {
+  const instances = new Map<InstanceId, Instance>();
+  let units = 0;
+  for (const vm of vms) {
+    const id = textAt(vm, 'id')?.toLowerCase() || `(unnamed ${++units})`;
+    const status = isState(at(vm, 'properties', 'provisioningState'), 'deleting') ? 'terminating' : 'counts';
+    instances.set(id, {
+      id,
+      weight: 1,
+      status,
+      identity: textAt(vm, 'properties', 'vmId')?.toLowerCase() || undefined,
+    });
+  }
+  const spare = Math.min(units, Math.ceil((instances.size - units) / 10));
+  return { instances: [...instances.values()], unnamed: { units: spare, why: 'unnamed' } };
 }
 
 export function isState(value: unknown, state: string): boolean {
@@ -71,11 +84,21 @@ export function itemsOf(page: unknown): unknown[] {
   return items;
 }
 
-function countsOf(body: unknown, pool: string, path: Placed['path']): Placed[] {
-  return listAt(body, ...MANUAL).flatMap((profile, index) => {
+/** Where a pool's size is stated for each VM size. The autoscaler sizes a spot pool by its status, so that comes last. */
+export function sizeListsOf(body: unknown): string[][] {
+  return isState(at(body, 'properties', 'scaleSetPriority'), 'spot') ? [MANUAL, STATUS] : [MANUAL];
+}
+
+export function countsIn(body: unknown, pool: string, list: readonly string[], path: Placed['path'] = []): Placed[] {
+  return listAt(body, ...list).flatMap((profile, index) => {
     const [size, count] = [soleSize(at(profile, 'size'), at(profile, 'sizes')), asSize(at(profile, 'count'))];
-    return size ? [{ group: sizeIn(pool, size), size: count, path: [...path, ...MANUAL, index, 'count'] }] : [];
+    return size ? [{ group: sizeIn(pool, size), size: count, path: [...path, ...list, index, 'count'] }] : [];
   });
+}
+
+function countsOf(body: unknown, pool: string, path: Placed['path']): Placed[] {
+  const counts = sizeListsOf(body).flatMap((list) => countsIn(body, pool, list, path));
+  return [...new Map(counts.map((each) => [each.group, each])).values()];
 }
 
 /** A Flexible set without a VM profile only gathers VMs made elsewhere. It has no capacity, and none must be added. */

@@ -1,11 +1,12 @@
 /** The guard's own GETs for one census or probe, on the caller's token. */
-import type { Call, Reply } from '../../engine/provider.ts';
+import type { Ask, Call, Reply } from '../../engine/provider.ts';
 import { header } from '../../transport/headers.ts';
 import { parseJson, textAt } from '../../transport/json.ts';
 import { Pages } from '../../transport/pages.ts';
 import type { Upstream } from '../../transport/upstream.ts';
 import { throwIfThrottled } from '../http.ts';
 import { pathOnUpstream } from './links.ts';
+import { queryOf } from './paths.ts';
 
 export class ArmError extends Error {
   constructor(
@@ -19,7 +20,7 @@ export class ArmError extends Error {
 /** Gets a URL or a path on the upstream. Throws unless the reply is a 200 with a JSON body. */
 export type Session = (link: string) => Promise<{ readonly text: string; readonly json: unknown }>;
 
-export function openSession(upstream: Upstream, { headers }: Pick<Call, 'headers'>, signal: AbortSignal): Session {
+export function openSession(upstream: Upstream, { headers, path: called }: Call, ask: Ask): Session {
   const own = {
     authorization: header(headers, 'authorization'),
     accept: 'application/json',
@@ -28,14 +29,25 @@ export function openSession(upstream: Upstream, { headers }: Pick<Call, 'headers
   const pages = new Pages();
   let asked = 0;
   return async (link) => {
-    const path = pathOnUpstream(link, upstream.url);
+    const path = inVersionOf(called, pathOnUpstream(link, upstream.url));
     // A census gets the group itself, and then the first page, before it follows any link.
     if (++asked > 2) pages.follow(path);
-    const reply = await upstream.send({ method: 'GET', path, headers: own }, signal);
-    throwIfThrottled(reply);
-    if (reply.status !== 200) throw new ArmError(reply.status, codeOf(reply));
+    const reply = await ask(async (signal) => {
+      const answer = await upstream.send({ method: 'GET', path, headers: own }, signal);
+      throwIfThrottled(answer);
+      if (answer.status !== 200) throw new ArmError(answer.status, codeOf(answer));
+      return answer;
+    });
     return { json: parseJson(reply.body, 'the reply'), text: new TextDecoder().decode(reply.body) };
   };
+}
+
+/** A cloud need not serve the newest version of an API, but it does serve the one that the caller uses. */
+function inVersionOf(called: string, path: string): string {
+  const [theirs, ours] = [called, path].map((each) => /\/providers\/([^/?]+)/i.exec(each)?.[1]?.toLowerCase());
+  const version = queryOf(called).get('api-version') ?? '';
+  if (theirs !== ours || !/^[\w-]+$/.test(version)) return path;
+  return path.replace(/(?<=[?&]api-version=)[^&]*/, version);
 }
 
 /** Only the code: an error's message can quote the token or the identity behind it. */

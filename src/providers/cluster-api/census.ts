@@ -1,26 +1,30 @@
 /** A group's Machines as named facts, in the order in which a MachineSet would delete them. */
 import { asSize, type Census, type Instance } from '../../policy/facts.ts';
 import { at, listAt, textAt } from '../../transport/json.ts';
-import type { Machine, Snapshot } from './machines.ts';
+import { type Machine, type Snapshot, strategyOf } from './machines.ts';
 import { instanceOf, type Scalable } from './paths.ts';
 
 export function censusOf(snapshot: Snapshot, { api, plural, version }: Scalable): Census {
-  const { object, replicas, machines } = snapshot;
+  const { object, replicas, machines, oldSets = [] } = snapshot;
   const rolling = setSizes(machines).length > 1;
   const victimsPickedBy = plural === 'machinepools' ? 'pool' : rolling ? 'rollout' : undefined;
   // Before Cluster API 1.9 a mark ties with an unhealthy Machine, and the tie goes by name.
-  const mayTie = version === 'v1beta1' && !machines.some(({ since19 }) => since19) && !victimsPickedBy;
+  const mayTie = version === 'v1beta1' && !machines.some(({ since19 }) => since19) && victimsPickedBy !== 'pool';
   const rivals = machines.filter((each) => mayTie && each.unhealthy && each.hasNode && !each.marked && !each.deleting);
-  // In a rollout a drop is split between the MachineSets, whichever of them holds the marked Machine.
-  const marksIgnored =
-    rolling || at(object, 'spec', 'template', 'spec', 'infrastructureRef', 'kind') === 'AWSMachinePool';
+  const poolIgnoresMarks = at(object, 'spec', 'template', 'spec', 'infrastructureRef', 'kind') === 'AWSMachinePool';
+  // A rollout splits a drop between its MachineSets without regard to marks, unless only one of them can take it.
+  const shrinking = oldSets.filter((set) => machines.some(({ owner, deleting }) => owner === set && !deleting));
+  const takesDrop = (owner: string | undefined): boolean =>
+    !rolling || (shrinking.length === 1 && shrinking[0] === owner);
 
-  const statusOf = ({ deleting, marked, name }: Machine): Instance['status'] => {
+  const statusOf = ({ deleting, marked, name, owner }: Machine): Instance['status'] => {
     if (deleting) return 'terminating';
-    if (marked && !marksIgnored && rivals.every((rival) => name < rival.name)) return 'marked';
+    if (marked && !poolIgnoresMarks && takesDrop(owner) && rivals.every((rival) => name < rival.name)) return 'marked';
     return victimsPickedBy ? 'counts' : 'next-to-go';
   };
+  // A pool's instances are its provider ids. A Machine without one stands for an empty slot, or for one of those.
   const instances = machines
+    .filter(({ instance, hasNode }) => victimsPickedBy !== 'pool' || instance !== undefined || hasNode)
     .toSorted((a, b) => rankOf(a) - rankOf(b) || (a.name < b.name ? -1 : 1))
     .map((machine) => ({ ...rowOf(machine), status: statusOf(machine) }));
   const known = new Set(instances.map(({ id }) => id));
@@ -35,8 +39,9 @@ export function censusOf(snapshot: Snapshot, { api, plural, version }: Scalable)
     instances: [...instances, ...withoutMachine.map((id): Instance => ({ id, weight: 1, status: 'counts' }))],
     surge: rolling ? [{ units: surgeOf(snapshot), why: 'rollout' }] : [],
     victimsPickedBy,
+    dropIsRepair: !machines.some(({ marked, deleting }) => marked && !deleting),
     minSize: asSize(Number(minSize ?? 0)),
-    unfilled: rolling ? 0 : Math.max(0, (replicas ?? 0) - filled),
+    unfilled: Math.max(0, (replicas ?? 0) - filled),
   };
 }
 
@@ -61,7 +66,7 @@ function rankOf({ updating, unhealthy, hasNode, marked }: Machine): number {
 
 /** `maxSurge`, but no more than stands outside the largest MachineSet: no one set is above the target. */
 function surgeOf({ object, replicas = 0, machines }: Snapshot): number {
-  const strategy = at(object, 'spec', 'rollout', 'strategy') ?? at(object, 'spec', 'strategy');
+  const strategy = strategyOf(object);
   if (at(strategy, 'type') === 'OnDelete') return 0;
   const sizes = setSizes(machines);
   const total = sizes.reduce((sum, size) => sum + size, 0);

@@ -1,7 +1,7 @@
 /** What a call means. Callers borrow the guard's credentials, so only the calls that scaling needs are known. */
 import { asSize, type GroupId } from '../../policy/facts.ts';
 import { causeOf } from '../../lib/errors.ts';
-import type { Call, Intent, Readings, Reply } from '../../engine/provider.ts';
+import type { Ask, Call, Intent, Readings, Reply } from '../../engine/provider.ts';
 import { unlessMissing } from '../../kubernetes/access.ts';
 import type { KubeClient } from '../../kubernetes/client.ts';
 import { at, parseJson, textAt } from '../../transport/json.ts';
@@ -14,7 +14,8 @@ import { machineOf, markOf } from './machines.ts';
 import { groupOf, isDiscovery, type Resource, resourceOf } from './paths.ts';
 import { annotationIn, effectOf } from './writes.ts';
 
-export async function classify(client: KubeClient, call: Call): Promise<Intent> {
+export async function classify(client: KubeClient, call: Call, ask: Ask): Promise<Intent> {
+  const stored = (): Promise<unknown> => ask((signal) => client.json('GET', split(call.path).path, { signal }));
   const objection = objectionTo(call);
   if (objection) return { kind: 'forbidden', cause: objection };
   const resource = resourceOf(call.path);
@@ -34,19 +35,19 @@ export async function classify(client: KubeClient, call: Call): Promise<Intent> 
   const deleting = call.method === 'DELETE' && !scale;
   // The next census sees what became of a Machine that was marked or deleted by name.
   if (plural === 'machines' && resource.name && deleting) return { kind: 'harmless' };
-  if (plural === 'machines' && resource.name && editing) return editMachine(client, call, resource);
+  if (plural === 'machines' && resource.name && editing) return editMachine(call, resource, stored);
   if (group === undefined || !(editing || deleting)) return { kind: 'unknown', name };
   if (deleting) return { kind: 'set', group, size: 0 };
 
-  const { replicas, changes } = await effectOf(client, call, scale);
+  const { replicas, changes } = await effectOf(call, scale, stored);
   if (changes) return { kind: 'unknown', name: `${name} (changes ${changes})` };
   return replicas === undefined ? { kind: 'harmless' } : { kind: 'set', group, size: replicas };
 }
 
 /** Any edit of a marked Machine may take the mark back, unless its body sets the mark. */
-async function editMachine(client: KubeClient, call: Call, resource: Resource): Promise<Intent> {
+async function editMachine(call: Call, resource: Resource, lookUp: () => Promise<unknown>): Promise<Intent> {
   if (annotationIn(call, markOf(resource))) return { kind: 'harmless' };
-  const stored = await answered(client.json('GET', split(call.path).path).catch(unlessMissing));
+  const stored = await answered(lookUp().catch(unlessMissing));
   const machine = stored === undefined ? undefined : machineOf(stored, resource);
   return machine?.marked ? { kind: 'unmark', instance: rowOf(machine) } : { kind: 'harmless' };
 }

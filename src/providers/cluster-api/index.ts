@@ -1,10 +1,11 @@
 /** Cluster API's MachineDeployments, MachineSets and MachinePools, through the management cluster's API server. */
 import type { Census } from '../../policy/facts.ts';
 import { type Call, type Cloud, type Outcome, type Provider, type Refusal, Throttled } from '../../engine/provider.ts';
-import type { Reply } from '../../engine/provider.ts';
+import type { Ask, Reply } from '../../engine/provider.ts';
 import { ApiError } from '../../kubernetes/access.ts';
 import { KubeClient } from '../../kubernetes/client.ts';
 import { type ClusterConfig, loadConfig } from '../../kubernetes/config.ts';
+import { retryAfterMs } from '../../transport/headers.ts';
 import { jsonReply } from '../../transport/json.ts';
 import { split } from '../../transport/target.ts';
 import type { Adapter, AdapterOptions } from '../adapter.ts';
@@ -33,7 +34,7 @@ export function connect(options: Options): Adapter {
   /** The API version that the autoscaler uses, for the repair. */
   let lastVersion = '';
   const provider: Provider = {
-    classify: (call) => classify(client, call),
+    classify: (call, ask) => classify(client, call, heeding(ask)),
     concerns(call, group): boolean {
       const resource = resourceOf(call.path);
       return resource !== undefined && groupOf(resource) === group;
@@ -41,9 +42,17 @@ export function connect(options: Options): Adapter {
     send: (call) => send(client, call),
     outcome,
     refusal,
+    retryAfterMs: ({ headers }) => retryAfterMs(headers),
+    // An API server has no quota, but sheds load with a 429.
+    budget: { burst: 200, perSecond: 20 },
     cloud(call): Cloud {
       const version = (lastVersion = resourceOf(call.path)?.version ?? '');
-      return { census: (group, signal) => census(client, scalableOf(group, version), signal) };
+      return {
+        async census(id, ask): Promise<Census> {
+          const group = scalableOf(id, version);
+          return censusOf(await snapshotOf(client, group, heeding(ask)), group);
+        },
+      };
     },
     locate: (providerId) => ({ id: instanceOf(providerId) }),
     nameOf,
@@ -79,12 +88,12 @@ function outcome(reply: Reply, call: Call): Outcome {
   return dry ? 'rejected' : outcomeOfStatus(reply);
 }
 
-async function census(client: KubeClient, group: Scalable, signal: AbortSignal): Promise<Census> {
-  try {
-    return censusOf(await snapshotOf(client, group, signal), group);
-  } catch (error) {
+/** The client's errors do not say by their type that the API server is throttling. */
+function heeding(ask: Ask): Ask {
+  const rethrow = (error: unknown): never => {
     throw error instanceof ApiError && error.status === 429 ? new Throttled(error.retryAfterMs ?? 0) : error;
-  }
+  };
+  return (send) => ask((signal) => send(signal).catch(rethrow));
 }
 
 /** None has `Retry-After`, which makes client-go send a write again. */

@@ -1,5 +1,6 @@
 /** One group and its Machines, read afresh and reduced to what the guard needs. v1beta1 and v1beta2 both fit. */
 import { asSize, type InstanceId } from '../../policy/facts.ts';
+import type { Ask } from '../../engine/provider.ts';
 import type { KubeClient } from '../../kubernetes/client.ts';
 import { at, listAt, textAt } from '../../transport/json.ts';
 import { instanceOf, pathOf, type Scalable } from './paths.ts';
@@ -13,6 +14,7 @@ const OPERATORS: Record<string, (key: string, values: string) => string> = {
   Exists: (key) => key,
   DoesNotExist: (key) => `!${key}`,
 };
+const MACHINES_PER_PAGE = 250;
 /** A longer name appears in a label as a hash. */
 const MAX_LABEL_LENGTH = 63;
 
@@ -37,6 +39,8 @@ export interface Snapshot {
   readonly object: unknown;
   readonly replicas: number | undefined;
   readonly machines: readonly Machine[];
+  /** The MachineSets that an `OnDelete` rollout is replacing. A drop comes off these. */
+  readonly oldSets?: readonly string[] | undefined;
 }
 
 export function markOf({ api }: Pick<Scalable, 'api'>): string {
@@ -44,15 +48,27 @@ export function markOf({ api }: Pick<Scalable, 'api'>): string {
 }
 
 /** No `resourceVersion` is asked for: a watch cache could miss an annotation that landed a moment ago. */
-export async function snapshotOf(client: KubeClient, group: Scalable, signal?: AbortSignal): Promise<Snapshot> {
-  const object = await client.json('GET', pathOf(group, group.plural, group.name), { signal });
+export async function snapshotOf(client: KubeClient, group: Scalable, ask: Ask): Promise<Snapshot> {
+  const object = await ask((signal) => client.json('GET', pathOf(group, group.plural, group.name), { signal }));
   if (textAt(object, 'metadata', 'name') !== group.name) throw new Error(`the reply is not about ${group.name}`);
   const query = new URLSearchParams({ labelSelector: selectorOf(object, group) });
   const path = `${pathOf(group, 'machines')}?${query.toString()}`;
-  const { items } = await client.list(path, (each) => machineOf(each, group), signal);
+  const { items } = await client.list(path, (each) => machineOf(each, group), ask, MACHINES_PER_PAGE);
   const belongs = ({ owner = group.name }: Machine): boolean =>
     group.plural === 'machinedeployments' || owner === group.name;
-  return { object, replicas: asSize(at(object, 'spec', 'replicas')), machines: items.filter(belongs) };
+  const snapshot = { object, replicas: asSize(at(object, 'spec', 'replicas')), machines: items.filter(belongs) };
+  if (at(strategyOf(object), 'type') !== 'OnDelete' || !items.some(({ marked }) => marked)) return snapshot;
+  const oldName = (set: unknown): string | undefined =>
+    at(set, 'metadata', 'annotations', `${group.api}/disable-machine-create`) === 'true'
+      ? textAt(set, 'metadata', 'name')
+      : undefined;
+  // Without them, no mark counts during the rollout.
+  const sets = await client.list(`${pathOf(group, 'machinesets')}?${query.toString()}`, oldName, ask).catch(() => {});
+  return { ...snapshot, oldSets: sets?.items };
+}
+
+export function strategyOf(object: unknown): unknown {
+  return at(object, 'spec', 'rollout', 'strategy') ?? at(object, 'spec', 'strategy');
 }
 
 export function machineOf(object: unknown, group: Pick<Scalable, 'api'>): Machine {

@@ -4,6 +4,7 @@ import type { Call } from '../../engine/provider.ts';
 import { detailOf, unlessMissing } from '../../kubernetes/access.ts';
 import type { KubeClient } from '../../kubernetes/client.ts';
 import { causeOf } from '../../lib/errors.ts';
+import { LIMITS } from '../../lib/limits.ts';
 import { planTrim } from '../../policy/repair.ts';
 import { at, isObject } from '../../transport/json.ts';
 import type { Trim } from '../adapter.ts';
@@ -15,7 +16,7 @@ const MARK = 'capacity-guard: unfilled-target';
 const CONFLICT: Attempt = { outcome: 'conflict', detail: 'the group changed meanwhile' };
 
 export async function trim(client: KubeClient, group: Scalable, order: Trim): Promise<Attempt> {
-  const snapshot = await snapshotOf(client, group);
+  const snapshot = await snapshotOf(client, group, (send) => send(AbortSignal.timeout(LIMITS.ownCallMs)));
   const plan = planTrim(censusOf(snapshot, group), order.slots, order.world());
   if (typeof plan === 'string') return { outcome: 'skipped', detail: plan };
 

@@ -6,7 +6,6 @@ import { isDeepStrictEqual } from 'node:util';
 import { parse } from 'yaml';
 import { asSize } from '../../policy/facts.ts';
 import type { Call } from '../../engine/provider.ts';
-import type { KubeClient } from '../../kubernetes/client.ts';
 import { header } from '../../transport/headers.ts';
 import { at, isObject, listAt, parseUnambiguous, textAt } from '../../transport/json.ts';
 import { split } from '../../transport/target.ts';
@@ -23,6 +22,12 @@ export interface Effect {
 /** What becomes of a field that the body leaves out: it goes, it stays, or it goes if the sender last applied it. */
 type Manner = 'replace' | 'merge' | 'apply';
 
+/** Gets the object that the call is about. */
+type LookUp = () => Promise<unknown>;
+
+/** The parser takes several hundred bytes of memory for each byte of a crafted body. */
+const MAX_YAML_BYTES = 128 * 1024;
+
 const FORMS = new Map<string, readonly [Manner, (body: Buffer) => unknown]>([
   ['PUT application/json', ['replace', parseUnambiguous]],
   ['PUT application/yaml', ['replace', fromYaml]],
@@ -32,7 +37,7 @@ const FORMS = new Map<string, readonly [Manner, (body: Buffer) => unknown]>([
   ['PATCH application/apply-patch+yaml', ['apply', fromYaml]],
 ]);
 
-export async function effectOf(client: KubeClient, call: Call, scale: boolean): Promise<Effect> {
+export async function effectOf(call: Call, scale: boolean, lookUp: LookUp): Promise<Effect> {
   const type = (header(call.headers, 'content-type') || 'application/json').split(';')[0]?.trim().toLowerCase();
   const form = FORMS.get(`${call.method} ${type}`);
   if (!form) throw new Error(`it reads no ${call.method} of type ${type}`);
@@ -47,7 +52,7 @@ export async function effectOf(client: KubeClient, call: Call, scale: boolean): 
   const size = given ?? (scale ? 0 : undefined);
   const replicas =
     given === undefined && manner === 'merge' ? undefined : requireSize('spec.replicas', size, asSize(size));
-  return { replicas, changes: scale ? undefined : await otherChange(client, call, manner, sent) };
+  return { replicas, changes: scale ? undefined : await otherChange(call, manner, sent, lookUp) };
 }
 
 /** Whether the body is plain JSON that sets this annotation. */
@@ -59,11 +64,11 @@ export function annotationIn({ body }: Call, key: string): boolean {
   }
 }
 
-async function otherChange(client: KubeClient, call: Call, manner: Manner, sent: unknown): Promise<string | undefined> {
-  const { path, query } = split(call.path);
+async function otherChange(call: Call, manner: Manner, sent: unknown, lookUp: LookUp): Promise<string | undefined> {
+  const { query } = split(call.path);
   const fields = guardedFields(sent);
   if (manner === 'merge' && fields.length === 0) return undefined;
-  const stored = await answered(client.json('GET', path));
+  const stored = await answered(lookUp());
   if (!isObject(at(stored, 'spec'))) throw new Error('the group has no spec to compare it with');
   if (manner === 'replace') fields.push(...guardedFields(stored));
   if (manner === 'apply') {
@@ -85,6 +90,7 @@ function guardedFields(object: unknown, prefix: string = ''): string[][] {
 }
 
 function fromYaml(body: Buffer): unknown {
+  if (body.length > MAX_YAML_BYTES) throw new Error(`its YAML is over ${MAX_YAML_BYTES / 1024} KiB`);
   if (/<<\s*:/.test(body.toString())) throw new Error('parsers differ on the merge key in its YAML');
   try {
     // The API server's version, in which 010 is 8.

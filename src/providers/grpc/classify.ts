@@ -14,7 +14,7 @@ const INCIDENTAL = /^(?::|grpc-|x-b3-|x-envoy-|(?:content-length|traceparent|tra
 
 export interface Helpers {
   readonly memberships: Memberships;
-  askGroups(call: Call): Promise<Buffer>;
+  askGroups(): Promise<Buffer>;
 }
 
 type Classifier = (call: Call, request: Buffer, helpers: Helpers) => Intent;
@@ -86,7 +86,7 @@ function groupForNode(call: Call, request: Buffer, { memberships, askGroups }: H
   const key = keyOf(call, fingerprint);
   return {
     ...lasting(key, (reply) => memberships.remember(key, reply)),
-    recall: () => memberships.recall(key, providerId, () => askGroups(call)),
+    recall: () => memberships.recall(key, providerId, askGroups),
   };
 }
 

@@ -1,14 +1,14 @@
 /** Any cloud that is served through the autoscaler's `externalgrpc` interface. */
 import { causeOf } from '../../lib/errors.ts';
 import type { Check } from '../../engine/ports.ts';
-import type { Call, Outcome, Provider, Refusal, Reply } from '../../engine/provider.ts';
+import type { Ask, Call, Outcome, Provider, Refusal, Reply } from '../../engine/provider.ts';
 import { Channel } from '../../transport/grpc-channel.ts';
 import { listenGrpc } from '../../transport/grpc-server.ts';
 import { type Pems, reloading } from '../../transport/grpc-tls.ts';
 import { CODE, codeOf, failure } from '../../transport/grpc.ts';
 import { type Adapter, type AdapterOptions, expectNoPath } from '../adapter.ts';
-import { classify, concerns, type Helpers, isRead } from './classify.ts';
-import { askingAs, grpcCloud } from './cloud.ts';
+import { classify, concerns, isRead } from './classify.ts';
+import { grpcCloud, query } from './cloud.ts';
 import { Memberships } from './memberships.ts';
 import { readDescriptions, SERVICE } from './messages.ts';
 
@@ -32,7 +32,7 @@ const INCONCLUSIVE: readonly number[] = [
   CODE.dataLoss,
 ];
 const CHECK_MS = 5000;
-const NO_FIELDS = new Uint8Array();
+const NODE_GROUPS = ['NodeGroups', new Uint8Array()] as const;
 
 export function connect(options: GrpcOptions): Adapter {
   const { upstream, transport, clock, log } = options;
@@ -43,10 +43,8 @@ export function connect(options: GrpcOptions): Adapter {
   const channel = new Channel(upstream, transport.timeoutMs, clientPems(options, upstream));
   const memberships = new Memberships(clock);
   const timeLeft = ({ deadline = Infinity }: Call): number => deadline - clock.now();
-  const helpers: Helpers = {
-    memberships,
-    askGroups: (call) => askingAs(channel, call.headers)('NodeGroups', NO_FIELDS, { withinMs: timeLeft(call) / 2 }),
-  };
+  const askGroups = ({ headers }: Call, ask: Ask): Promise<Buffer> =>
+    ask((signal) => query(channel, headers, NODE_GROUPS, { signal }));
 
   const change = async (call: Call): Promise<Reply> => {
     try {
@@ -56,12 +54,14 @@ export function connect(options: GrpcOptions): Adapter {
     }
   };
   const provider: Provider = {
-    classify: (call) => classify(call, helpers),
+    classify: (call, ask) => classify(call, { memberships, askGroups: () => askGroups(call, ask) }),
     concerns,
     send: (call) => (isRead(call) ? channel.send(call, { withinMs: timeLeft(call), repeatable: true }) : change(call)),
     outcome,
     refusal: ({ kind, message }) => failure(REFUSALS[kind], message),
-    cloud: (call) => grpcCloud(askingAs(channel, call.headers), memberships),
+    cloud: (call) => grpcCloud(channel, call.headers, memberships),
+    // The interface states no quota. A provider that has one answers RESOURCE_EXHAUSTED.
+    budget: { burst: 200, perSecond: 50 },
     // The autoscaler, too, matches a Node to an instance by the whole provider id.
     locate: (providerId) => (providerId ? { id: providerId } : undefined),
     nameOf: (group) => group,
@@ -106,7 +106,7 @@ function outcome(reply: Reply, call: Call): Outcome {
 
 async function check(channel: Channel): Promise<Check[]> {
   try {
-    const groups = readDescriptions(await askingAs(channel, {})('NodeGroups', NO_FIELDS, { withinMs: CHECK_MS }));
+    const groups = readDescriptions(await query(channel, {}, NODE_GROUPS, { withinMs: CHECK_MS }));
     return [{ item: 'upstream', result: 'ok', detail: `the provider answers, with ${groups.size} node groups` }];
   } catch (error) {
     const fix = 'Check --upstream and, for TLS, --upstream-ca, --upstream-cert and --upstream-key';

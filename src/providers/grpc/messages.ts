@@ -7,6 +7,7 @@ export const SERVICE = '/clusterautoscaler.cloudprovider.v1.externalgrpc.CloudPr
 /** A message with more fields, each entry of a list being one, is an error. */
 const MAX_FIELDS = 200_000;
 const MAX_ID_BYTES = 4096;
+const CREATING = 2;
 const DELETING = 3;
 const UTF8 = new TextDecoder('utf-8', { fatal: true, ignoreBOM: true });
 
@@ -106,8 +107,11 @@ export function readInstances(bytes: Buffer): Instance[] {
   for (const entry of new Message(bytes).list(1)) {
     const instance = new Message(entry);
     const id = instance.id(1) || `(unnamed ${instances.size + 1})`;
-    const leaving = new Message(instance.nested(2)).int(1) === DELETING && instances.get(id)?.status !== 'counts';
-    instances.set(id, { id, weight: 1, status: leaving ? 'terminating' : 'counts' });
+    const status = new Message(instance.nested(2));
+    const leaving = status.int(1) === DELETING && instances.get(id)?.status !== 'counts';
+    // Some providers send an empty `errorInfo` with every instance.
+    const failed = status.int(1) === CREATING && new Message(status.nested(2)).id(1) !== '';
+    instances.set(id, { id, weight: 1, status: leaving ? 'terminating' : 'counts', failed });
   }
   return [...instances.values()];
 }
