@@ -40,7 +40,7 @@ export function censusOf(world: World, reading: number | undefined, rows: Row[],
   if (traits.flavour !== 'aws') return census;
 
   const total = weigh(counted);
-  const slack = Math.min(total, ...counted.map(({ weight }) => weight - 1));
+  const slack = Math.max(0, ...counted.map(({ weight }) => weight - 1));
   const readsActivities = reading === undefined || total - slack > reading || (forWrite && total < reading);
   const isUnlisted = (vm: Vm) => vm.state === 'starting' && !rows.some((row) => row.vm === vm);
   return {

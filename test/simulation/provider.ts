@@ -1,5 +1,5 @@
 /** A provider with no wire: calls and replies carry the simulation's own objects. */
-import type { Call, Cloud, Intent, Provider, Reply } from '../../src/engine/provider.ts';
+import type { Ask, Call, Cloud, Intent, Provider, Reply } from '../../src/engine/provider.ts';
 import { Throttled } from '../../src/engine/provider.ts';
 import { Busy } from './api.ts';
 import type { Answer, Op } from './cloud.ts';
@@ -55,6 +55,7 @@ export function providerOf(stage: Stage, alive: () => boolean, onSent: (op: Op, 
     },
     refusal: ({ kind }) => replyOf({ outcome: kind === 'refused' || kind === 'unverifiable' ? kind : 'error' }),
     cloud: () => questions,
+    budget: flavour === 'aws' ? { burst: 20, perSecond: 4 } : { burst: 100, perSecond: 10 },
     ...(hasProbes && { probeBatch: flavour === 'aws' ? 50 : 1 }),
     ...(flavour === 'aws' && { raise: (_like: Call, _group: string, to: number) => callOf({ do: 'set', to }) }),
     locate: () => undefined,
@@ -64,15 +65,16 @@ export function providerOf(stage: Stage, alive: () => boolean, onSent: (op: Op, 
 }
 
 function questionsOf({ world, api, cloud, told }: Stage, alive: () => boolean): Cloud {
-  const ask = async <T>(question: () => T) => {
-    await cloud.travel();
-    if (!alive()) throw new Error('killed');
-    try {
-      return question();
-    } catch (error) {
-      throw error instanceof Busy ? new Throttled(5000) : error;
-    }
-  };
+  const put = <T>(ask: Ask, question: () => T) =>
+    ask(async () => {
+      await cloud.travel();
+      if (!alive()) throw new Error('killed');
+      try {
+        return question();
+      } catch (error) {
+        throw error instanceof Busy ? new Throttled(5000) : error;
+      }
+    });
   const size = () => ({ reading: api.reading(), target: world.target, launched: world.vms.length });
   const probe = (id: string) => {
     const state = api.probe(id);
@@ -81,9 +83,9 @@ function questionsOf({ world, api, cloud, told }: Stage, alive: () => boolean): 
     return PROBES[state];
   };
   return {
-    async census(_group, _signal, forWrite) {
-      const early = world.traits.flavour === 'aws' ? undefined : await ask(size);
-      return ask(() => {
+    async census(_group, ask, forWrite) {
+      const early = world.traits.flavour === 'aws' ? undefined : await put(ask, size);
+      return put(ask, () => {
         const [sized, rows] = [early ?? size(), api.list()];
         const census = censusOf(world, sized.reading, rows, forWrite);
         const surge = census.surge.reduce((sum, { units }) => sum + units, 0);
@@ -93,7 +95,7 @@ function questionsOf({ world, api, cloud, told }: Stage, alive: () => boolean): 
         return census;
       });
     },
-    probe: (_group, ids) => ask(() => ids.map(probe)),
+    probe: (_group, ids, ask) => put(ask, () => ids.map(probe)),
   };
 }
 

@@ -53,7 +53,11 @@ export function reportOf(results: readonly Result[]): string {
     ),
   );
   const total = totalOf(results);
-  const totals = [total, ...FLAVOURS.map((flavour) => totalOf(results, (each) => each.flavour === flavour))];
+  const totals = [
+    total,
+    totalOf(results, ({ witness }) => witness),
+    ...FLAVOURS.map((flavour) => totalOf(results, (each) => each.flavour === flavour)),
+  ];
   const harms = [...new Set(HARMS.map((harm) => HARM_CEILINGS[harm][0]))].flatMap((whole) => [
     [whole, ...totals.map((each) => each[whole])],
     ...HARMS.filter((harm) => HARM_CEILINGS[harm][0] === whole).map((harm) => [
@@ -63,7 +67,7 @@ export function reportOf(results: readonly Result[]): string {
   ]);
   return [
     table(['Running instances lost', ...columns], [...byConfiguration, losses('all', () => true)]),
-    table(['In the honest seeds', 'all', ...FLAVOURS], harms),
+    table(['In the honest seeds', 'all', 'with a witness', ...FLAVOURS], harms),
     table(
       ['In all seeds', 'count'],
       (['calls observed', ...BREACHES] as const).map((each) => [each, total[each]]),
