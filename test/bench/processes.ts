@@ -1,111 +1,90 @@
-/** The programs of a benchmark: the built guard, nginx, and h2load to drive either. */
-import { type ChildProcess, execFile, spawn } from 'node:child_process';
+/** The programs of a benchmark: the built guard, and nginx. Their memory is read from /proc. */
+import { type ChildProcess, spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { readFileSync, writeFileSync } from 'node:fs';
 import { type AddressInfo, connect, createServer } from 'node:net';
-import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { promisify } from 'node:util';
 import { kebab } from '../../src/cli/settings.ts';
+import { ENV } from './guard-settings.ts';
 
-const folder = mkdtempSync(join(tmpdir(), 'capacity-guard-bench-'));
 const children = new Set<ChildProcess>();
-process.on('exit', () => {
-  for (const child of children) child.kill('SIGKILL');
-  rmSync(folder, { recursive: true, force: true });
-});
+process.on('exit', () => children.forEach((child) => child.kill('SIGKILL')));
+for (const signal of ['SIGINT', 'SIGTERM']) process.on(signal, () => process.exit(1));
 
-/** The built guard, under the image's heap limits. */
-export const GUARD = [...readFileSync('Dockerfile', 'utf8').match(/--max-[a-z-]+=\d+/g)!, 'dist/capacity-guard.js'];
-
-export interface Request {
-  path: string;
-  headers?: Record<string, string>;
-  body?: Buffer | string;
-  grpc?: boolean;
+export async function until(what: string, done: () => Promise<boolean>, seconds = 300): Promise<void> {
+  for (const end = Date.now() + seconds * 1000; !(await done().catch(() => false)); await sleep(100)) {
+    if (Date.now() > end) throw new Error(`gave up waiting for ${what}`);
+  }
 }
 
-async function launch(program: string, args: (address: string) => string[], env = {}) {
+async function freeAddress(): Promise<string> {
   const probe = createServer().listen(0, '127.0.0.1');
   await once(probe, 'listening');
   const { port } = probe.address() as AddressInfo;
   await once(probe.close(), 'close');
-  const address = `127.0.0.1:${port}`;
-  const child = spawn(program, args(address), {
-    env: { ...process.env, ...env },
-    stdio: ['ignore', 'ignore', 'inherit'],
-  });
+  return `127.0.0.1:${port}`;
+}
+
+async function launch(program: string, args: string[], address: string) {
+  const child = spawn(program, args, { env: { ...process.env, ...ENV }, stdio: ['ignore', 'ignore', 'pipe'] });
+  await once(child, 'spawn');
   children.add(child);
-  for (let tries = 0; ; tries++) {
-    const socket = connect(port, '127.0.0.1');
-    if (
-      await once(socket, 'connect').then(
-        () => socket.destroy(),
-        () => false,
-      )
-    )
-      break;
-    if (tries === 100) throw new Error(`${program} did not start`);
-    await sleep(100);
-  }
+  let errors = '';
+  child.stderr.on('data', (chunk) => (errors += chunk));
+  const closed = once(child, 'close');
+  const url = new URL(`http://${address}`);
+  const listens = async () => {
+    const socket = connect(Number(url.port), url.hostname);
+    return once(socket, 'connect').then(() => Boolean(socket.destroy()));
+  };
+  await until(`${program} to listen`, listens, 30).catch((cause: unknown) => {
+    throw new Error(`${program} did not start: ${errors}`, { cause });
+  });
+
+  /** Infinite once the process has died. */
+  const mib = (field: string) => {
+    const alive = child.exitCode === null && child.signalCode === null;
+    const status = alive ? readFileSync(`/proc/${child.pid}/status`, 'utf8') : '';
+    return Number(new RegExp(`${field}:\\s*(\\d+)`).exec(status)?.[1] ?? Infinity) / 1024;
+  };
   return {
-    address,
-    rssMiB: () => Number(/VmRSS:\s*(\d+)/.exec(readFileSync(`/proc/${child.pid}/status`, 'utf8'))![1]) / 1024,
-    stop: () => (child.kill(), once(child, 'close')),
+    url: url.origin,
+    residentMiB: () => mib('VmRSS'),
+    peakMiB: () => mib('VmHWM'),
+    /** The time that its main thread has spent on a processor. */
+    busyMs: () => parseInt(readFileSync(`/proc/${child.pid}/schedstat`, 'utf8')) / 1e6,
+    errors: () => errors,
+    stop: () => (child.kill('SIGKILL'), children.delete(child), closed),
   };
 }
 
-export function startGuard(settings: Record<string, string>, env: Record<string, string> = {}) {
-  const all = { metricsListen: '127.0.0.1:0', adminSocket: join(folder, `${children.size}.sock`), ...settings };
+/** Under the image's own Node flags. Resolves once its witness has the Nodes. */
+export async function startGuard(settings: Record<string, string>) {
+  const entrypoint: string[] = JSON.parse(/^ENTRYPOINT (.*)/m.exec(readFileSync('Dockerfile', 'utf8'))![1]!);
+  const all = { ...settings, listen: await freeAddress(), metricsListen: await freeAddress() };
   const flags = Object.entries(all).map(([key, value]) => `--${kebab(key)}=${value}`);
-  const args = (address: string) => [...GUARD, 'serve', `--listen=${address}`, ...flags];
-  return launch(process.execPath, args, { ...env, KUBERNETES_SERVICE_HOST: '' });
+  const args = [...entrypoint.slice(1, -1), 'dist/capacity-guard.js', 'serve', ...flags];
+  const guard = await launch(process.execPath, args, all.listen);
+  const scrape = async () => (await fetch(`http://${all.metricsListen}/metrics`)).text();
+  await until('the first sync', async () => /^capacity_guard_witness_synced 1/m.test(await scrape()));
+  return { ...guard, scrape };
 }
 
 /** A plain proxy at its best: one process, kept connections, no log, and no reply spilled to disk. */
-export function startNginx(upstream: string, grpc: boolean) {
+export async function startNginx(upstream: string, grpc: boolean, folder: string) {
   const pass = grpc
     ? 'grpc_pass grpc://cloud;'
-    : 'proxy_pass http://cloud; proxy_http_version 1.1; proxy_set_header Connection ""; proxy_max_temp_file_size 0;';
+    : `proxy_pass http://cloud; proxy_http_version 1.1; proxy_max_temp_file_size 0;
+       proxy_set_header Connection ""; proxy_set_header Host $http_host;`;
   const temporary = ['client_body', 'proxy', 'fastcgi', 'uwsgi', 'scgi'].map((name) => `${name}_temp_path ${folder};`);
-  return launch('nginx', (address) => {
-    const file = join(folder, 'nginx.conf');
-    writeFileSync(
-      file,
-      `daemon off; master_process off; pid ${folder}/nginx.pid; events {}
-       http { access_log off; keepalive_requests 100000000; ${temporary.join(' ')}
-         upstream cloud { server ${upstream}; keepalive 64; keepalive_requests 100000000; }
-         server { listen ${address} ${grpc ? 'http2' : ''}; location / { ${pass} } } }`,
-    );
-    return ['-e', 'stderr', '-c', file];
-  });
-}
-
-/** Keeps `inFlight` requests going for a time or a count. Throws if any fails. */
-export async function load(
-  address: string,
-  request: Request,
-  inFlight: number,
-  until: { seconds: number } | { count: number },
-) {
-  const [log, data] = [join(folder, 'requests.log'), join(folder, 'body')];
-  rmSync(log, { force: true });
-  writeFileSync(data, request.body ?? '');
-  const { stdout } = await promisify(execFile)('h2load', [
-    ...(request.grpc ? ['-c1', `-m${inFlight}`] : ['--h1', `-c${inFlight}`]),
-    'seconds' in until ? `-D${until.seconds}` : `-n${until.count}`,
-    ...(request.body ? ['-d', data] : []),
-    ...Object.entries(request.headers ?? {}).flatMap(([name, value]) => ['-H', `${name}: ${value}`]),
-    `--log-file=${log}`,
-    `http://${address}${request.path}`,
-  ]);
-  if (!/ 0 failed, 0 errored/.test(stdout)) throw new Error(`requests failed:\n${stdout}`);
-  const micros = Float64Array.from(readFileSync(log, 'utf8').trim().split('\n'), (line) =>
-    Number(line.split('\t')[2]),
-  ).sort();
-  return {
-    medianMs: micros[micros.length >> 1]! / 1000,
-    bytes: Number(/\((\d+)\) data/.exec(stdout)![1]) / micros.length,
-  };
+  const [address, file] = [await freeAddress(), join(folder, 'nginx.conf')];
+  writeFileSync(
+    file,
+    `daemon off; master_process off; pid ${folder}/nginx.pid; events {}
+     http { access_log off; keepalive_requests 100000000; keepalive_timeout 1h; ${temporary.join(' ')}
+       upstream cloud { server ${new URL(upstream).host}; keepalive 64; keepalive_requests 100000000; }
+       server { listen ${address} ${grpc ? 'http2' : ''}; location / { ${pass} } } }`,
+  );
+  return launch('nginx', ['-e', 'stderr', '-c', file], address);
 }
