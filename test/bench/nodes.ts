@@ -17,6 +17,8 @@ import { startGuard, until } from './processes.ts';
 import { figure, heading, type Target } from './report.ts';
 
 const [GROUPS, PER_GROUP, HEARTBEATS] = [1000, 5, 2000];
+/** The simulator's. */
+const PAGE = 50;
 const NODES = '/api/v1/nodes';
 
 const times = <T>(count: number, make: (index: number) => T) => Array.from({ length: count }, (_, i) => make(i));
@@ -56,11 +58,13 @@ function forEach(machines: Machines, send: (set: string, id: number) => Promise<
   return new PQueue({ concurrency: 8 }).addAll(machines.map((machine) => () => send(...machine).then(() => {})));
 }
 
-/** Lists every set, as the autoscaler does. */
+/** Lists every set. The pages go side by side, since each may wait for censuses that the call budget spreads out. */
 async function readAll(url: string): Promise<void> {
-  for (let link = `${url}${COMPUTE}/virtualMachineScaleSets${VERSION}`; link;) {
-    link = ((await (await fetch(link, { headers: HEADERS })).json()) as any).nextLink;
-  }
+  const pages = times(
+    GROUPS / PAGE,
+    (page) => `${COMPUTE}/virtualMachineScaleSets${VERSION}&$skiptoken=${page * PAGE}`,
+  );
+  await Promise.all(pages.map(async (page) => (await fetch(url + page, { headers: HEADERS })).text()));
 }
 
 export async function manyNodes(target: Target): Promise<void> {
@@ -96,13 +100,13 @@ export async function manyNodes(target: Target): Promise<void> {
       cluster.api('PATCH', `${NODES}/${set}-${id}/status`, { status: { conditions: conditions() } }),
     );
     await cluster.restart();
-    const last = pools.at(-1)!;
-    for (const { id } of last.all()) await cluster.api('DELETE', `${NODES}/${last.name}-${id}`);
-    last.evict(PER_GROUP);
+    const emptied = pools[0]!;
+    for (const { id } of emptied.all()) await cluster.api('DELETE', `${NODES}/${emptied.name}-${id}`);
+    emptied.evict(PER_GROUP);
     cloud.forget();
     await until('the second list', async () => {
       await readAll(guard.url);
-      return (await guard.scrape()).includes(`group_floor{group="${last.name}"} 0`) || sleep(2000, false);
+      return (await guard.scrape()).includes(`group_floor{group="${emptied.name}"} 0`) || sleep(2000, false);
     });
 
     heading('memory, a real API server', `${machines.length} Nodes of ${nodeBytes >> 10} KiB in ${GROUPS} groups`);
