@@ -5,8 +5,8 @@ import { HOUR, MINUTE } from './time.ts';
 export type Happening = { readonly at: number; readonly group: string } & (
   | { readonly type: 'demand'; readonly nodes: number }
   | { readonly type: 'eviction'; readonly share: number }
-  /** Where a cloud has both ways to fail, `stillborn` instances are listed and never boot. */
-  | { readonly type: 'stock-out'; readonly lasts: number; readonly stillborn: boolean }
+  /** It meets a demand for `wanted` more nodes. `stillborn` instances are listed and never boot. */
+  | { readonly type: 'stock-out'; readonly lasts: number; readonly stillborn: boolean; readonly wanted: number }
   | { readonly type: 'rollout' }
 );
 
@@ -45,7 +45,8 @@ export function honestDay(seed: number, hours: number): Scenario {
   });
   every(120, 360, (at) => {
     const [group, minutes] = [random.pick(['spot', 'batch', 'gpu']), random.between(20, 90)];
-    return { at, group, type: 'stock-out', lasts: minutes * MINUTE, stillborn: random.chance(0.5) };
+    const [stillborn, wanted] = [random.chance(0.5), random.between(2, 8)];
+    return { at, group, type: 'stock-out', lasts: minutes * MINUTE, stillborn, wanted };
   });
   every(240, 480, (at) => ({ at, group: random.pick(Object.keys(RANGES)), type: 'rollout' }));
   return { lasts, groups, happenings };

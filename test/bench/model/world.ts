@@ -80,6 +80,7 @@ export class World {
     else if (happening.type === 'rollout') group.outdated = new Set(group.live());
     else if (happening.type === 'eviction') this.evict(group, Math.round(group.live().length * happening.share));
     else {
+      group.demand += happening.wanted;
       // Azure always lists the VMs that it cannot start, and AWS never does.
       if (this.provider === 'azure' || (this.provider !== 'aws' && happening.stillborn)) group.failing = true;
       else group.quota = 0;
