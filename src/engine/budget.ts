@@ -18,6 +18,8 @@ const FIRST_REPEAT_MS = 250;
 const FIRST_PAUSE_MS = 500;
 const LONGEST_PAUSE_MS = 30_000;
 const LONGEST_WRITE_PAUSE_MS = 1000;
+/** This long after a pause, a write's census no longer waits to see how another call fares. */
+const WRITES_WARY_MS = 5000;
 /** After this many failures in a row the trouble is not passing, and no call is sent again. */
 const OUTAGE = 8;
 
@@ -127,7 +129,8 @@ export class Budget {
         return fail(new Throttled(paused, ` for another ${Math.ceil(paused / 1000)} s`));
       }
       if (now >= deadline || this.stopped) return fail(new Error('the call budget had no room for it in time'));
-      if (paused || (this.wary && this.running > 0)) return true;
+      const singly = this.wary && (need() !== 'write' || now < this.retryAt + WRITES_WARY_MS);
+      if (paused || (singly && this.running > 0)) return true;
       // A write's census is paid for afterwards, so that the caller never waits for the budget.
       if (need() !== 'write' && (this.tokens < 1 || this.running >= LIMITS.ownCallsAtOnce)) return true;
       this.tokens = Math.max(-burst, this.tokens - 1);

@@ -90,7 +90,8 @@ const CAUSES: Partial<Record<Reason, string>> = {
   'size-changed': 'its size has changed meanwhile',
   'not-enforcing': 'it sends no write of its own in observe mode or during a pause',
   'parked-instances': 'deleting the group would also end standby, retained or warm instances',
-  'ambiguous-marks': 'more Machines are marked for deletion than the drop would take, so it may take a busy one',
+  'ambiguous-marks':
+    'more Machines are marked for deletion, or missing from the list, than the drop would take, so it may take a busy one',
   'mark-in-use': 'the size was lowered for this Machine, and without its mark any other could be deleted',
   'may-be-running': 'the Machine may be running',
   'already-paid': 'it would lower the target again for instances that are already leaving',

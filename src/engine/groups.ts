@@ -1,6 +1,7 @@
 /** The groups that the guard knows, and their way to and from the store. */
 import { LIMITS } from '../lib/limits.ts';
-import type { Census, Config, GroupId, Instance, InstanceId, World } from '../policy/facts.ts';
+import { type Census, type Config, type GroupId, holdsSlot, type Instance } from '../policy/facts.ts';
+import type { InstanceId, World } from '../policy/facts.ts';
 import { type GroupState, NEW_GROUP } from '../policy/protocol.ts';
 import type { Memory } from '../policy/records.ts';
 import { toSave } from '../policy/writes.ts';
@@ -34,7 +35,7 @@ export interface Group {
   lastRead?: { readonly reported: number | undefined; readonly served: number | undefined; readonly confirmed: number };
 }
 
-type Restore = (group: Group, memory: Memory) => void;
+type Restore = (group: Group, memory: Memory, late: boolean) => void;
 
 export function newGroup(id: GroupId, name: string, seenAt: number): Group {
   return { id, name, state: NEW_GROUP, seenAt, written: 0, sending: 0 };
@@ -45,6 +46,7 @@ export class Groups {
   private readonly context: Context;
   private readonly byId = new Map<GroupId, Group>();
   private readonly byName = new Map<string, Group>();
+  private readonly lastListedBy = new Map<InstanceId, Group>();
   private ticks = 0;
   private loading: Promise<void> | undefined;
   private lastTraffic = -Infinity;
@@ -104,6 +106,16 @@ export class Groups {
     return knowing.find(({ state }) => state.memory.records.get(id)?.is !== 'gone') ?? knowing[0];
   }
 
+  noteListed(group: Group, instances: readonly Instance[]): void {
+    for (const instance of instances) if (holdsSlot(instance)) this.lastListedBy.set(instance.id, group);
+  }
+
+  /** Whether another group has listed the instance since this one last did, and lists it still. */
+  hasMoved(id: InstanceId, from: Group): boolean {
+    const other = this.lastListedBy.get(id) ?? from;
+    return other !== from && other.state.memory.records.get(id)?.is === 'listed';
+  }
+
   world(group: Group): World {
     return { config: this.config, now: this.context.clock.now(), nodes: this.context.witness.nodes(group.id) };
   }
@@ -111,6 +123,9 @@ export class Groups {
   /** Does not tell the store: an idle standby must never save. The next change carries it along. */
   forgetUnseen(): void {
     const now = this.context.clock.now();
+    for (const [id, group] of this.lastListedBy) {
+      if (!group.state.memory.records.has(id) || !this.byId.has(group.id)) this.lastListedBy.delete(id);
+    }
     for (const group of this.all()) {
       if (now - group.seenAt < LIMITS.forgetMs) continue;
       this.byId.delete(group.id);
@@ -138,11 +153,12 @@ export class Groups {
     new Map(this.all().map((each) => [each.id, { memory: toSave(each.state, this.world(each)), seenAt: each.seenAt }]));
 
   private async load(restore: Restore): Promise<void> {
+    const late = this.context.store.due?.() ?? false;
     for (const [id, saved] of (await this.context.store.load()) ?? []) {
       if (!this.byId.has(id) && this.byId.size >= LIMITS.groups) continue;
       const group = this.byId.get(id) ?? this.add(id, saved.seenAt);
       group.seenAt = Math.max(group.seenAt, saved.seenAt);
-      restore(group, saved.memory);
+      restore(group, saved.memory, late);
     }
   }
 }

@@ -50,8 +50,8 @@ export class Guard {
     const { provider, groups, runner, relay, report } = engine;
     report({ type: 'request' });
     try {
-      await groups.wake((group, memory) =>
-        runner.tell(Object.assign(group, { via: call }), { type: 'restored', memory }),
+      await groups.wake((group, memory, late) =>
+        runner.tell(Object.assign(group, { via: call }), { type: 'restored', memory, late }),
       );
       const intent = await this.classify(call);
       if (intent.kind === 'pass') return await relay.pass(call);

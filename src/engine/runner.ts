@@ -75,6 +75,8 @@ export class Runner {
     const taken = happening.type === 'census-ended' && happening.epoch === before.epoch && happening.census;
     const census = happening.type === 'probes-ended' ? state.latest?.census : taken;
     if (census) group.evidence = evidenceOf(floorOf(state.memory, census, world), state.memory, world);
+    const list = taken || (happening.type === 'list-seen' && !happening.outdated && happening);
+    if (list) this.context.groups.noteListed(group, list.instances);
     group.cancelWake?.();
     for (const effect of effects) void this.run(group, effect);
   }
@@ -90,10 +92,11 @@ export class Runner {
         return this.tell(group, await probe(this.context, group, effect.ids));
       case 'census-failed':
         return report({ ...effect, group: group.name });
-      case 'save':
+      case 'save': {
         // The first try may meet another replica's save.
-        if ((await store.flush()) || (await store.flush())) this.tell(group, { type: 'saved', call: effect.call });
-        return;
+        const saved = (await store.flush()) || (await store.flush());
+        return this.tell(group, { type: 'saved', call: effect.call, failed: !saved });
+      }
       case 'serve':
         return answer(this.reads, effect);
       case 'forward':

@@ -62,8 +62,6 @@ function cloudOf({ provider }: Means, { via }: Group): Cloud {
 
 function listedElsewhere({ groups }: Means, group: Group, { instances }: Census): InstanceId[] {
   const shown = new Set(instances.map(({ id }) => id));
-  const absent = membersOf(group.state.memory.records).filter(({ id }) => !shown.has(id));
-  const others = absent.length > 0 ? groups.all().filter((other) => other !== group) : [];
-  const lists = (id: InstanceId): boolean => others.some(({ state }) => state.memory.records.get(id)?.is === 'listed');
-  return absent.map(({ id }) => id).filter(lists);
+  const members = membersOf(group.state.memory.records).map(({ id }) => id);
+  return members.filter((id) => !shown.has(id) && groups.hasMoved(id, group));
 }

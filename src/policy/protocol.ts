@@ -116,12 +116,14 @@ export type Happening =
       readonly outdated: boolean;
     }
   | ({ readonly type: 'write-asked' } & Pick<WaitingWrite, 'call' | 'write' | 'by' | 'deadline'>)
-  | { readonly type: 'saved' | 'caller-left'; readonly call: CallId }
+  | { readonly type: 'saved'; readonly call: CallId; readonly failed?: boolean }
+  | { readonly type: 'caller-left'; readonly call: CallId }
   | { readonly type: 'write-ended'; readonly call: CallId; readonly result: WriteResult }
   | { readonly type: 'census-ended'; readonly epoch: number; readonly census?: Census; readonly cause?: string }
   | { readonly type: 'probes-ended'; readonly results: ReadonlyMap<InstanceId, Probe> }
   | { readonly type: 'paused'; readonly until: number }
-  | { readonly type: 'restored'; readonly memory: Memory }
+  /** `late`: it could not be read at first, and the guard has been at work without it. */
+  | { readonly type: 'restored'; readonly memory: Memory; readonly late?: boolean }
   | { readonly type: 'accepted' | 'tick' };
 
 export type Event = Happening & { readonly at: number; readonly nodes: Nodes | undefined };
@@ -147,7 +149,7 @@ export type Effect =
     }
   /** Save `toSave(state)` now, and answer with `saved`. */
   | { readonly type: 'save'; readonly call: CallId }
-  /** Unless `enforced`, the verdict is only reported. `unsaved`: the store did not answer in time. */
+  /** Unless `enforced`, the verdict is only reported. `unsaved`: the store failed, or did not answer in time. */
   | {
       readonly type: 'forward';
       readonly call: CallId;

@@ -103,13 +103,13 @@ export function dropDoubts(memory: Memory): Memory {
   return editMembers(memory, () => ({ is: 'listed', absentSince: undefined, probe: undefined }));
 }
 
-/** An operator's word that the members which the cloud no longer lists are gone. The next reading takes a census. */
+/** An operator's word that the members which the cloud no longer lists are gone, and so are their slots. */
 export function acceptUnlisted(memory: Memory, { now, nodes }: World): Memory {
   const records = new Map(memory.records);
   for (const [id, record] of records) {
     if (record.is === 'unlisted') records.set(id, gone(record, 'operator', { now, node: nodes?.states.get(id) }));
   }
-  return { ...memory, records, trusted: undefined };
+  return { ...memory, records, trusted: memory.trusted && Math.min(memory.trusted, weightOf(membersOf(records))) };
 }
 
 export function editMembers(memory: Memory, edit: (member: Member, id: InstanceId) => Partial<Member>): Memory {

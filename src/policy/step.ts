@@ -4,8 +4,8 @@ import { lookForLateLaunch, nextLook } from './late-launches.ts';
 import { type Effect, type Event, type GroupState, type Turn, WAITS } from './protocol.ts';
 import { askCensus, askProbes, onCensus, onProbes } from './questions.ts';
 import { onList, onRead, onReadFailed, serveReads } from './reads.ts';
-import type { Memory } from './records.ts';
-import { acceptUnlisted, dropDoubts } from './sightings.ts';
+import { fillIn, restore } from './restore.ts';
+import { acceptUnlisted } from './sightings.ts';
 import { advanceWrites, onSaved, onWrite, onWriteEnded } from './writes.ts';
 
 export function step(config: Config, before: GroupState, event: Event): { state: GroupState; effects: Effect[] } {
@@ -40,7 +40,7 @@ function note(turn: Turn, event: Event): void {
     case 'write-asked':
       return onWrite(turn, event);
     case 'saved':
-      return onSaved(turn, event.call);
+      return onSaved(turn, event.call, event.failed === true);
     case 'write-ended':
       return onWriteEnded(turn, event.call, event.result);
     case 'caller-left':
@@ -55,27 +55,13 @@ function note(turn: Turn, event: Event): void {
       state.pausedUntil = event.until;
       return;
     case 'accepted':
+      state.memory = acceptUnlisted(state.memory, turn);
+      state.latest = undefined;
+      return;
     case 'restored':
-      state.memory = event.type === 'restored' ? restore(event.memory, now) : acceptUnlisted(state.memory, turn);
+      state.memory = event.late ? fillIn(state.memory, restore(event.memory, now)) : restore(event.memory, now);
       state.latest = undefined;
       return;
     case 'tick':
   }
-}
-
-/** Nobody watched the cloud meanwhile, and the clock that dated it may have run fast. */
-function restore(saved: Memory, now: number): Memory {
-  const past = <Dated extends { readonly at: number }>(each: Dated): Dated => ({ ...each, at: Math.min(each.at, now) });
-  const records = new Map(saved.records);
-  for (const [id, record] of records) {
-    if (record.is === 'gone') records.set(id, past(record));
-    else if (record.deleteSent) records.set(id, { ...record, deleteSent: past(record.deleteSent) });
-  }
-  const { raise, lowering } = saved;
-  return dropDoubts({
-    ...saved,
-    records,
-    raise: raise && past(raise),
-    lowering: lowering && { ...past(lowering), contested: true },
-  });
 }

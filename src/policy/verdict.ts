@@ -55,13 +55,15 @@ export const OBJECTIONS = {
   'parked-instances': ({ write, census: { parked = 0 } }): Objection =>
     write.kind === 'set' && write.deletesGroup && parked > 0 && 'refused',
 
-  /** A drop that takes only some of the marked Machines may take one whose mark is stale. */
+  /** A drop that takes only some of the marked Machines may take one whose mark is stale, or that the list lacks. */
   'ambiguous-marks': (of): Objection => {
     const marked = of.census.instances.filter(({ status }) => status === 'marked');
     const taken = weightOf(of.census.instances.filter(holdsSlot)) - of.target;
-    const lowers = of.target < of.trusted && (taken > 0 || of.floor.counts.members > of.floor.counts.listed);
+    const unseen = marked.length > 0 ? of.floor.counts.members - of.floor.counts.listed : 0;
+    const lowers = of.target < of.trusted && (taken > 0 || unseen > 0);
     const drops = lowers || (taken > 0 && marked.some((machine) => isUnpaidMark(of.memory, machine)));
-    return drops && Math.max(1, taken) < marked.length && marked.some((machine) => mayRun(machine, of)) && 'refused';
+    const atRisk = unseen > 0 || marked.some((machine) => mayRun(machine, of));
+    return drops && Math.max(1, taken) < marked.length + unseen && atRisk && 'refused';
   },
 
   /** Until the controller has acted on a drop, only the marks keep it from picking any Machine. */

@@ -10,6 +10,7 @@ import { isWorthWaiting, judge, judgeAlone, judgeBlind, needsCensus, targetOf, t
 import { mayLaunch, noteDelete, noteResize, type WriteResult } from './written.ts';
 
 const BUSY: Verdict = { outcome: 'unverifiable', reason: 'queue-full' };
+const CALLER_LEFT: Verdict = { outcome: 'unverifiable', reason: 'caller-left' };
 
 /** The writes that a restart must not forget. */
 export const SAVED_FIRST: Record<string, (waiting: WaitingWrite, memory: Memory) => boolean> = {
@@ -44,13 +45,14 @@ export function advanceWrites(turn: Turn): void {
     else if (joining) decide(turn, waiting, joining);
     else if (phase === 'queued' && (now >= until || now >= deadline)) decide(turn, waiting, BUSY);
     else if ((phase === 'census' || phase === 'confirming') && !state.asking) check(turn, waiting);
+    else if (phase === 'census' && now >= deadline) refuse(turn, call, CALLER_LEFT);
     else if (phase === 'saving' && now >= until) release(turn, waiting, true);
   }
 }
 
-export function onSaved(turn: Turn, call: CallId): void {
+export function onSaved(turn: Turn, call: CallId, failed: boolean): void {
   const waiting = turn.state.writes.find((each) => each.call === call && each.phase === 'saving');
-  if (waiting) release(turn, waiting, false);
+  if (waiting) release(turn, waiting, failed);
 }
 
 export function onWriteEnded(turn: Turn, call: CallId, result: WriteResult): void {
@@ -167,7 +169,7 @@ function decide(turn: Turn, waiting: WaitingWrite, verdict: Verdict): void {
 function release(turn: Turn, waiting: WaitingWrite, unsaved: boolean): void {
   const { state, config, now, effects } = turn;
   const { call, write, deadline, verdict = BUSY } = waiting;
-  if (now >= deadline) return refuse(turn, call, { outcome: 'unverifiable', reason: 'caller-left' });
+  if (now >= deadline) return refuse(turn, call, CALLER_LEFT);
   if (takesTurn(write)) {
     put(turn, call, { ...waiting, phase: 'sent', until: Infinity });
     state.epoch += 1;

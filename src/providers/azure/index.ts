@@ -9,7 +9,7 @@ import { classify } from './classify.ts';
 import { azureCloud } from './cloud.ts';
 import { rewriteLinks } from './links.ts';
 import { canonical, locate, nameOf, poolOf } from './paths.ts';
-import { openSession } from './session.ts';
+import { codeOf, openSession } from './session.ts';
 
 const PUBLIC_CLOUD = 'https://management.azure.com';
 
@@ -23,7 +23,8 @@ export function connect(options: AdapterOptions): Adapter {
     send: (call) => send(upstream, call),
     outcome,
     refusal,
-    retryAfterMs: ({ headers }) => retryAfterMs(headers),
+    // Compute counts each kind of call to each resource apart, so its wait says nothing of a census.
+    retryAfterMs: (reply) => (codeOf(reply) === 'OperationNotAllowed' ? undefined : retryAfterMs(reply.headers)),
     // Two fifths of the reads that Resource Manager allows a principal in a subscription: 250, refilling 25 a second.
     budget: { burst: 100, perSecond: 10 },
     cloud: (call) => azureCloud(upstream, call),

@@ -51,7 +51,7 @@ function inVersionOf(called: string, path: string): string {
 }
 
 /** Only the code: an error's message can quote the token or the identity behind it. */
-function codeOf(reply: Reply): string | undefined {
+export function codeOf(reply: Reply): string | undefined {
   try {
     return /^[\w.]{1,80}$/.exec(textAt(parseJson(reply.body, 'the reply'), 'error', 'code') ?? '')?.[0];
   } catch {
