@@ -1,7 +1,7 @@
 /** The lines of `capacity-guard check`. Nothing here changes anything in the cloud. */
 import { type Config, holdsSlot } from '../policy/facts.ts';
 import { modeName, onlyObserves } from '../policy/mode.ts';
-import { counted } from '../engine/explain.ts';
+import { counted } from '../engine/words.ts';
 import { causeOf } from '../lib/errors.ts';
 import type { Check } from '../engine/ports.ts';
 import type { Provider } from '../engine/provider.ts';

@@ -8,6 +8,7 @@ import { basename, dirname, join, resolve } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { causeOf } from '../lib/errors.ts';
 import type { Check } from '../engine/ports.ts';
+import type { Timeline } from '../telemetry/report.ts';
 import type { Status } from '../telemetry/status.ts';
 import type { Override } from './overrides.ts';
 
@@ -21,6 +22,7 @@ const ANSWER_MS = 60_000;
 /** Each command's answer. `check` has none if the guard runs with other settings than those asked about. */
 interface Answers {
   status: Status;
+  report: Timeline;
   accept: Override;
   pause: Override;
   check: Check[] | null;

@@ -1,7 +1,8 @@
-/** Status and checks as lines for a terminal. */
+/** Status, reports and checks as lines for a terminal. */
 import { modeName } from '../policy/mode.ts';
 import type { Check } from '../engine/ports.ts';
 import type { Entry } from '../telemetry/history.ts';
+import { detailsOf, obstaclesIn, stamp, type Timeline, verdictOn } from '../telemetry/report.ts';
 import { briefly, type GroupView, printable, span, standbyNotice } from '../telemetry/status.ts';
 import { type Status, summarize, trafficOf } from '../telemetry/status.ts';
 
@@ -24,7 +25,8 @@ export function statusLines(status: Status, detailed: boolean): string[] {
   const standby = standbyNotice(status, now);
   const rows = groups.map((group): Row => {
     const { name, reported, served, floor, instances, state, pausedUntil, verdicts } = group;
-    const last = verdicts[0] && `${verdicts[0].outcome} ${span(now - verdicts[0].at)} ago`;
+    const live = group.correcting && verdicts[0]?.outcome.includes('correct');
+    const last = verdicts[0] && `${verdicts[0].outcome} ${live ? 'since ' : ''}${span(now - verdicts[0].at)} ago`;
     const until = pausedUntil === undefined ? '' : ` for ${span(pausedUntil - now)}`;
     return [name, reported, served, floor, instances, state + until, last];
   });
@@ -78,6 +80,23 @@ function verdictLines(verdicts: readonly Entry[], now: number): string[] {
   );
 }
 
+export function reportLines(timeline: Timeline): string[] {
+  const { now, since, mode, entries } = timeline;
+  const rows = entries.flatMap((entry): Row[] => {
+    const until = entry.times > 1 ? `, the last at ${stamp(entry.lastAt)}` : '';
+    const details = detailsOf(entry).map((line) => ['', '', '', `  ${line}`]);
+    return [[stamp(entry.at), entry.group || undefined, entry.kind, briefly(entry) + until], ...details];
+  });
+  return [
+    `capacity-guard report from ${stamp(since)} to ${stamp(now)}${mode ? `, last in ${mode} mode` : ''}`,
+    '',
+    ...(rows.length > 0 ? table(rows) : ['Nothing is on record for this time.']),
+    '',
+    verdictOn(timeline),
+    ...obstaclesIn(timeline).map((line) => `  ${line}`),
+  ];
+}
+
 export function checkLines(checks: readonly Check[]): string[] {
   return table(
     checks.flatMap(({ item, result, detail, fix }) => [
@@ -98,7 +117,8 @@ function section(title: string, lines: readonly string[]): string[] {
 
 function table(rows: readonly Row[]): string[] {
   const cells = rows.map((row) => row.map((cell) => printable(String(cell ?? '-'))));
-  const widths = cells[0]?.map((_, column) => Math.max(...cells.map((row) => row[column]?.length ?? 0))) ?? [];
+  const widths =
+    cells[0]?.map((_, column) => cells.reduce((most, row) => Math.max(most, row[column]?.length ?? 0), 0)) ?? [];
   return cells.map((row) =>
     row
       .map((cell, column) => cell.padEnd(widths[column] ?? 0))

@@ -1,7 +1,7 @@
-/** The commands for whoever operates a guard: `status`, `check`, `accept` and `pause`. */
+/** The commands for whoever operates a guard: `status`, `report`, `check`, `accept` and `pause`. */
 import type { Command } from 'commander';
 import { ask, type Handlers, NoGuard, type Params } from '../admin/socket.ts';
-import { checkLines, jsonLines, print, statusLines } from '../admin/terminal.ts';
+import { checkLines, jsonLines, print, reportLines, statusLines } from '../admin/terminal.ts';
 import { addSettings, type Flags, loadSettings } from './settings.ts';
 
 export function addOperatorCommands(program: Command): void {
@@ -13,6 +13,16 @@ export function addOperatorCommands(program: Command): void {
     .action(async (group: string | undefined, flags: Flags) => {
       const status = await askGuard(flags, 'status', { group });
       print(flags.json ? jsonLines(status) : statusLines(status, group !== undefined));
+    });
+
+  const readsState = ['adminSocket', 'stateDir', 'stateConfigmap', 'kubeconfig'] as const;
+  addSettings(program.command('report [group]').description('print what happened, for a post-mortem'), readsState)
+    .option('--since <time>', 'how far back, such as 90m or 30d', '24h')
+    .option('--json', 'print JSON')
+    .action(async (group: string | undefined, flags: Flags) => {
+      const { report } = await import('./report.ts');
+      const timeline = await report(group, flags);
+      print(flags.json ? jsonLines(timeline) : reportLines(timeline));
     });
 
   addSettings(

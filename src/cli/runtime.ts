@@ -2,6 +2,7 @@ import { Registry } from 'prom-client';
 import type { GuardEvent, Log, Report } from '../engine/ports.ts';
 import type { Clock } from '../lib/clock.ts';
 import { causeOf } from '../lib/errors.ts';
+import { Journal } from '../lib/journal.ts';
 import type { Adapter } from '../providers/adapter.ts';
 import type { Settings } from './schema.ts';
 
@@ -10,6 +11,7 @@ type Step = () => void | Promise<void>;
 /** What each part of a running guard is wired from. */
 export class Runtime {
   readonly registry = new Registry();
+  readonly journal = new Journal();
   /** When the autoscaler last called; 0 if it never has. */
   calledAt = 0;
   private readonly listeners: Report[] = [];

@@ -22,6 +22,7 @@ export const SCHEMA = {
   metricsListen: { type: address, value: 'address', default: ':9601', help: '/metrics, /healthz, /readyz and the status page' },
   mode: { type: choice(['enforce', 'observe']), value: 'mode', default: 'enforce', help: 'enforce, or observe to report only' },
   onUnverifiable: { type: choice(['refuse', 'allow-growth']), value: 'action', default: 'refuse', help: 'refuse or allow-growth, when a census fails' },
+  busyDeletes: { type: choice(['report', 'refuse']), value: 'action', default: 'report', help: 'report or refuse a named delete of a busy node that was not drained' },
   cacheTtl: { type: duration, value: 'time', default: '5s', help: 'how long replies and verdicts are reused; 0 for no cache' },
   staleFor: { type: duration, value: 'time', default: '0', help: 'how long past cache-ttl the last good reply may answer a failed read' },
   confirmAfter: { type: duration, value: 'time', default: '2m', help: 'how long an instance with no Node must be absent to count as gone' },

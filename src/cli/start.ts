@@ -8,6 +8,7 @@ import { modeName } from '../policy/mode.ts';
 import { History } from '../telemetry/history.ts';
 import { createLog, logEvents } from '../telemetry/log.ts';
 import { countEvents, registerGauges } from '../telemetry/metrics.ts';
+import { recordEvents } from '../telemetry/recorder.ts';
 import { listenMetrics } from '../telemetry/server.ts';
 import { connectProvider, providerOf } from './providers.ts';
 import { Runtime } from './runtime.ts';
@@ -46,25 +47,34 @@ export async function start(settings: Settings, overrides: Overrides = {}): Prom
   };
 
   try {
-    const { registry } = runtime;
+    const { registry, journal } = runtime;
     const history = new History(clock);
     runtime.subscribe(countEvents(registry));
     runtime.subscribe(logEvents(log));
     runtime.subscribe((event) => history.record(event));
+    runtime.subscribe(recordEvents(journal, clock, modeName(settings)));
     if (overrides.report) runtime.subscribe(overrides.report);
 
     const cluster = await wireCluster(runtime);
-    const { witness, store } = cluster;
+    const { witness, inspector, store, obstacles } = cluster;
     const report: Report = (event) => runtime.report(event);
-    const guard = new Guard({ policy: settings, provider: adapter.provider, witness, store, clock, report });
+    const guard = new Guard({ policy: settings, provider: adapter.provider, witness, inspector, store, clock, report });
     const sweep = setInterval(() => guard.forgetUnseen(), FORGET_CHECK_MS);
     runtime.onStop(() => clearInterval(sweep));
     runtime.onStop(() => guard.stop());
     const info = { provider: providerOf(settings), mode: modeName(settings), version: manifest.version };
     registerGauges(registry, info, () => guard.status());
 
-    const sources = { guard, history, clock, info, findings: wireFindings(runtime, guard, cluster) };
-    await wireAdmin(runtime, sources, () => cluster.check());
+    const sources = {
+      guard,
+      history,
+      journal,
+      clock,
+      info,
+      obstacles,
+      findings: wireFindings(runtime, guard, cluster),
+    };
+    await wireAdmin(runtime, sources, cluster);
     const metrics = await naming('--metrics-listen', () =>
       listenMetrics(settings.metricsListen, { registry, sources, ready: () => ready }),
     );

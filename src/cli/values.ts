@@ -2,7 +2,7 @@
 import * as z from 'zod';
 import type { Address } from '../transport/listener.ts';
 
-const UNIT_MS: Record<string, number> = { ms: 1, s: 1000, m: 60_000, h: 3_600_000 };
+const UNIT_MS: Record<string, number> = { ms: 1, s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 };
 const MAX_DURATION_MS = 24 * 3_600_000;
 
 /** A value that YAML may have read as a number or a boolean, as trimmed text. */
@@ -23,13 +23,20 @@ export function choice<const T extends string>(options: readonly T[]): z.ZodType
 }
 
 /** Milliseconds, from text such as `500ms`, `90s` or `1h30m`. A bare number other than 0 has no certain unit. */
-export function parseDuration(value: string): number | undefined {
+export function parseDuration(value: string, longest: number = MAX_DURATION_MS): number | undefined {
   if (value === '0') return 0;
   const compact = value.toLowerCase().replace(/(?<=[a-z])\s+|\s+(?=[a-z])/g, '');
-  const parts = [...compact.matchAll(/(\d+(?:\.\d+)?)(ms|s|m|h)/gy)];
+  const parts = [...compact.matchAll(/(\d+(?:\.\d+)?)(ms|s|m|h|d)/gy)];
   if (parts.length === 0 || parts.map(([part]) => part).join('') !== compact) return undefined;
   const ms = parts.reduce((sum, [, amount, unit = '']) => sum + Number(amount) * (UNIT_MS[unit] ?? 0), 0);
-  return ms <= MAX_DURATION_MS ? Math.round(ms) : undefined;
+  return ms <= longest ? Math.round(ms) : undefined;
+}
+
+/** For `report --since`. */
+export function parseSince(value: string): number {
+  const ms = parseDuration(value.trim(), Infinity);
+  if (!ms) throw new Error('--since must be a time above 0 with its unit, such as 90m, 24h or 30d');
+  return ms;
 }
 
 export const duration: z.ZodType<number> = scalar(

@@ -3,22 +3,24 @@ import { runChecks } from '../admin/check.ts';
 import { accept, pause } from '../admin/overrides.ts';
 import { defaultSocket, type Handlers, listenAdmin, type Params } from '../admin/socket.ts';
 import { causeOf } from '../lib/errors.ts';
-import type { Check } from '../engine/ports.ts';
+import { subjectOf, timelineOf } from '../telemetry/report.ts';
 import { type Sources, statusOf } from '../telemetry/status.ts';
 import type { Runtime } from './runtime.ts';
-import { parseDuration } from './values.ts';
+import { parseDuration, parseSince } from './values.ts';
+import type { Cluster } from './wire-cluster.ts';
 
-export async function wireAdmin(
-  runtime: Runtime,
-  sources: Sources,
-  checkCluster: () => Promise<Check[]>,
-): Promise<void> {
+export async function wireAdmin(runtime: Runtime, sources: Sources, cluster: Cluster): Promise<void> {
   const { settings, adapter, log } = runtime;
   const runsWith = (asked: Params): boolean =>
     Object.entries(settings).every(([key, value]) => !(key in asked) || asked[key] === JSON.stringify(value));
 
+  const checkCluster = (): ReturnType<Cluster['check']> => cluster.check();
   const handlers: Handlers = {
     status: ({ group }) => statusOf(sources, group),
+    async report({ group, since = '' }) {
+      await cluster.reload();
+      return timelineOf(subjectOf(sources), parseSince(since), group);
+    },
     accept: ({ group = '', yes }) => accept(sources, group, yes === 'true'),
     pause({ group = '', time = '', yes }) {
       const ms = parseDuration(time.trim());
@@ -30,7 +32,7 @@ export async function wireAdmin(
   try {
     runtime.onStop(await listenAdmin(settings.adminSocket ?? defaultSocket(), handlers));
   } catch (error) {
-    const message = `status, check, accept and pause cannot reach this guard: ${causeOf(error)}`;
+    const message = `status, report, check, accept and pause cannot reach this guard: ${causeOf(error)}`;
     log.warn({ event: 'admin-socket-failed' }, `${message}. Set CAPACITY_GUARD_ADMIN_SOCKET to a free, writable path.`);
   }
 }

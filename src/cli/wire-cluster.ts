@@ -1,19 +1,21 @@
 /** Connects the guard to its cluster and its saved state. */
 import { hostname } from 'node:os';
-import { type Check, NO_STORE, NO_WITNESS, type Store, type Witness } from '../engine/ports.ts';
+import { type Check, type Inspector, NO_STORE, NO_WITNESS, type Store, type Witness } from '../engine/ports.ts';
 import { SYSTEM_CLOCK, waitAtMost } from '../lib/clock.ts';
 import { KubeClient } from '../kubernetes/client.ts';
 import { loadConfig } from '../kubernetes/config.ts';
 import { Events, type Notice } from '../kubernetes/events.ts';
+import { NodeInspector } from '../kubernetes/inspector.ts';
 import { type Named, parseName } from '../kubernetes/names.ts';
 import { postNotices } from '../kubernetes/notices.ts';
-import { Permissions } from '../kubernetes/permissions.ts';
+import { type Need, Permissions } from '../kubernetes/permissions.ts';
 import { ConfigMapBackend, FolderBackend, type StateBackend } from '../state/backends.ts';
 import { STATE_ERRORS, StateErrors } from '../state/errors.ts';
 import { SavedState } from '../state/store.ts';
 import { NodeWitness } from '../kubernetes/witness.ts';
 import { counter, gauge } from '../telemetry/instruments.ts';
 import type { Runtime } from './runtime.ts';
+import type { Settings } from './schema.ts';
 
 const API_TIMEOUT_MS = 30_000;
 /** How often missing permissions are asked about again. */
@@ -23,6 +25,7 @@ const DRAIN_MS = 1000;
 
 export interface Cluster {
   readonly witness: Witness;
+  readonly inspector: Inspector | undefined;
   readonly store: Store;
   /** Undefined without a cluster. A 403 to one of its own requests is logged, and shown in a metric. */
   readonly client: KubeClient | undefined;
@@ -30,6 +33,10 @@ export interface Cluster {
   post(notice: Notice): void;
   /** The witness, state and Kubernetes permissions as they stand. Never rejects. */
   check(): Promise<Check[]>;
+  /** What stands against enforce mode here. */
+  readonly obstacles: () => string[];
+  /** Takes in what other replicas have added to the journal. Never rejects. */
+  reload(): Promise<void>;
 }
 
 const WITHOUT_WITNESS: Check = {
@@ -55,7 +62,9 @@ export async function wireCluster(runtime: Runtime): Promise<Cluster> {
 
   const witness = client && wireWitness(runtime, client, permissions);
   const events = client && wireEvents(runtime, client, permissions);
-  const store = await wireStore(runtime, backendOf(runtime, client, permissions));
+  const backend = backendOf(runtime.settings, client);
+  if (backend instanceof ConfigMapBackend) permissions.needs.push(...needsOf(backend));
+  const store = await wireStore(runtime, backend);
   const review = async (): Promise<Check[]> => (client ? permissions.review(client) : []);
   const timer = setInterval(() => permissions.denied.size > 0 && void review(), REVIEW_EVERY_MS);
   runtime.onStop(() => clearInterval(timer));
@@ -63,6 +72,7 @@ export async function wireCluster(runtime: Runtime): Promise<Cluster> {
 
   return {
     witness: witness ?? NO_WITNESS,
+    inspector: witness && new NodeInspector(client, witness),
     store: store ?? NO_STORE,
     client,
     post: (notice) => events?.post(notice),
@@ -70,6 +80,11 @@ export async function wireCluster(runtime: Runtime): Promise<Cluster> {
       const [state, granted] = await Promise.all([store?.check(), review(), witness?.ready()]);
       return [witness?.check() ?? WITHOUT_WITNESS, state ?? WITHOUT_STATE, ...granted];
     },
+    obstacles: () =>
+      [witness?.check() ?? WITHOUT_WITNESS, store ? store.errors.check() : WITHOUT_STATE].flatMap((check) =>
+        check && check.result !== 'ok' ? `${check.item}: ${check.detail}. ${check.fix}` : [],
+      ),
+    reload: async () => store?.open(),
   };
 }
 
@@ -84,6 +99,10 @@ function wirePermissions({ registry, log }: Runtime): Permissions {
 
 function wireWitness(runtime: Runtime, client: KubeClient, { needs }: Permissions): NodeWitness {
   needs.push(...['list', 'watch'].map((verb) => ({ verb, resource: 'nodes', otherwise: 'the Node witness is off' })));
+  needs.push(
+    { verb: 'get', resource: 'nodes', otherwise: 'it cannot tell that a delete is of a busy node' },
+    { verb: 'list', resource: 'pods', otherwise: 'it cannot tell that a delete is of a busy node' },
+  );
   const witness = new NodeWitness(client, runtime.adapter.provider, runtime.log);
   runtime.onStop(() => witness.stop());
   const help = '1 while the view of the Nodes is current; at 0 the guard goes on without it';
@@ -105,24 +124,22 @@ function wireEvents(runtime: Runtime, client: KubeClient, { needs }: Permissions
   return events;
 }
 
-function backendOf(
-  { settings }: Runtime,
-  client: KubeClient | undefined,
-  { needs }: Permissions,
-): StateBackend | undefined {
+export function backendOf(settings: Settings, client: KubeClient | undefined): StateBackend | undefined {
   const { stateConfigmap, stateDir } = settings;
   if (stateConfigmap === undefined) return stateDir === undefined ? undefined : new FolderBackend(stateDir);
   if (!client)
     throw new Error('--state-configmap needs a cluster: run in a pod with a service account, or set --kubeconfig');
-  const target = named('--state-configmap', stateConfigmap, client);
-  const backend = new ConfigMapBackend(client, target);
+  return new ConfigMapBackend(client, named('--state-configmap', stateConfigmap, client));
+}
+
+function needsOf(backend: ConfigMapBackend): Need[] {
+  const { target } = backend;
   const need = { resource: 'configmaps', namespace: target.namespace, otherwise: 'ledgers are not saved' };
-  needs.push(
+  return [
     { ...need, verb: 'get', name: target.name },
     { ...need, verb: 'update', name: target.name },
     { ...need, verb: 'create', waived: () => backend.exists },
-  );
-  return backend;
+  ];
 }
 
 async function wireStore(runtime: Runtime, backend: StateBackend | undefined): Promise<SavedState | undefined> {
@@ -132,7 +149,7 @@ async function wireStore(runtime: Runtime, backend: StateBackend | undefined): P
   });
   if (!backend) return undefined;
   const errors = new StateErrors(backend.name, log, (kind) => failures.inc({ kind }));
-  const store = new SavedState(backend, clock, errors, () => runtime.calledAt);
+  const store = new SavedState(backend, clock, errors, () => runtime.calledAt, runtime.journal);
   runtime.onStop(() => store.close());
   await store.open();
   return store;

@@ -1,10 +1,15 @@
 /** A verdict in numbers and in words, for logs and callers. It never gives a command that would do the damage. */
 import { causeOf } from '../lib/errors.ts';
+import type { Undrained } from '../policy/busy.ts';
 import { weightOf, type World, type Write } from '../policy/facts.ts';
 import { type Floor, floorWithout } from '../policy/floor.ts';
 import type { Effect, GroupState } from '../policy/protocol.ts';
 import { type Memory, membersOf } from '../policy/records.ts';
 import { type Reason, targetOf, type Verdict } from '../policy/verdict.ts';
+import { counted, someOf } from './words.ts';
+
+/** A write event lists no more ids than this. */
+const IDS_LOGGED = 100;
 
 /** The floor and every number that went into it, under the names that `status --json` and the logs use. */
 export interface Evidence
@@ -39,7 +44,7 @@ export function evidenceOf(floor: Floor, { records }: Memory, { nodes }: World):
 export interface WriteEvent {
   readonly type: 'write';
   readonly group: string;
-  readonly outcome: Verdict['outcome'] | 'would_refuse';
+  readonly outcome: Verdict['outcome'] | 'would_refuse' | 'would_wait';
   readonly message: string;
   /** The name of the rule that decided. */
   readonly reason?: Reason;
@@ -47,6 +52,10 @@ export interface WriteEvent {
   readonly unsaved?: true | undefined;
   /** A size repair that the guard did not let through, which ends the autoscaler's loop. */
   readonly stopsLoop?: true | undefined;
+  /** The ids that it names. */
+  readonly instances?: readonly string[] | undefined;
+  /** It names an instance whose Node has not been drained. */
+  readonly undrained?: true | undefined;
   readonly evidence?: Evidence | undefined;
 }
 
@@ -60,7 +69,10 @@ export function eventOf(
   const { reason, floor } = verdict;
   const observed = answer.type === 'forward' && !answer.enforced && verdict.outcome !== 'forwarded';
   // A deferral is routine in enforce mode, so in observe mode it must not count as a refusal either.
-  const outcome = observed && /refused|unverifiable/.test(verdict.outcome) ? 'would_refuse' : verdict.outcome;
+  const stopped = observed && /refused|unverifiable/.test(verdict.outcome);
+  // A list that shows nothing at all is more likely a fault than an eviction.
+  const waits = verdict.harmlessIfGone && floor !== undefined && floor.counts.listed > 0;
+  const outcome = stopped ? (waits ? 'would_wait' : 'would_refuse') : verdict.outcome;
   if ('cause' in write || 'name' in write) {
     const what =
       'name' in write
@@ -71,12 +83,18 @@ export function eventOf(
   }
   const evidence = floor && evidenceOf(floor, state.memory, world);
   const unsaved = (answer.type === 'forward' && answer.unsaved) || undefined;
+  const inEnforceMode = observed ? 'Observe mode, so the write was forwarded as it came. In enforce mode: ' : '';
   const message =
-    (observed ? 'Observe mode, so the write was forwarded as it came. In enforce mode: ' : '') +
-    explain(name, write, verdict, evidence) +
+    (outcome === 'would_wait' && evidence
+      ? `capacity-guard forwarded the request to ${describe(name, write, verdict.target)}, which is harmless if the ${counted(evidence.missing, 'instance')} that the cloud no longer lists have gone. Enforce mode would have waited for that to be confirmed`
+      : inEnforceMode + explain(name, write, verdict, evidence)) +
     (unsaved ? '. It was not saved first, so a restart now would forget it' : '');
   const stopsLoop = (answer.type === 'refuse' && verdict.sizeRepair) || undefined;
-  return { type: 'write', group: name, outcome, reason, message, unsaved, stopsLoop, evidence };
+  const named = 'ids' in write && {
+    instances: write.ids.slice(0, IDS_LOGGED),
+    undrained: verdict.undrained && (true as const),
+  };
+  return { type: 'write', group: name, outcome, reason, message, unsaved, stopsLoop, ...named, evidence };
 }
 
 const STARTING = 'instances may be starting that are not listed yet. It will pass once they have settled';
@@ -103,18 +121,19 @@ const CAUSES: Partial<Record<Reason, string>> = {
 function explain(group: string, write: Write, verdict: Verdict, evidence: Evidence | undefined): string {
   const { outcome, reason, detail, target = targetOf(write, undefined) } = verdict;
   const action = describe(group, write, target);
+  const undrained = verdict.undrained && undrainedWords(verdict.undrained);
   if (outcome === 'forwarded') {
     const cut = verdict.cutTo ? ', without lowering the target for it a second time' : '';
-    return `capacity-guard forwarded the request to ${action}${cut}`;
+    return `capacity-guard forwarded the request to ${action}${cut}${undrained ? `, though ${undrained}` : ''}`;
   }
-  const rule = `Rule: ${reason}${evidence && !CAUSES[reason] ? `, by the term ${evidence.decidedBy}` : ''}.`;
+  const rule = `Rule: ${reason}${evidence && !CAUSES[reason] ? `, by the term ${termOf(evidence)}` : ''}.`;
   const pointer = `${rule} Evidence: capacity-guard status ${/^[\w./:-]+$/.test(group) ? group : '<group>'}`;
   if (outcome === 'clamped' && evidence) {
     return `capacity-guard cut a decrease of ${group} short at ${target}: ${holdings(evidence)}. ${pointer}`;
   }
   const verb =
     { refused: 'refused', deferred: 'deferred the request' }[String(outcome)] ?? 'could not verify the request';
-  const cause = CAUSES[reason] ?? (evidence ? damage(write, verdict, evidence) : detail);
+  const cause = undrained ?? CAUSES[reason] ?? (evidence ? damage(write, verdict, evidence) : detail);
   const advice = [verdict.inRollout && IN_ROLLOUT, verdict.sizeRepair && STOPS_LOOP].filter(
     () => outcome === 'refused',
   );
@@ -123,8 +142,13 @@ function explain(group: string, write: Write, verdict: Verdict, evidence: Eviden
     .join(' ');
 }
 
+/** A write that falls short of the other terms too is refused for them, whatever a raise adds. */
+function termOf({ terms, held, decidedBy }: Evidence): string {
+  return Object.entries(terms).find(([, size]) => size === held)?.[0] ?? decidedBy;
+}
+
 function describe(group: string, write: Write, target: number | undefined): string {
-  if (write.kind === 'delete') return `delete ${counted(write.ids.length, 'instance')} of ${group}`;
+  if ('ids' in write) return `delete ${counted(write.ids.length, 'instance')} of ${group || 'an unknown group'}`;
   if ('instance' in write) return `${write.kind} ${causeOf(write.instance.id)} of ${group}`;
   if (write.kind === 'add' && target === undefined) return `change ${group} by ${write.delta}`;
   if (write.kind === 'harmless') return 'make a change';
@@ -147,6 +171,22 @@ function holdings({ members, instances }: Evidence): string {
   return `it has ${counted(instances, 'instance')}${members === instances ? '' : ` (${members} units)`}`;
 }
 
-export function counted(count: number, noun: string): string {
-  return `${count} ${noun}${count === 1 ? '' : 's'}`;
+function undrainedWords(undrained: readonly Undrained[]): string {
+  const each = undrained
+    .toSorted((a, b) => Number(b.loss === 'busy-delete') - Number(a.loss === 'busy-delete'))
+    .map(({ id, node, pods }) => {
+      if (node === undefined) return `${id} runs, and its Node may be one that has no matching provider id`;
+      const work = !pods
+        ? 'its pods could not be listed'
+        : pods.length > 0
+          ? `runs ${someOf(pods)}`
+          : 'has no pod to lose';
+      return `Node ${node} is Ready, has not been drained, and ${work}`;
+    });
+  const more = each.length > 2 ? `; and ${counted(each.length - 2, 'more node')}` : '';
+  return each.slice(0, 2).map(causeOf).join('; ') + more;
+}
+
+export function unmatchedIn(group: string): string {
+  return `No running instance of ${group} matches a Node, so the autoscaler may delete them as unregistered. Check the Nodes' spec.providerID, and that the guard watches their cluster`;
 }

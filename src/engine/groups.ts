@@ -5,6 +5,7 @@ import type { InstanceId, World } from '../policy/facts.ts';
 import { type GroupState, NEW_GROUP } from '../policy/protocol.ts';
 import type { Memory } from '../policy/records.ts';
 import { toSave } from '../policy/writes.ts';
+import type { Disagreement } from './disagreements.ts';
 import type { Evidence } from './explain.ts';
 import { type Context, type Ledgers, NO_WITNESS } from './ports.ts';
 import type { Call } from './provider.ts';
@@ -29,6 +30,7 @@ export interface Group {
   cancelWake?: (() => void) | undefined;
   /** The pages so far of a list that is passing through, and `Groups.tick` when it began. */
   pages?: { readonly started: number; readonly instances: Map<InstanceId, Instance> } | undefined;
+  disagreement?: Disagreement | undefined;
   /** From the latest census. */
   evidence?: Evidence;
   /** From the latest reading. `confirmed` is what enforce mode serves. */
@@ -54,7 +56,9 @@ export class Groups {
   constructor(context: Context) {
     const { policy, witness, provider } = (this.context = context);
     const probesAtOnce = LIMITS.ownCallsAtOnce * (provider.probeBatch ?? 0);
-    this.config = { ...policy, hasWitness: witness !== NO_WITNESS, probesAtOnce, launchesLate: 'raise' in provider };
+    const { evictionsShrink = false, drainsOnDelete = false } = provider;
+    const cloud = { probesAtOnce, launchesLate: 'raise' in provider, evictionsShrink, drainsOnDelete };
+    this.config = { ...policy, ...cloud, hasWitness: witness !== NO_WITNESS };
   }
 
   /** Orders reads and writes where the clock is too coarse to. */
@@ -108,6 +112,10 @@ export class Groups {
 
   noteListed(group: Group, instances: readonly Instance[]): void {
     for (const instance of instances) if (holdsSlot(instance)) this.lastListedBy.set(instance.id, group);
+  }
+
+  isListed(id: InstanceId): boolean {
+    return this.lastListedBy.has(id);
   }
 
   /** Whether another group has listed the instance since this one last did, and lists it still. */

@@ -30,6 +30,8 @@ export interface GroupStatus {
   readonly missing: readonly InstanceId[];
   readonly pendingDeletes: readonly InstanceId[];
   readonly suspect: boolean;
+  /** No running instance has a Node that the witness knows. */
+  readonly unmatched: boolean;
   readonly pausedUntil: number | undefined;
   /** From the latest census. */
   readonly evidence: Evidence | undefined;
@@ -178,6 +180,7 @@ export class Guard {
       missing: members.filter(({ is }) => is === 'unlisted').map((member) => member.id),
       pendingDeletes: members.filter(({ deleteSent }) => deleteSent).map((member) => member.id),
       suspect: floor.counts.suspect,
+      unmatched: state.unmatched ?? false,
       pausedUntil: state.pausedUntil > world.now ? state.pausedUntil : undefined,
       evidence,
     };

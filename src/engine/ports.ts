@@ -1,8 +1,10 @@
 /** What the engine needs from the rest of the program. */
 import type { Clock } from '../lib/clock.ts';
-import type { Config, GroupId, Nodes } from '../policy/facts.ts';
+import type { Account, Config, GroupId, Inspection, InstanceId, Nodes } from '../policy/facts.ts';
 import type { Memory } from '../policy/records.ts';
+import type { DisagreementEvent } from './disagreements.ts';
 import type { Evidence, WriteEvent } from './explain.ts';
+import type { LossEvent } from './losses.ts';
 import type { Provider } from './provider.ts';
 
 export interface Witness {
@@ -10,6 +12,17 @@ export interface Witness {
   ready(): Promise<void>;
   /** Undefined while the witness is unsynced or stale. */
   nodes(group: GroupId): Nodes | undefined;
+}
+
+/** Fresh looks at Nodes and their pods. Neither rejects. */
+export interface Inspector {
+  /** Takes at most `ms`. Undefined without a current view of the Nodes. */
+  inspect(
+    ids: readonly InstanceId[],
+    ms: number,
+    isListed: (id: InstanceId) => boolean,
+  ): Promise<Inspection | undefined>;
+  drainedSince(id: InstanceId): Promise<Account['drainedSince']>;
 }
 
 export interface SavedGroup {
@@ -50,9 +63,14 @@ export type GuardEvent =
       readonly reported: number | undefined;
       readonly served: number | undefined;
       readonly floor: number;
+      /** Instances that run contradict it. Any other corrected reading may be a true drop that is not confirmed yet. */
+      readonly wrong: boolean;
       readonly evidence?: Evidence | undefined;
     }
   | WriteEvent
+  | LossEvent
+  | DisagreementEvent
+  | { readonly type: 'unmatched'; readonly group: string; readonly message: string }
   | { readonly type: 'census-failed' | 'probe-failed'; readonly group: string; readonly cause: string }
   | { readonly type: 'late-launch'; readonly group: string; readonly restored: boolean; readonly message: string }
   | { readonly type: 'operator'; readonly group: string; readonly action: 'accept' | 'pause'; readonly message: string }
@@ -87,12 +105,16 @@ export interface Attempt {
 }
 
 /** The settings that the engine and the policy go by. Durations are milliseconds. */
-export type Policy = Omit<Config, 'hasWitness' | 'probesAtOnce' | 'launchesLate'> & { readonly staleFor: number };
+export type Policy = Omit<
+  Config,
+  'hasWitness' | 'probesAtOnce' | 'launchesLate' | 'evictionsShrink' | 'drainsOnDelete'
+> & { readonly staleFor: number };
 
 export interface Context {
   readonly policy: Policy;
   readonly provider: Provider;
   readonly witness: Witness;
+  readonly inspector?: Inspector | undefined;
   readonly store: Store;
   readonly report: Report;
   readonly clock: Clock;

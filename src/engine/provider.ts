@@ -1,6 +1,6 @@
 /** What a provider gives the engine: its wire format as named facts, and no verdicts. */
 import type { Readable } from 'node:stream';
-import type { Census, GroupId, Instance, InstanceId, Probe, Write } from '../policy/facts.ts';
+import type { Account, Census, GroupId, Instance, InstanceId, Probe, Write } from '../policy/facts.ts';
 
 /** Names are lower case. */
 export type Headers = Record<string, string | string[] | undefined>;
@@ -58,6 +58,8 @@ export interface Readings {
   readonly listings?: readonly Listing[];
   /** No list of these groups ever passes through, so a census now and then keeps their members current. */
   readonly unlisted?: boolean;
+  /** The part of the reply that gives this group's size. It must hold nothing that could be a secret. */
+  quote?(group: GroupId): string | undefined;
   /** The reply with these sizes in place of the reported ones, and every other byte as it was. */
   patch?(corrections: ReadonlyMap<GroupId, Correction>): Reply;
 }
@@ -114,6 +116,8 @@ export interface Cloud {
   census(group: GroupId, ask: Ask, forWrite: boolean): Promise<Census>;
   /** One result per id, in order. Absent where the cloud has no way to ask about an instance by id. */
   probe?(group: GroupId, ids: readonly InstanceId[], ask: Ask): Promise<Probe[]>;
+  /** The cloud's record of each instance's end, as far as it has one. */
+  whyEnded?(group: GroupId, ids: readonly InstanceId[], ask: Ask): Promise<ReadonlyMap<InstanceId, Account['said']>>;
   /** The group that an instance belongs to. */
   owner?(id: InstanceId, ask: Ask): Promise<GroupId | undefined>;
 }
@@ -151,6 +155,11 @@ export interface Provider {
   refusal(why: Refusal): Reply;
   /** May borrow this call's credentials or region. */
   cloud(call: Call): Cloud;
+  /** Where an operator finds out who wrote to a group. */
+  readonly auditLog?: string;
+  /** As in the policy's `Config`. */
+  readonly evictionsShrink?: boolean;
+  readonly drainsOnDelete?: boolean;
   /** How many ids one probe takes. */
   readonly probeBatch?: number;
   /** A call that sets a target, modelled on a caller's. Present where a launch can land after its slot was dropped. */

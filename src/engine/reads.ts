@@ -1,9 +1,11 @@
 /** The read path: each size and list in a reply becomes an event, and the reply gets the sizes that are served. */
 import { waitAtMost } from '../lib/clock.ts';
+import { causeOf } from '../lib/errors.ts';
 import type { GroupId } from '../policy/facts.ts';
 import { enforces, onlyObserves } from '../policy/mode.ts';
 import { standsForCensus } from '../policy/questions.ts';
 import { membersOf } from '../policy/records.ts';
+import { type Exhibit, follow } from './disagreements.ts';
 import type { Group } from './groups.ts';
 import type { Call, Correction, Listing, ReadIntent, Reading, Reply } from './provider.ts';
 import type { Fetched } from './relay.ts';
@@ -11,6 +13,8 @@ import type { EffectOf, Engine } from './runner.ts';
 
 /** How much of the caller's time the cloud gets before a fallback answers. */
 const CLOUD_SHARE = 0.8;
+/** The first of these headers that a reply has names it to the cloud's support. */
+const REQUEST_IDS = ['x-amzn-requestid', 'x-ms-request-id', 'x-ms-correlation-request-id', 'audit-id', 'x-request-id'];
 
 export async function read(engine: Engine, call: Call, intent: ReadIntent): Promise<Reply> {
   const { groups, runner, provider, policy } = engine;
@@ -29,7 +33,14 @@ export async function read(engine: Engine, call: Call, intent: ReadIntent): Prom
     const seen = { reading, identity, fresh, unlisted: parsed.unlisted, deadline: call.deadline ?? Infinity };
     const served = await runner.read(group, (id) => ({ type: 'size-read', call: id, ...seen }));
     const { size, enforced } = served;
-    reportReading(engine, group, reading, served, fresh);
+    const exhibit = (): Exhibit => ({
+      call: causeOf(`${call.method} ${call.path.split('?', 1)[0]}`),
+      requestId: REQUEST_IDS.flatMap((name) => reply.headers[name] ?? []).map(causeOf)[0],
+      quote: parsed.quote?.(id),
+    });
+    // A reading from before a write may fall short of that write's instances, and still have been right.
+    const running = fresh && !isOutdated(group, started) ? served.running : 0;
+    reportReading(engine, group, reading, { ...served, running }, fresh ? exhibit : undefined);
     if (!enforced || (size !== undefined && size === reading)) return undefined;
     if (size !== undefined) return void corrections.set(id, { size, members: membersOf(group.state.memory.records) });
     const message = `capacity-guard has no usable size for ${group.name}: the cloud reports none and a census failed`;
@@ -86,22 +97,26 @@ async function fallBack(
   await (deadline === undefined ? settled : waitAtMost(clock, (deadline - clock.now()) * CLOUD_SHARE, settled));
   if (answered) return undefined;
   const served = await runner.read(group, (call) => ({ type: 'read-failed', call }));
-  reportReading(engine, group, undefined, served, false);
+  reportReading(engine, group, undefined, served, undefined);
   return served.size === undefined ? undefined : fallback.reply(served.size);
 }
 
+/** Only a reply that has just come from the cloud has an `exhibit`. */
 function reportReading(
-  { report }: Engine,
+  { report, clock }: Engine,
   group: Group,
   reported: number | undefined,
-  { size, enforced, confirmed, floor }: EffectOf<'serve'>,
-  fresh: boolean,
+  { size, enforced, confirmed, floor, running }: EffectOf<'serve'>,
+  exhibit: (() => Exhibit) | undefined,
 ): void {
   if (size === undefined) return;
-  const wrong = size !== reported;
+  const differs = size !== reported;
+  const wrong = differs && (reported ?? 0) < running;
   const served = enforced ? size : reported;
-  if (fresh || wrong) group.lastRead = { reported, served, confirmed: size };
-  const outcome = wrong ? (enforced ? 'corrected' : 'would_correct') : 'accepted';
-  const evidence = wrong && confirmed ? group.evidence : undefined;
-  report({ type: 'reading', group: group.name, outcome, reported, served, floor: floor.size, evidence });
+  if (exhibit || differs) group.lastRead = { reported, served, confirmed: size };
+  const outcome = differs ? (enforced ? 'corrected' : 'would_correct') : 'accepted';
+  const evidence = differs && confirmed ? group.evidence : undefined;
+  report({ type: 'reading', group: group.name, outcome, reported, served, floor: floor.size, wrong, evidence });
+  const event = follow(group, { reported, held: size, enforced, wrong }, clock.now(), exhibit);
+  if (event) report(event);
 }

@@ -2,8 +2,9 @@
 import type { CallId, Effect, Happening } from '../policy/protocol.ts';
 import { floorOf } from '../policy/floor.ts';
 import { step } from '../policy/step.ts';
-import { evidenceOf } from './explain.ts';
+import { evidenceOf, unmatchedIn } from './explain.ts';
 import type { Group } from './groups.ts';
+import { inquire, lossEvent } from './losses.ts';
 import type { Call } from './provider.ts';
 import type { Relay } from './relay.ts';
 import { type Means, probe, takeCensus } from './surveyor.ts';
@@ -90,6 +91,12 @@ export class Runner {
         return this.tell(group, await takeCensus(this.context, group, effect));
       case 'probe':
         return this.tell(group, await probe(this.context, group, effect.ids));
+      case 'inquire':
+        return this.tell(group, await inquire(this.context, group, effect.ids));
+      case 'lost':
+        return report(lossEvent(this.context, group.name, effect.cause, effect.instances));
+      case 'unmatched':
+        return report({ ...effect, group: group.name, message: unmatchedIn(group.name) });
       case 'census-failed':
         return report({ ...effect, group: group.name });
       case 'save': {

@@ -1,7 +1,7 @@
 /** The write path: a call goes out once, and only with a permit from each group that it touches. */
 import { causeOf } from '../lib/errors.ts';
 import { LIMITS } from '../lib/limits.ts';
-import type { WaitingWrite } from '../policy/protocol.ts';
+import { waitFor, type WaitingWrite, WAITS } from '../policy/protocol.ts';
 import type { WriteResult } from '../policy/written.ts';
 import { eventOf } from './explain.ts';
 import { type Group, newGroup } from './groups.ts';
@@ -12,22 +12,32 @@ import type { EffectOf, Engine } from './runner.ts';
 interface Part {
   readonly group: Group;
   readonly intent: WriteIntent;
+  /** It is reported even if it is harmless. */
+  readonly logged?: boolean;
 }
 
 /** Each of these may need the group's turn. They come in one order, so that two calls cannot wait on each other. */
 export async function partsOf(engine: Engine, call: Call, intents: readonly WriteIntent[]): Promise<Part[]> {
   const parts: Part[] = [];
-  for (const intent of intents) {
+  for (const asked of intents) {
+    const intent = await inspected(engine, call, asked);
     const groups = await groupsOf(engine, call, intent);
     parts.push(...groups.map((group) => ({ group, intent })));
     if (groups.length > 0) continue;
     // What is done by name to an instance of no known group changes nothing that the guard remembers.
-    const named = intent.kind === 'delete' || intent.kind === 'unmark';
-    parts.push({ group: newGroup('', '', 0), intent: named ? { kind: 'harmless' } : intent });
-    const message = 'capacity-guard forwarded a named delete';
-    if (intent.kind === 'delete') engine.report({ type: 'write', group: '', outcome: 'forwarded', message });
+    const group = newGroup('', '', 0);
+    if (intent.kind === 'delete') parts.push({ group, intent: { ...intent, kind: 'pick' }, logged: true });
+    else parts.push({ group, intent: intent.kind === 'unmark' ? { kind: 'harmless' } : intent });
   }
   return parts.toSorted((a, b) => (a.group.id < b.group.id ? -1 : 1));
+}
+
+async function inspected(engine: Engine, { deadline = Infinity }: Call, intent: WriteIntent): Promise<WriteIntent> {
+  const { inspector, groups, clock } = engine;
+  if (!inspector || !('ids' in intent)) return intent;
+  // Half of the write's own share of the caller's time, which leaves the rest for its census.
+  const ms = waitFor(2 * WAITS.inspection, deadline, clock.now()) / 2;
+  return { ...intent, inspection: await inspector.inspect(intent.ids, ms, (id) => groups.isListed(id)) };
 }
 
 async function groupsOf({ groups, provider, budget }: Engine, call: Call, intent: WriteIntent): Promise<Group[]> {
@@ -75,7 +85,8 @@ export async function write(
       }
       permitted.push({ ...part, ...answer });
       if (SIZED.test(intent.kind)) group.sending += 1;
-      if (event.outcome !== 'forwarded' || SIZED.test(asked.kind)) reports.push(() => report(event));
+      const notable = event.outcome !== 'forwarded' || event.undrained || part.logged;
+      if (notable || SIZED.test(asked.kind)) reports.push(() => report(event));
       if (answer.permit.write === asked) continue;
       if (!rewrite) throw new Error('this write cannot be cut to its safe part');
       outgoing = rewrite(answer.permit.write);

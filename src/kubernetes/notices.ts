@@ -1,5 +1,5 @@
 /** Which of the guard's own events become Kubernetes events. */
-import type { Report, WriteOutcome } from '../engine/ports.ts';
+import type { GuardEvent, Report, WriteOutcome } from '../engine/ports.ts';
 import type { Notice } from './events.ts';
 
 /** Forwarded and deferred writes are routine. */
@@ -11,24 +11,28 @@ const REASONS: Partial<Record<WriteOutcome, string>> = {
 };
 
 export function postNotices(post: (notice: Notice) => void): Report {
-  const correcting = new Set<string>();
   return (event) => {
-    if (event.type === 'group-forgotten') correcting.delete(event.group);
-    if (event.type === 'write') {
-      const reason = REASONS[event.outcome];
-      if (reason) post({ type: 'Warning', reason, message: event.message });
-    }
-    if (event.type !== 'reading') return;
-    const { group, outcome, reported, served, floor } = event;
-    if (outcome === 'accepted') {
-      if (!correcting.delete(group)) return;
-      const message = `The cloud reports ${group} as ${reported}, and capacity-guard agrees again`;
-      post({ type: 'Normal', reason: 'CapacityGuardCorrectionEnded', message });
-    } else if (!correcting.has(group)) {
-      correcting.add(group);
-      const action = outcome === 'corrected' ? `serves ${served}` : `holds it to have ${floor} but only observes`;
-      const message = `The cloud reports ${group} ${reported === undefined ? 'with no size' : `as ${reported}`}; capacity-guard ${action}`;
-      post({ type: 'Warning', reason: 'CapacityGuardCorrecting', message });
-    }
+    const [type, reason] = kindOf(event) ?? [];
+    if (type && reason && 'message' in event) post({ type, reason, message: event.message });
   };
+}
+
+function kindOf(event: GuardEvent): [Notice['type'], string | undefined] | undefined {
+  switch (event.type) {
+    case 'write':
+      return ['Warning', REASONS[event.outcome] ?? (event.undrained && 'CapacityGuardUndrainedDelete')];
+    case 'instances-lost':
+      return event.cause === 'evicted'
+        ? ['Normal', 'CapacityGuardInstancesEvicted']
+        : ['Warning', 'CapacityGuardInstancesLost'];
+    case 'unmatched':
+      return ['Warning', 'CapacityGuardUnmatched'];
+    case 'disagreement':
+      if (event.stage === 'healed') return ['Normal', 'CapacityGuardCorrectionEnded'];
+      return event.stage === 'confirmed'
+        ? ['Normal', 'CapacityGuardDropConfirmed']
+        : ['Warning', 'CapacityGuardCorrecting'];
+    default:
+      return undefined;
+  }
 }

@@ -2,16 +2,29 @@
 import { at, listAt, textAt } from '../transport/json.ts';
 
 /** A cordon or `DeletionCandidateOfClusterAutoscaler` is no such sign: that Node may well stay. */
-const LEAVING_TAINTS = new Set([
-  'ToBeDeletedByClusterAutoscaler',
-  'karpenter.sh/disrupted',
-  'karpenter.sh/disruption',
-  'node.cloudprovider.kubernetes.io/shutdown',
-]);
+const REMOVAL_TAINTS = ['ToBeDeletedByClusterAutoscaler', 'karpenter.sh/disrupted', 'karpenter.sh/disruption'];
+const LEAVING_TAINTS = new Set([...REMOVAL_TAINTS, 'node.cloudprovider.kubernetes.io/shutdown']);
+const SPOT_LABELS = [
+  'kubernetes.azure.com/scalesetpriority',
+  'eks.amazonaws.com/capacityType',
+  'karpenter.sh/capacity-type',
+  'node.kubernetes.io/lifecycle',
+  'cloud.google.com/gke-spot',
+];
 
 export function isLeaving(node: unknown): boolean {
   const tainted = listAt(node, 'spec', 'taints').some((taint) => LEAVING_TAINTS.has(textAt(taint, 'key') ?? ''));
   return tainted || Boolean(at(node, 'metadata', 'deletionTimestamp'));
+}
+
+/** No new pod lands on it, because someone means to empty it. A shutdown is no such intent. */
+export function isClosed(node: unknown): boolean {
+  const removing = (taint: unknown): boolean => REMOVAL_TAINTS.includes(textAt(taint, 'key') ?? '');
+  return at(node, 'spec', 'unschedulable') === true || listAt(node, 'spec', 'taints').some(removing);
+}
+
+export function isSpot(node: unknown): boolean {
+  return SPOT_LABELS.some((label) => /^(spot|true)$/i.test(textAt(node, 'metadata', 'labels', label) ?? ''));
 }
 
 export function isReady(node: unknown): boolean {

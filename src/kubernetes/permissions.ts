@@ -46,7 +46,8 @@ export class Permissions {
       return [{ item, result: 'ok', detail: 'the guard has the Kubernetes permissions that it needs' }];
     return [...this.denied.values()].map((access) => ({
       item,
-      result: access.resource === 'nodes' || access.resource === 'configmaps' ? 'fail' : 'warn',
+      result:
+        (access.resource === 'nodes' && access.verb !== 'get') || access.resource === 'configmaps' ? 'fail' : 'warn',
       detail: this.explain(access),
       fix: `Grant the guard's service account the verb ${access.verb} on ${access.resource}.`,
     }));

@@ -4,10 +4,10 @@ import type { GroupId, InstanceId, Nodes, NodeState } from '../policy/facts.ts';
 import type { Check, Log, Witness } from '../engine/ports.ts';
 import type { Located, Provider } from '../engine/provider.ts';
 import { SYSTEM_CLOCK, waitAtMost } from '../lib/clock.ts';
-import { textAt } from '../transport/json.ts';
+import { at, textAt } from '../transport/json.ts';
 import type { KubeClient } from './client.ts';
 import { Mirror, type TIMING } from './mirror.ts';
-import { isLeaving, isReady } from './objects.ts';
+import { isClosed, isLeaving, isReady, isSpot } from './objects.ts';
 
 /** A census waits this long for the first list, which leaves it time within the autoscaler's 5 s for gRPC. */
 const FIRST_SYNC_MS = 4000;
@@ -16,20 +16,33 @@ const RETRIES_MS = 2000;
 /** A deleted Node counts as down for this long, and then as unknown: a later instance may reuse its id. */
 const DELETED_MS = 10 * 60_000;
 const MAX_DELETED = 20_000;
+const CONTROL_PLANE = 'node-role.kubernetes.io/control-plane';
 
 /** All that is kept of a Node. */
-interface Node {
+export interface Node {
+  readonly name: string;
+  readonly createdAt: number;
   /** Undefined if its provider id is missing or another provider's. */
   readonly instance: Located | undefined;
+  readonly ready: boolean;
+  /** Ready, and not being removed. */
   readonly vouches: boolean;
+  readonly worker: boolean;
+  readonly spot: boolean;
+  /** When the guard first saw it cordoned, or tainted for removal. 0: before it began to watch. */
+  closedAt: number | undefined;
+  deleted?: boolean;
 }
 
 export class NodeWitness implements Witness {
+  onChange: ((next: Node | undefined, previous: Node | undefined) => void) | undefined;
   private readonly mirror: Mirror<Node>;
   /** A Node that registers again under a new name shares its instance with the old one. */
   private readonly byInstance = new Map<InstanceId, Set<Node>>();
   private readonly byGroup = new Map<GroupId, Set<Node>>();
   private readonly states = new Map<InstanceId, NodeState>();
+  /** Of an instance's Nodes, the one that vouches for it, else the latest. */
+  private readonly known = new Map<InstanceId, Node>();
   /** Oldest first. */
   private readonly deletedAt = new Map<InstanceId, number>();
   private opening: Promise<unknown> | undefined;
@@ -38,6 +51,12 @@ export class NodeWitness implements Witness {
     const reduce = (node: unknown): Node => {
       const providerId = textAt(node, 'spec', 'providerID');
       return {
+        name: textAt(node, 'metadata', 'name') ?? '',
+        createdAt: Date.parse(textAt(node, 'metadata', 'creationTimestamp') ?? '') || Infinity,
+        ready: isReady(node),
+        worker: at(node, 'metadata', 'labels', CONTROL_PLANE) === undefined,
+        spot: isSpot(node),
+        closedAt: isClosed(node) ? 0 : undefined,
         instance: providerId ? provider.locate(providerId) : undefined,
         vouches: isReady(node) && !isLeaving(node),
       };
@@ -60,8 +79,18 @@ export class NodeWitness implements Witness {
     this.forgetDeleted();
     const ready = [...(this.byGroup.get(group) ?? [])].filter(({ vouches }) => vouches);
     return this.synced
-      ? { states: this.states, claimed: ready.flatMap(({ instance }) => instance?.id ?? []) }
+      ? { states: this.states, known: this.known, claimed: ready.flatMap(({ instance }) => instance?.id ?? []) }
       : undefined;
+  }
+
+  /** Undefined while the witness is unsynced or stale. */
+  all(): Node[] | undefined {
+    return this.mirror.items && [...this.mirror.items.values()];
+  }
+
+  /** It may have been deleted lately. */
+  nodeOf(id: InstanceId): Node | undefined {
+    return this.known.get(id);
   }
 
   check(): Check {
@@ -92,6 +121,9 @@ export class NodeWitness implements Witness {
   }
 
   private index(next: Node | undefined, previous: Node | undefined): void {
+    if (next?.closedAt !== undefined && previous) next.closedAt = previous.closedAt ?? SYSTEM_CLOCK.now();
+    if (previous && !next) previous.deleted = true;
+    this.onChange?.(next, previous);
     if (previous?.instance) {
       unfile(this.byInstance, previous.instance.id, previous);
       unfile(this.byGroup, previous.instance.group, previous);
@@ -103,6 +135,8 @@ export class NodeWitness implements Witness {
     for (const { id } of [previous, next].flatMap((node) => node?.instance ?? [])) {
       const nodes = [...(this.byInstance.get(id) ?? [])];
       this.states.set(id, nodes.some(({ vouches }) => vouches) ? 'ready' : 'down');
+      const shown = nodes.find(({ vouches }) => vouches) ?? nodes.at(-1) ?? previous;
+      if (shown) this.known.set(id, shown);
       this.deletedAt.delete(id);
       if (nodes.length === 0) this.deletedAt.set(id, performance.now());
     }
@@ -110,10 +144,11 @@ export class NodeWitness implements Witness {
   }
 
   private forgetDeleted(): void {
-    for (const [id, at] of this.deletedAt) {
-      if (performance.now() - at < DELETED_MS && this.deletedAt.size <= MAX_DELETED) return;
+    for (const [id, since] of this.deletedAt) {
+      if (performance.now() - since < DELETED_MS && this.deletedAt.size <= MAX_DELETED) return;
       this.deletedAt.delete(id);
       this.states.delete(id);
+      this.known.delete(id);
     }
   }
 }

@@ -6,6 +6,7 @@ export type InstanceId = string;
 export interface Config {
   readonly mode: 'enforce' | 'observe';
   readonly onUnverifiable: 'refuse' | 'allow-growth';
+  readonly busyDeletes: 'report' | 'refuse';
   readonly cacheTtl: number;
   readonly confirmAfter: number;
   readonly settle: number;
@@ -17,6 +18,10 @@ export interface Config {
   readonly probesAtOnce: number;
   /** A launch can land after a write has dropped its slot. */
   readonly launchesLate: boolean;
+  /** A spot eviction may lower the target. */
+  readonly evictionsShrink: boolean;
+  /** The cloud itself drains each Node that it removes. */
+  readonly drainsOnDelete: boolean;
 }
 
 /** One row of a cloud's instance list. */
@@ -35,8 +40,8 @@ export interface Instance {
   /** The cloud's own records give it no Node. With a VM, those records may be behind. */
   readonly unjoined?: 'with-vm' | 'without-vm' | undefined;
   readonly createdAt?: number | undefined;
-  /** The cloud could not create it. */
-  readonly failed?: boolean | undefined;
+  /** `running` unless given. `failed`: the cloud could not set it up. `joined`: the cloud knows a healthy Node of it. */
+  readonly health?: 'starting' | 'failed' | 'running' | 'joined' | undefined;
 }
 
 /** A fresh reading of one group with its whole instance list. Either may be wrong. */
@@ -63,6 +68,8 @@ export interface Census {
   readonly unfilled?: number;
   /** No Machine is marked, so a drop is no scale-down but the autoscaler's size repair. */
   readonly dropIsRepair?: boolean;
+  /** The cloud may take these instances back. */
+  readonly spot?: boolean;
 }
 
 /** `failed` and `unnamed` are rows of the list that may or may not hold a slot. */
@@ -79,6 +86,34 @@ export interface Nodes {
   readonly states: ReadonlyMap<InstanceId, NodeState>;
   /** The instances whose Ready Node names this group in its provider id. */
   readonly claimed: readonly InstanceId[];
+  /** Has an entry wherever `states` has. */
+  readonly known?: ReadonlyMap<InstanceId, { readonly name: string; readonly spot: boolean }>;
+}
+
+/** A fresh look at the Nodes of the instances that a write names. */
+export interface Inspection {
+  /** The Nodes that are Ready and not being removed, with the pods that would be lost, if those could be listed. */
+  readonly serving: ReadonlyMap<InstanceId, { readonly node: string; readonly pods: readonly string[] | undefined }>;
+  /** When each Ready worker Node was created that belongs to no listed instance. */
+  readonly strays: readonly number[];
+}
+
+export const LOSS_CAUSES = [
+  'outside-resize',
+  'evicted',
+  'replaced',
+  'observed-write',
+  'busy-delete',
+  'unknown',
+] as const;
+export type LossCause = (typeof LOSS_CAUSES)[number];
+
+/** What the cluster and the cloud can tell of an instance that has gone. */
+export interface Account {
+  /** When its Node was closed to new pods, if it was and has no work left on it. */
+  readonly drainedSince?: number | undefined;
+  /** The cloud's own record of why it ended the instance. */
+  readonly said?: { readonly at: number; readonly cause: LossCause | undefined; readonly quote: string } | undefined;
 }
 
 /** What every rule may consult. */
@@ -97,9 +132,19 @@ export type Resize =
   /** Added to the provider's own reading, however wrong that is. */
   | { readonly kind: 'add'; readonly delta: number };
 
-export interface Delete {
-  readonly kind: 'delete';
+/** A write that picks instances for removal. */
+export interface Naming {
   readonly ids: readonly InstanceId[];
+  /** Undefined without a view of the Nodes. */
+  readonly inspection?: Inspection | undefined;
+  /** The group runs whole or not at all. */
+  readonly allOrNothing?: boolean;
+  /** The cloud knows a healthy Node of each. */
+  readonly joined?: boolean;
+}
+
+export interface Delete extends Naming {
+  readonly kind: 'delete';
   /**
    * How the cloud lowers the target with it. `per-name`: also for an instance that holds no slot any more.
    * `from-reading`: to its own reading less the number of names.
@@ -110,6 +155,9 @@ export interface Delete {
 export type Write =
   | Resize
   | Delete
+  /** Cluster API: a caller marks or deletes a Machine. That changes no target. */
+  | ({ readonly kind: 'pick' } & Naming)
+  /** The guard's repair marks a Machine, or anyone takes a mark back. */
   | { readonly kind: 'mark' | 'unmark'; readonly instance: Instance }
   /** Changes no target, and ends no instance that it does not name. */
   | { readonly kind: 'harmless' }

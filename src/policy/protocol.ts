@@ -1,5 +1,5 @@
 /** What goes into `step` and what comes out. All of it is plain data, so any state can be compared and printed. */
-import type { Census, Instance, InstanceId, Nodes, Probe, World, Write } from './facts.ts';
+import type { Account, Census, Instance, InstanceId, LossCause, Nodes, Probe, World, Write } from './facts.ts';
 import type { Floor } from './floor.ts';
 import { type Memory, NO_MEMORY } from './records.ts';
 import type { Reason, Verdict } from './verdict.ts';
@@ -21,6 +21,10 @@ export const WAITS = {
   confirm: 10_000,
   /** Until such a delete is first asked about again. Each later pause is twice as long. */
   recheck: 250,
+  /** For the Nodes and pods behind a named delete. It then passes unchecked. */
+  inspection: 5000,
+  /** For the cloud's word on why instances went. The cause is then judged without it. */
+  inquiry: 20_000,
   /** For a raise to be saved. It then goes out unsaved. */
   save: 2000,
   /** Where no list passes through, a read starts a census if the last is older. */
@@ -94,6 +98,12 @@ export interface GroupState {
   readonly probes?: 'asked' | 'due' | undefined;
   /** The latest census had a wrong reading, and no reading has agreed with the guard since. */
   readonly overruled?: boolean;
+  /** When a write last went out that lowered the target. */
+  readonly loweredAt?: number;
+  /** How many instances have gone that no write had named as drained. */
+  readonly departures?: number;
+  /** No running instance has a Node that the witness knows. */
+  readonly unmatched?: boolean;
 }
 
 export const NEW_GROUP: GroupState = { memory: NO_MEMORY, pausedUntil: 0, reads: [], writes: [], epoch: 0 };
@@ -121,12 +131,20 @@ export type Happening =
   | { readonly type: 'write-ended'; readonly call: CallId; readonly result: WriteResult }
   | { readonly type: 'census-ended'; readonly epoch: number; readonly census?: Census; readonly cause?: string }
   | { readonly type: 'probes-ended'; readonly results: ReadonlyMap<InstanceId, Probe> }
+  | { readonly type: 'inquiry-ended'; readonly accounts: ReadonlyMap<InstanceId, Account> }
   | { readonly type: 'paused'; readonly until: number }
   /** `late`: it could not be read at first, and the guard has been at work without it. */
   | { readonly type: 'restored'; readonly memory: Memory; readonly late?: boolean }
   | { readonly type: 'accepted' | 'tick' };
 
 export type Event = Happening & { readonly at: number; readonly nodes: Nodes | undefined };
+
+export interface Loss {
+  readonly id: InstanceId;
+  readonly node: string | undefined;
+  /** The cloud's own words. */
+  readonly quote: string | undefined;
+}
 
 export type Effect =
   | {
@@ -146,6 +164,8 @@ export type Effect =
       readonly enforced: boolean;
       readonly confirmed: boolean;
       readonly floor: Floor;
+      /** The weight that a census has just shown to run, beyond any surge. A reading below it is wrong for sure. */
+      readonly running: number;
     }
   /** Save `toSave(state)` now, and answer with `saved`. */
   | { readonly type: 'save'; readonly call: CallId }
@@ -161,6 +181,10 @@ export type Effect =
   | { readonly type: 'refuse'; readonly call: CallId; readonly verdict: Verdict }
   /** The group holds `size` though it was lowered to `reading`. A `proposal` comes back as a write of the guard's. */
   | { readonly type: 'late-launch'; readonly size: number; readonly reading: number; readonly proposal?: Write }
+  /** Find out what became of these instances, and answer with an account of each. */
+  | { readonly type: 'inquire'; readonly ids: readonly InstanceId[] }
+  | { readonly type: 'lost'; readonly cause: LossCause; readonly instances: readonly Loss[] }
+  | { readonly type: 'unmatched' }
   /** Send a `tick` by then. It replaces any earlier one. */
   | { readonly type: 'wake-at'; readonly at: number };
 

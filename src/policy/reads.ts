@@ -1,5 +1,7 @@
 /** What size a read is served. One that agrees with the trusted size costs nothing; any other waits for a census. */
+import { weightOf } from './facts.ts';
 import { floorOf } from './floor.ts';
+import { outlivesItsAbsence } from './lives.ts';
 import { enforces } from './mode.ts';
 import { type CallId, type Event, type Turn, waitFor, type WaitingRead, WAITS } from './protocol.ts';
 import { isRecent, onOutdatedList } from './questions.ts';
@@ -53,7 +55,8 @@ export function serveReads(turn: Turn): void {
     // A read that runs out of time still leaves its census to be taken.
     if (!agreed && !read.census) state.wantsCensus = true;
     const confirmed = agreed || (read.census === 'taken' && memory.trusted !== undefined);
-    serve(turn, read.call, confirmed ? memory.trusted : standingSize(turn, read.reading), confirmed);
+    const size = confirmed ? memory.trusted : standingSize(turn, read.reading);
+    serve(turn, read.call, size, confirmed, confirmed && !agreed ? surelyRunning(turn) : 0);
     return false;
   });
 }
@@ -70,8 +73,18 @@ function standingSize(turn: Turn, reading: number | undefined): number | undefin
   return Math.max(reading ?? 0, floorOf(memory, undefined, turn).size);
 }
 
-function serve(turn: Turn, call: CallId, size: number | undefined, confirmed: boolean): void {
+function serve(turn: Turn, call: CallId, size: number | undefined, confirmed: boolean, running: number = 0): void {
   const { state, config, now, effects } = turn;
   const floor = floorOf(state.memory, undefined, turn);
-  effects.push({ type: 'serve', call, size, confirmed, floor, enforced: enforces(config, state, now) });
+  effects.push({ type: 'serve', call, size, confirmed, floor, running, enforced: enforces(config, state, now) });
+}
+
+function surelyRunning(turn: Turn): number {
+  const { memory, latest } = turn.state;
+  if (!latest?.census) return 0;
+  const runs = membersOf(memory.records).filter(
+    ({ id, is, probe, deleteSent }) =>
+      !deleteSent && (is === 'listed' || probe === 'present' || outlivesItsAbsence(id, memory, turn)),
+  );
+  return weightOf(runs) - floorOf(memory, latest.census, turn).counts.surge;
 }

@@ -1,5 +1,6 @@
 /** One record for each instance, and the one table that moves it between listed, unlisted and gone. */
 import { holdsSlot, type Instance, type InstanceId, type NodeState, type Probe, type World } from './facts.ts';
+import type { Lives } from './lives.ts';
 
 /** How long a delete is believed against the list, and how long an instance that has gone is remembered. */
 export const REMEMBER_MS = 5 * 60_000;
@@ -39,6 +40,8 @@ export interface Gone {
   readonly why: (typeof GONE_REASONS)[number];
   /** If its Node turns Ready after this, it has not gone after all. */
   readonly nodeWentDown: boolean;
+  /** It has only left the group. */
+  readonly runsOn?: boolean | undefined;
 }
 
 export type InstanceRecord = Member | Gone;
@@ -63,6 +66,9 @@ export interface Memory {
   readonly raise?: Change | undefined;
   /** The last write, if it lowered the target. `contested`: the cloud has reported a larger size since. */
   readonly lowering?: (Change & { readonly contested?: boolean | undefined }) | undefined;
+  readonly lives?: Lives | undefined;
+  /** The last unsafe write that went out unenforced. Unless `harmful`, it ends nothing if the missing instances are gone. */
+  readonly observedWrite?: { readonly at: number; readonly harmful: boolean } | undefined;
 }
 
 export const NO_MEMORY: Memory = { records: new Map() };
@@ -107,12 +113,15 @@ export const TRANSITIONS: Record<string, Transition> = {
     record.is === 'listed' && row === 'absent' && { ...record, is: 'unlisted' },
 
   'a list shows it leaving': (record, look) =>
-    typeof look.row === 'object' && !holdsSlot(look.row) && gone(record, 'seen-leaving', look),
+    typeof look.row === 'object' &&
+    !holdsSlot(look.row) && { ...gone(record, 'seen-leaving', look), runsOn: look.row.status === 'holds-no-slot' },
 
   'a probe shows it leaving, or in another group': (record, look) =>
     record.is !== 'gone' &&
-    (record.probe === 'leaving' || record.probe === 'detached') &&
-    gone(record, 'seen-leaving', look),
+    (record.probe === 'leaving' || record.probe === 'detached') && {
+      ...gone(record, 'seen-leaving', look),
+      runsOn: record.probe === 'detached',
+    },
 
   'it was deleted by name, and both list and probe lack it': (record, look) =>
     record.is === 'unlisted' && record.deleteSent && record.probe === 'gone' && gone(record, 'deleted-by-name', look),

@@ -11,11 +11,12 @@ export function restore(saved: Memory, now: number): Memory {
     if (record.is === 'gone') records.set(id, past(record));
     else if (record.deleteSent) records.set(id, { ...record, deleteSent: past(record.deleteSent) });
   }
-  const { raise, lowering } = saved;
+  const { raise, lowering, observedWrite } = saved;
   return dropDoubts({
     ...saved,
     records,
     raise: raise && past(raise),
+    observedWrite: observedWrite && past(observedWrite),
     lowering: lowering && { ...past(lowering), contested: true },
   });
 }
@@ -26,6 +27,7 @@ export function fillIn(current: Memory, saved: Memory): Memory {
   const records = new Map([...saved.records, ...current.records]);
   const remembered = saved.trusted && Math.min(saved.trusted, weightOf(membersOf(records)));
   const trusted = current.trusted === undefined ? saved.trusted : Math.max(current.trusted, remembered ?? 0);
+  const lives = new Map([...(saved.lives ?? []), ...(current.lives ?? [])]);
   const written = current.lastWritten === undefined ? { ...saved, raise: current.raise ?? saved.raise } : current;
-  return { ...written, identity: current.identity ?? saved.identity, records, trusted };
+  return { ...written, identity: current.identity ?? saved.identity, records, trusted, lives };
 }

@@ -26,7 +26,7 @@ export const CENSUS_RULES: Record<string, CensusRule> = {
   'an instance that runs in another group has moved': (memory, { elsewhere = [] }, { now, nodes }) => {
     const moved = new Set(elsewhere.filter((id) => nodes?.states.get(id) === 'ready'));
     return editRecords(memory, (each, id) =>
-      moved.has(id) ? gone(each, 'seen-leaving', { now, node: 'ready' }) : each,
+      moved.has(id) ? { ...gone(each, 'seen-leaving', { now, node: 'ready' }), runsOn: true } : each,
     );
   },
 

@@ -1,6 +1,7 @@
 /** Every decision about a group. It is pure: the engine stamps an event, stores the new state and runs the effects. */
 import type { Config } from './facts.ts';
 import { lookForLateLaunch, nextLook } from './late-launches.ts';
+import { noteLosses } from './losses.ts';
 import { type Effect, type Event, type GroupState, type Turn, WAITS } from './protocol.ts';
 import { askCensus, askProbes, onCensus, onProbes } from './questions.ts';
 import { onList, onRead, onReadFailed, serveReads } from './reads.ts';
@@ -12,6 +13,7 @@ export function step(config: Config, before: GroupState, event: Event): { state:
   const turn: Turn = { config, now: event.at, nodes: event.nodes, state: { ...before }, effects: [] };
   const { state, effects, now } = turn;
   note(turn, event);
+  noteLosses(turn, before, event);
   advanceWrites(turn);
   askProbes(turn);
   serveReads(turn);
@@ -62,6 +64,7 @@ function note(turn: Turn, event: Event): void {
       state.memory = event.late ? fillIn(state.memory, restore(event.memory, now)) : restore(event.memory, now);
       state.latest = undefined;
       return;
+    case 'inquiry-ended':
     case 'tick':
   }
 }

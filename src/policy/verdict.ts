@@ -1,6 +1,8 @@
 /** Whether a write may pass. The verdict is the same in every mode. */
 import { type Census, type Delete, holdsSlot, type InstanceId, weightOf, type World, type Write } from './facts.ts';
+import type { Undrained } from './busy.ts';
 import { firstToGo, type Floor, floorOf, floorWithout, mayRun } from './floor.ts';
+import { outlivesItsAbsence } from './lives.ts';
 import { trustInList } from './probes.ts';
 import { lingers, type Memory, membersOf } from './records.ts';
 import { isUnpaidMark, payFor } from './written.ts';
@@ -19,12 +21,15 @@ export interface Verdict {
   /** It gives up slots that no Node has filled. If the autoscaler cannot, it ends its loop for every group. */
   readonly sizeRepair?: boolean;
   readonly inRollout?: boolean;
+  /** It would pass, if the instances that the cloud has just stopped showing were known to be gone. */
+  readonly harmlessIfGone?: boolean;
+  readonly undrained?: readonly Undrained[];
 }
 
 export type Reason =
   | keyof typeof OBJECTIONS
   | ('reaches-floor' | 'cut-to-floor' | 'names-its-instances' | 'harmless' | 'allow-listed' | 'growth-unverified')
-  | ('already-paid' | 'may-be-running' | 'unknown-call' | 'unreadable' | 'lookup-failed' | 'forbidden')
+  | ('busy-node' | 'already-paid' | 'may-be-running' | 'unknown-call' | 'unreadable' | 'lookup-failed' | 'forbidden')
   | ('census-failed' | 'no-reading' | 'unconfirmed' | 'queue-full' | 'caller-left' | 'not-enforcing');
 
 /** A write with the census that was taken for it. */
@@ -104,7 +109,9 @@ export function judge(write: Write, memory: Memory, census: Census, world: World
   }
 
   const sizeRepair = write.kind === 'add' ? write.delta < 0 : census.dropIsRepair && target < trusted;
-  const verdict = { ...objection, target, floor, sizeRepair, inRollout: census.victimsPickedBy === 'rollout' };
+  const harmlessIfGone = objection.reason === 'below-floor' && target >= floorIfGone(of);
+  const inRollout = census.victimsPickedBy === 'rollout';
+  const verdict = { ...objection, target, floor, sizeRepair, inRollout, harmlessIfGone };
   if (write.kind === 'add' && write.delta < 0 && target < floor.size) {
     const from = target - write.delta;
     const cutTo = { ...write, delta: floor.size - from };
@@ -113,6 +120,12 @@ export function judge(write: Write, memory: Memory, census: Census, world: World
       return { ...verdict, outcome: 'deferred', reason: 'raise-settling' };
   }
   return verdict;
+}
+
+function floorIfGone(of: Case): number {
+  const missing = membersOf(of.memory.records).flatMap(({ id, is }) => (is === 'unlisted' ? id : []));
+  if (of.floor.counts.suspect || missing.some((id) => outlivesItsAbsence(id, of.memory, of))) return Infinity;
+  return floorWithout(floorFor(of.write, missing, of.memory, of.census, of), 'raise-settling');
 }
 
 /** Whether unfinished probes, or a delete that is not confirmed yet, could still change a verdict against the write. */
@@ -150,13 +163,13 @@ export const BLIND_FLOORS: Record<string, (memory: Memory, world: World) => numb
 /** Judges a write whose census failed. */
 export function judgeBlind(write: Write, memory: Memory, cause: string, world: World): Verdict {
   const { records, trusted } = memory;
-  const unverifiable: Verdict = { outcome: 'unverifiable', reason: 'census-failed', detail: cause };
+  const target = targetOf(write, undefined);
+  const unverifiable: Verdict = { outcome: 'unverifiable', reason: 'census-failed', detail: cause, target };
   if (write.kind === 'unmark') {
     const record = records.get(write.instance.id);
     const unused = record && record.is !== 'gone' && record.markPaidFor === undefined;
     return unused ? { outcome: 'forwarded', reason: 'harmless' } : unverifiable;
   }
-  const target = targetOf(write, undefined);
   if (world.config.onUnverifiable !== 'allow-growth' || trusted === undefined || target === undefined)
     return unverifiable;
   if (Object.values(BLIND_FLOORS).some((floor) => target < floor(memory, world))) return unverifiable;
@@ -168,6 +181,8 @@ export function judgeAlone(write: Write, memory: Memory, world: World): Verdict 
   switch (write.kind) {
     case 'delete':
       return judgeDelete(write, memory);
+    case 'pick':
+      return { outcome: 'forwarded', reason: 'names-its-instances' };
     case 'harmless':
       return { outcome: 'forwarded', reason: 'harmless' };
     case 'mark':
@@ -213,7 +228,7 @@ export function targetOf(write: Write, reading: number | undefined): number | un
 function targetAfter(write: Write, { reading, instances }: Census, trusted: number): number | undefined {
   if (write.kind !== 'delete' || reading !== trusted) return targetOf(write, reading);
   const beyond = Math.max(0, weightOf(instances.filter(holdsSlot)) - reading);
-  const failed = instances.filter(({ id, failed }) => failed && write.ids.includes(id));
+  const failed = instances.filter(({ id, health }) => health === 'failed' && write.ids.includes(id));
   return reading - write.ids.length + Math.min(beyond, failed.length);
 }
 

@@ -1,5 +1,7 @@
 /** A write's way through its group: its turn, its census, its verdict, and the one place that makes a permit. */
+import { judgeBusy } from './busy.ts';
 import type { World, Write } from './facts.ts';
+import { noteSent } from './losses.ts';
 import { enforces } from './mode.ts';
 import { type CallId, type Event, type GroupState, MAX_WRITES, type Permit, type Turn } from './protocol.ts';
 import { waitFor, type WaitingWrite, WAITS } from './protocol.ts';
@@ -141,9 +143,10 @@ function askAgain(turn: Turn, { call, deadline }: WaitingWrite): void {
 }
 
 /** Acts on a verdict as the mode says. */
-function decide(turn: Turn, waiting: WaitingWrite, verdict: Verdict): void {
+function decide(turn: Turn, waiting: WaitingWrite, bySize: Verdict): void {
   const { state, config, now, effects } = turn;
   const { call, write, by, deadline } = waiting;
+  const verdict = judgeBusy(write, bySize, state.memory, turn);
   const enforced = enforces(config, state, now);
   const passes = verdict.outcome === 'forwarded' || verdict.outcome === 'clamped';
   if (by === 'guard' && !enforced && write.kind !== 'unmark') {
@@ -177,7 +180,9 @@ function release(turn: Turn, waiting: WaitingWrite, unsaved: boolean): void {
   }
   // oxlint-disable-next-line typescript/no-unsafe-type-assertion -- the one place where a permit is made
   const permit = { write: verdict.cutTo ?? write, reason: verdict.reason } as Permit;
-  effects.push({ type: 'forward', call, permit, verdict, unsaved, enforced: enforces(config, state, now) });
+  const enforced = enforces(config, state, now);
+  noteSent(turn, write, verdict, enforced);
+  effects.push({ type: 'forward', call, permit, verdict, unsaved, enforced });
 }
 
 function refuse(turn: Turn, call: CallId, verdict: Verdict): void {

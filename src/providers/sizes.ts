@@ -1,7 +1,10 @@
 /** Sizes on the wire: insisting on one in a write, and correcting those in a JSON reply. */
 import type { GroupId } from '../policy/facts.ts';
 import type { Correction, Reading, Readings, Reply } from '../engine/provider.ts';
-import { editJson, type JsonEdit } from '../transport/json.ts';
+import { causeOf } from '../lib/errors.ts';
+import { at, editJson, isObject, type JsonEdit, parseJson } from '../transport/json.ts';
+
+const QUOTED = new Set(['name', 'tier', 'capacity', 'size', 'count', 'replicas']);
 
 export interface Placed extends Reading {
   /** Of the number within the reply. */
@@ -22,5 +25,20 @@ export function jsonReadings(reply: Reply, readings: readonly Placed[]): Reading
     });
     return { ...reply, body: editJson(reply.body, edits) };
   };
-  return { readings, patch };
+  const quote = (group: GroupId): string | undefined => {
+    const { path } = readings.find((each) => each.group === group) ?? {};
+    return path && quoteAt(parseJson(reply.body, 'the reply'), path);
+  };
+  return { readings, patch, quote };
+}
+
+/** The object that holds the size, less every field that is not known to be harmless. */
+function quoteAt(body: unknown, path: Placed['path']): string {
+  const holder = path
+    .slice(0, -1)
+    .reduce((each, key) => (Array.isArray(each) ? each[Number(key)] : at(each, String(key))), body);
+  const kept = Object.entries(isObject(holder) ? holder : {}).filter(
+    ([key, value]) => QUOTED.has(key) && (value === null || typeof value !== 'object'),
+  );
+  return causeOf(`${path.slice(0, -1).join('.')}: ${JSON.stringify(Object.fromEntries(kept))}`);
 }

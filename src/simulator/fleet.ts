@@ -8,6 +8,7 @@ export interface Machine {
   readonly launchedAt: number;
   /** When its deletion began. */
   deletedAt?: number;
+  evictedAt?: number;
 }
 
 /** What the cloud's API says in place of the truth. */
@@ -105,7 +106,10 @@ export class Pool {
   evict(count: number): void {
     const taken = new Set(this.live().slice(0, count));
     this.machines = this.machines.filter((machine) => !taken.has(machine));
-    for (const { weight } of taken) this.target = Math.max(0, this.target - weight);
+    for (const machine of taken) {
+      machine.evictedAt = this.fleet.now();
+      this.target = Math.max(0, this.target - machine.weight);
+    }
   }
 
   launch(launchedAt: number = this.fleet.now()): Machine {

@@ -7,11 +7,15 @@ import { gunzipSync } from 'node:zlib';
 import * as z from 'zod';
 import type { GroupId, InstanceId } from '../policy/facts.ts';
 import { GONE_REASONS, type InstanceRecord, type Memory, membersOf } from '../policy/records.ts';
+import type { Life, Lives } from '../policy/lives.ts';
+import { type JournalEntry, WEIGHTS } from '../lib/journal.ts';
 import { causeOf } from '../lib/errors.ts';
 import type { SavedGroup } from '../engine/ports.ts';
 import { at, parseJson } from '../transport/json.ts';
 
 const VERSION = 1;
+/** The last time that a `Date` can hold. */
+const LAST_DATE = 8.64e15;
 /** Before compression. Larger state is not saved. */
 export const MAX_STATE_BYTES = 64 * 2 ** 20;
 
@@ -19,7 +23,18 @@ const size = z.number().nonnegative();
 /** Epoch milliseconds. */
 const time = z.number().nonnegative();
 const change = z.object({ target: size, at: time });
-const named = z.object({ id: z.string() });
+const text = z.string().optional();
+const LIFE = z.object({
+  identity: text,
+  arrivedAt: time.optional(),
+  node: text,
+  spot: z.boolean().optional(),
+  ran: z.boolean().optional(),
+  named: z.object({ at: time, loss: z.enum(['busy-delete', 'unknown']).optional() }).optional(),
+  /** It has gone, and has not been reported yet. */
+  due: z.object({ at: time, targetFell: z.boolean().optional() }).optional(),
+});
+const named = z.object({ id: z.string(), life: LIFE.optional() });
 const dated = named.extend({ at: time, weight: size.optional() });
 const MEMBER = { identity: z.string().optional(), neverListed: z.boolean().optional(), markPaidFor: size.optional() };
 const GROUP = z.object({
@@ -36,8 +51,19 @@ const GROUP = z.object({
   departed: z.array(dated.extend({ why: z.enum(GONE_REASONS).optional(), unvouched: z.boolean().optional() })),
   raise: change.optional(),
   lowering: change.optional(),
+  observedWrite: z.object({ at: time, harmful: z.boolean() }).optional(),
 });
-const STATE = z.object({ version: z.literal(VERSION), groups: z.array(GROUP) });
+const date = time.max(LAST_DATE);
+const JOURNAL_ENTRY = z.object({
+  ...{ id: z.string(), at: date, lastAt: date, times: size, group: z.string(), kind: z.string(), message: z.string() },
+  ...{ weight: z.enum(WEIGHTS), reason: text, call: text, requestId: text, quote: text, count: size.optional() },
+  instances: z.array(z.object({ id: z.string(), node: text })).optional(),
+});
+const STATE = z.object({
+  version: z.literal(VERSION),
+  groups: z.array(GROUP),
+  journal: z.array(JOURNAL_ENTRY).optional(),
+});
 
 export interface Entry extends SavedGroup {
   /** Between two guards' entries for one group, the later one stands. */
@@ -47,12 +73,12 @@ export interface Entry extends SavedGroup {
 export type Entries = ReadonlyMap<GroupId, Entry>;
 
 export type Decoded =
-  | { readonly kind: 'readable'; readonly entries: Entries }
+  | { readonly kind: 'readable'; readonly entries: Entries; readonly journal: readonly JournalEntry[] | undefined }
   | { readonly kind: 'damaged' | 'newer'; readonly cause: string };
 
-export function encode(entries: Entries): Buffer {
+export function encode(entries: Entries, journal?: readonly JournalEntry[]): Buffer {
   const groups = [...entries].map(([id, entry]) => ({ id, changedAt: entry.changedAt, ...fieldsOf(entry) }));
-  const state: z.infer<typeof STATE> = { version: VERSION, groups };
+  const state = { version: VERSION, groups, journal };
   const data = Buffer.from(`${JSON.stringify(state)}\n`);
   if (data.length > MAX_STATE_BYTES) throw new Error(`the state is over ${MAX_STATE_BYTES / 2 ** 20} MiB`);
   return data;
@@ -78,30 +104,49 @@ export function decode(data: Buffer): Decoded {
     return { kind: 'newer', cause: `it has version ${version}, and this release reads up to ${VERSION}` };
   }
   const { data: state, error } = STATE.safeParse(value);
-  if (state) return { kind: 'readable', entries: new Map(state.groups.map((group) => [group.id, entryOf(group)])) };
+  const entries = new Map(state?.groups.map((group) => [group.id, entryOf(group)]));
+  if (state) return { kind: 'readable', entries, journal: state.journal };
   return { kind: 'damaged', cause: `${error.issues[0]?.path.join('.') || 'its content'} is not valid` };
 }
 
 /** Timers and doubts are left out: after a restart the cloud is asked again. */
 function fieldsOf({ memory, seenAt }: SavedGroup): Omit<z.infer<typeof GROUP>, 'id' | 'changedAt'> {
-  const { identity, trusted, largestListSeen: shown, lastWritten, records, raise, lowering, ...rest } = memory;
+  const { identity, trusted, largestListSeen: shown, lastWritten, records, raise, lowering, ...more } = memory;
+  const { lives, observedWrite, ...rest } = more;
   // A new field of `Memory` fails to compile here until it is saved or left out on purpose.
   rest satisfies Record<string, never>;
-  const fields = { seenAt, identity, trusted, shown, lastWritten };
+  const fields = { seenAt, identity, trusted, shown, lastWritten, observedWrite };
   const { deletes, departed }: Pick<z.infer<typeof GROUP>, 'deletes' | 'departed'> = { deletes: [], departed: [] };
   for (const [id, record] of records) {
     const { weight, nodeWentDown: unvouched = false } = record;
+    const life = savedLife(lives?.get(id));
     if (record.is !== 'gone') {
       if (record.deleteSent) deletes.push({ id, ...record.deleteSent, confirmed: false, unvouched });
     } else if (record.why !== 'delete-accepted')
-      departed.push({ id, at: record.at, weight, why: record.why, unvouched });
-    else deletes.push({ id, at: record.at, weight, shrinks: false, confirmed: true, unvouched });
+      departed.push({ id, at: record.at, weight, why: record.why, unvouched, life });
+    else deletes.push({ id, at: record.at, weight, shrinks: false, confirmed: true, unvouched, life });
   }
   const members = membersOf(records).map(({ id, weight, identity, neverListed, markPaidFor }) => {
-    return { id, weight, identity, neverListed, markPaidFor };
+    return { id, weight, identity, neverListed, markPaidFor, life: savedLife(lives?.get(id)) };
   });
   const [raised, lowered] = [raise, lowering].map((each) => each && { target: each.to, at: each.at });
   return { ...fields, members, deletes, departed, raise: raised, lowering: lowered };
+}
+
+/** A life that is over and reported is not saved. */
+function savedLife(life: Life | undefined): z.infer<typeof LIFE> | undefined {
+  if (!life || life.end?.stage === 'closed') return undefined;
+  const { identity, arrivedAt, node, spot, ran, named, end, targetFell } = life;
+  return { identity, arrivedAt, node, spot, ran, named, due: end && { at: end.at, targetFell } };
+}
+
+function livesIn({ members, deletes, departed }: z.infer<typeof GROUP>): Lives | undefined {
+  const lives = new Map<InstanceId, Life>();
+  for (const { id, life } of [...departed, ...deletes, ...members]) {
+    const { due, ...rest } = life ?? {};
+    if (life) lives.set(id, { ...rest, targetFell: due?.targetFell, end: due && { at: due.at, stage: 'due' } });
+  }
+  return lives.size > 0 ? lives : undefined;
 }
 
 function entryOf(group: z.infer<typeof GROUP>): Entry {
@@ -111,7 +156,7 @@ function entryOf(group: z.infer<typeof GROUP>): Entry {
   for (const { id, at, weight = 1, why = 'seen-leaving', unvouched = false } of group.departed) {
     records.set(id, { is: 'gone', weight, at, why, nodeWentDown: unvouched });
   }
-  for (const { id, ...member } of group.members) records.set(id, { is: 'listed', ...member });
+  for (const { id, life: _, ...member } of group.members) records.set(id, { is: 'listed', ...member });
   for (const { id, at, weight = 1, shrinks, confirmed, unvouched: nodeWentDown } of group.deletes) {
     const member = records.get(id);
     // After a raise, a new instance may have the id.
@@ -120,5 +165,5 @@ function entryOf(group: z.infer<typeof GROUP>): Entry {
     else if (member?.is === 'listed') records.set(id, { ...member, deleteSent: { at, shrinks }, nodeWentDown });
   }
   const memory: Memory = { identity, trusted, largestListSeen, lastWritten, records, raise, lowering };
-  return { changedAt, seenAt, memory };
+  return { changedAt, seenAt, memory: { ...memory, lives: livesIn(group), observedWrite: group.observedWrite } };
 }

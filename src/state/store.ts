@@ -1,10 +1,11 @@
 /**
- * Ledgers that outlive a restart. Replicas may share them, so a save merges with what is there: for each group the
- * later change stands, and a guard that changed nothing writes nothing.
+ * Ledgers and the journal, which outlive a restart. Replicas may share them, so a save merges with what is there: for
+ * each group the later change stands, and a guard that changed nothing writes nothing.
  */
 import PQueue from 'p-queue';
 import type { GroupId } from '../policy/facts.ts';
 import { causeOf } from '../lib/errors.ts';
+import type { Journal } from '../lib/journal.ts';
 import { LIMITS } from '../lib/limits.ts';
 import type { Check, Ledgers, Store } from '../engine/ports.ts';
 import { type Clock, waitAtMost } from '../lib/clock.ts';
@@ -34,14 +35,19 @@ export class SavedState implements Store {
   private cancel: (() => void) | undefined;
   private delay = SAVE_DELAY_MS;
   private closed = false;
+  /** The revision of the journal that was last saved. */
+  private journalled = 0;
 
   constructor(
     private readonly backend: StateBackend,
     private readonly clock: Clock,
-    private readonly errors: StateErrors,
+    readonly errors: StateErrors,
     /** When the autoscaler last called. Changes bear this date, so that an idle guard's lose to an active one's. */
     private readonly lastTraffic: () => number,
-  ) {}
+    private readonly journal: Journal,
+  ) {
+    journal.onChange = (): void => this.schedule();
+  }
 
   /** Reads ahead of the first traffic, so that trouble shows at start and a failed load has something to fall back on. */
   async open(): Promise<void> {
@@ -128,15 +134,18 @@ export class SavedState implements Store {
   /** Resolves to whether there is nothing left to try again. */
   private async save(): Promise<boolean> {
     this.stampChanges();
-    if (this.laterThan(this.stored.entries, this.held).length === 0) return true;
+    const { revision } = this.journal;
+    const recorded = revision > this.journalled;
+    if (!recorded && this.laterThan(this.stored.entries, this.held).length === 0) return true;
     try {
       await this.refresh();
       const later = this.laterThan(this.stored.entries, this.held);
-      if (later.length > 0 && !this.stored.newer) {
+      if ((recorded || later.length > 0) && !this.stored.newer) {
         const entries = new Map([...this.laterThan(new Map(), this.stored.entries), ...later]);
-        const data = encode(entries);
+        const data = encode(entries, this.journal.entries);
         await this.backend.write(data);
         this.stored = { data, entries };
+        this.journalled = revision;
       }
       this.errors.clear('save');
       return true;
@@ -176,6 +185,7 @@ export class SavedState implements Store {
     if (!newer) errors.clear('newer');
     if (decoded && decoded.kind !== 'readable') errors.add(decoded.kind, decoded.cause);
     if (decoded?.kind === 'damaged') await backend.setAside();
+    if (decoded?.kind === 'readable') this.journal.merge(decoded.journal ?? []);
     this.stored =
       decoded?.kind === 'readable'
         ? { data, entries: decoded.entries }

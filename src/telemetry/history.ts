@@ -32,7 +32,7 @@ export interface Track {
 }
 
 export function isRoutine({ outcome }: Entry): boolean {
-  return outcome === 'forwarded' || outcome === 'deferred';
+  return outcome === 'forwarded' || outcome === 'deferred' || outcome === 'would_wait';
 }
 
 export class History {
@@ -61,6 +61,8 @@ export class History {
         return this.add(event.group, event.outcome, event.message, event.evidence);
       case 'operator':
         return this.add(event.group, event.action, event.message);
+      case 'instances-lost':
+        return this.add(event.group, 'lost', event.message);
       case 'late-launch':
         return this.add(event.group, 'late_launch', event.message);
       case 'census-failed':

@@ -16,15 +16,28 @@ export function logEvents(log: Log): Report {
         const { type, ...fields } = event;
         const verb = event.outcome === 'corrected' ? 'corrected' : 'would correct';
         if (event.outcome !== 'accepted')
-          log.warn({ event: type, ...fields }, `${verb} a wrong reading of ${event.group}`);
+          log.warn(
+            { event: type, ...fields },
+            `${verb} ${event.wrong ? 'a wrong' : 'an unconfirmed'} reading of ${event.group}`,
+          );
         return;
+      }
+      case 'instances-lost':
+      case 'disagreement':
+      case 'unmatched': {
+        const { type, message, ...fields } = event;
+        const routine = 'stage' in event ? event.stage !== 'wrong' : 'cause' in event && event.cause === 'evicted';
+        return log[routine ? 'info' : 'warn']({ event: type, ...fields }, message);
       }
       case 'write':
       case 'late-launch':
       case 'operator': {
         const { type, message, ...fields } = event;
         const routine =
-          'outcome' in event && !event.unsaved && (event.outcome === 'forwarded' || event.outcome === 'deferred');
+          'outcome' in event &&
+          !event.unsaved &&
+          !event.undrained &&
+          /^(forwarded|deferred|would_wait)$/.test(event.outcome);
         return log[routine ? 'info' : 'warn']({ event: type, ...fields }, message);
       }
       case 'census-failed':

@@ -2,10 +2,18 @@
 import { collectDefaultMetrics, type Counter, Histogram, type Registry } from 'prom-client';
 import type { GroupStatus } from '../engine/guard.ts';
 import type { GuardEvent, ReadingOutcome, Report, WriteOutcome } from '../engine/ports.ts';
-import type { Config } from '../policy/facts.ts';
+import { type Config, LOSS_CAUSES } from '../policy/facts.ts';
 import { counter, gauge, type Labels, type LabelValues, seriesOf } from './instruments.ts';
 
-const WRITE_OUTCOMES: WriteOutcome[] = ['forwarded', 'refused', 'deferred', 'clamped', 'unverifiable', 'would_refuse'];
+const WRITE_OUTCOMES: WriteOutcome[] = [
+  'forwarded',
+  'refused',
+  'deferred',
+  'clamped',
+  'unverifiable',
+  'would_refuse',
+  'would_wait',
+];
 const READING_OUTCOMES: ReadingOutcome[] = ['accepted', 'corrected', 'would_correct'];
 const CACHE_RESULTS = ['hit', 'miss', 'shared', 'stale'];
 const UPSTREAM_ERRORS = ['transport', 'throttled', 'server', 'unreadable'];
@@ -41,8 +49,8 @@ class GroupCounter {
   }
 
   /** A late event brings no forgotten group back. */
-  add(group: string, labels: Labels = {}): void {
-    if (this.groups.has(group)) this.counter.inc({ group, ...labels });
+  add(group: string, labels: Labels = {}, count: number = 1): void {
+    if (this.groups.has(group)) this.counter.inc({ group, ...labels }, count);
   }
 }
 
@@ -58,6 +66,7 @@ export function registerGauges(registry: Registry, info: Info, status: () => rea
   perGroup('floor', 'The smallest target that removes nothing', (group) => group.floor);
   perGroup('missing_instances', 'Members that the latest census lacked', (group) => group.missing.length);
   perGroup('suspect', '1 while probes contradict the instance list, or fail', (group) => Number(group.suspect));
+  perGroup('unmatched', '1 while no running instance matches a Node', (group) => Number(group.unmatched));
   perGroup('paused', '1 while an operator has paused the guard', (group) => Number(group.pausedUntil !== undefined));
   collectDefaultMetrics({ register: registry });
 }
@@ -75,7 +84,13 @@ export function countEvents(registry: Registry): Report {
     action: ['accept', 'pause'],
   });
   const stops = new GroupCounter(registry, 'size_repairs_stopped_total', 'Size repairs that were not let through');
-  const perGroup = [stops, writes, readings, censuses, probes, late, actions];
+  const lost = new GroupCounter(registry, 'instances_lost_total', 'Instances that ran, and went undrained', {
+    cause: LOSS_CAUSES,
+  });
+  const wrong = new GroupCounter(registry, 'wrong_readings_total', 'Readings below the instances that run', {
+    corrected: ['false', 'true'],
+  });
+  const perGroup = [lost, wrong, stops, writes, readings, censuses, probes, late, actions];
   writes.start('');
 
   const cache = counter(registry, 'capacity_guard_cache_requests_total', 'Cacheable reads', { result: CACHE_RESULTS });
@@ -102,7 +117,10 @@ export function countEvents(registry: Registry): Report {
       case 'request':
         calledAt = Date.now();
         return requests.inc();
+      case 'instances-lost':
+        return lost.add(event.group, { cause: event.cause }, event.instances.length);
       case 'reading':
+        if (event.wrong) wrong.add(event.group, { corrected: String(event.outcome === 'corrected') });
         return readings.add(event.group, { outcome: event.outcome });
       case 'cloud-call':
         return calls.inc({ by: event.by, result: event.result });

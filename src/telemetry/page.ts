@@ -1,20 +1,22 @@
 /** The status page: one document with no script and no outside asset, for loopback callers only. */
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { modeName, onlyObserves } from '../policy/mode.ts';
-import { counted } from '../engine/explain.ts';
+import { counted } from '../engine/words.ts';
 import { causeOf } from '../lib/errors.ts';
 import { isLoopback } from '../transport/listener.ts';
 import type { Finding } from './finding.ts';
 import { type Entry, type History, isRoutine } from './history.ts';
 import { html, type Markup } from './html.ts';
 import { STYLE } from './page-style.ts';
+import { timelineSections } from './page-timeline.ts';
 import { plot, SERIES } from './plot.ts';
+import { DEFAULT_SINCE_MS, subjectOf, type Timeline, timelineOf } from './report.ts';
 import { briefly, type GroupView, isCalm, type Sources, span } from './status.ts';
 import { standbyNotice, type Status, statusOf, summarize, trafficOf } from './status.ts';
 
 /** Further groups are links, and further verdicts are on the group's own page. */
 const SHOWN = { groups: 50, verdicts: 5 };
-const SEVERE = new Set(['refused', 'would_refuse', 'unverifiable']);
+const SEVERE = new Set(['refused', 'would_refuse', 'unverifiable', 'lost']);
 const HEADERS = {
   'cache-control': 'no-store',
   'content-security-policy': "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'",
@@ -32,7 +34,8 @@ export function servePage(sources: Sources, request: IncomingMessage, response: 
   } catch (error) {
     return send(404, `${causeOf(error)}\n`);
   }
-  send(200, page(status, sources.history, name === undefined ? SHOWN.verdicts : Infinity).markup, 'html');
+  const timeline = timelineOf(subjectOf(sources), DEFAULT_SINCE_MS, name && status.groups[0]?.name);
+  send(200, page(status, timeline, sources.history, name === undefined ? SHOWN.verdicts : Infinity).markup, 'html');
 }
 
 /**
@@ -45,7 +48,7 @@ function isLocal({ socket, headers }: IncomingMessage): boolean {
   return !relayed && [socket.remoteAddress, socket.localAddress, bracketed ?? plain].every(isLoopback);
 }
 
-function page(status: Status, history: History, verdicts: number): Markup {
+function page(status: Status, timeline: Timeline, history: History, verdicts: number): Markup {
   const { now, groups, findings, otherVerdicts } = status;
   const notice = standbyNotice(status, now);
   const rest = groups.slice(SHOWN.groups);
@@ -78,6 +81,7 @@ function page(status: Status, history: History, verdicts: number): Markup {
         ${otherVerdicts.length > 0 && section('Calls that name no group', list(otherVerdicts, now))}
         ${groups.slice(0, SHOWN.groups).map((group) => card(group, history, verdicts, now))}
         ${rest.length > 0 && section(counted(rest.length, 'more group'), html`<nav>${rest.map((group) => link(group))}</nav>`)}
+        ${timelineSections(timeline)}
       </main>
     </html>`;
 }

@@ -1,24 +1,32 @@
 /** A running guard's status, and the words for it that the terminal and the page share. */
-import { counted, type Evidence } from '../engine/explain.ts';
+import { type Evidence } from '../engine/explain.ts';
+import { counted } from '../engine/words.ts';
 import type { GroupStatus, Guard } from '../engine/guard.ts';
 import type { Clock } from '../lib/clock.ts';
+import type { Journal } from '../lib/journal.ts';
 import type { Finding } from './finding.ts';
 import type { Entry, History } from './history.ts';
 import type { Info } from './metrics.ts';
 
 /** Well above the minute for which a leading autoscaler caches the cloud's answers. */
 const IDLE_MS = 5 * 60_000;
+/** For this long, a loss that was no eviction or replacement shows in its group's state. */
+const LOSS_SHOWN_MS = 60 * 60_000;
 
 export interface Sources {
   readonly guard: Guard;
   readonly history: History;
+  readonly journal: Journal;
   readonly clock: Clock;
   readonly info: Info;
   readonly findings: () => readonly Finding[];
+  /** What stands against enforce mode in the cluster and the saved state. */
+  readonly obstacles: () => readonly string[];
 }
 
 export interface GroupView extends GroupStatus {
-  readonly state: 'paused' | 'correcting' | 'would correct' | 'suspect' | 'confirming' | 'unread' | 'ok';
+  readonly state:
+    'paused' | 'correcting' | 'would correct' | 'suspect' | 'confirming' | 'lost nodes' | 'unmatched' | 'unread' | 'ok';
   /** Newest first. */
   readonly verdicts: readonly Entry[];
 }
@@ -38,9 +46,17 @@ export interface Status extends Info {
 
 /** Of every group, or of the one named. Throws if there is no such group. */
 export function statusOf(sources: Sources, name?: string): Status {
-  const { guard, history, clock, info } = sources;
+  const { guard, history, journal, clock, info } = sources;
+  const losses = journal.entries.filter(
+    ({ kind, weight, at }) => kind === 'lost' && weight === 'grave' && clock.now() - at < LOSS_SHOWN_MS,
+  );
+  const hit = new Set(losses.map(({ group }) => group));
   const groups = (name === undefined ? guard.status() : [groupNamed(sources, name)])
-    .map((group) => ({ ...group, state: stateOf(group), verdicts: history.of(group.name).verdicts.toReversed() }))
+    .map((group) => ({
+      ...group,
+      state: stateOf(group, hit.has(group.name)),
+      verdicts: history.of(group.name).verdicts.toReversed(),
+    }))
     .sort((a, b) => Number(isCalm(a)) - Number(isCalm(b)) || (a.name < b.name ? -1 : 1));
   return {
     ...info,
@@ -61,11 +77,13 @@ export function groupNamed({ guard, history, clock }: Sources, name: string): Gr
   throw new Error(`no group named ${JSON.stringify(name)} has passed through this guard. ${hint}`);
 }
 
-function stateOf(group: GroupStatus): GroupView['state'] {
+function stateOf(group: GroupStatus, lostNodes: boolean): GroupView['state'] {
   if (group.pausedUntil !== undefined) return 'paused';
   if (group.correcting) return group.served === group.reported ? 'would correct' : 'correcting';
   if (group.suspect) return 'suspect';
   if (group.missing.length > 0) return 'confirming';
+  if (lostNodes) return 'lost nodes';
+  if (group.unmatched) return 'unmatched';
   return group.served === undefined ? 'unread' : 'ok';
 }
 
@@ -94,7 +112,7 @@ export function summarize({ floor, reading, trusted, listed, members, vouched, .
 }
 
 /** Without the words that only help in the autoscaler's log. */
-export function briefly({ message, times }: Entry): string {
+export function briefly({ message, times }: Pick<Entry, 'message' | 'times'>): string {
   const brief = message.replace(/^capacity-guard /, '').replace(/ Evidence: capacity-guard status \S+$/, '');
   return times > 1 ? `${brief} (${times} times)` : brief;
 }

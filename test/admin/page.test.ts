@@ -1,6 +1,7 @@
 import { get, type IncomingMessage } from 'node:http';
 import { text } from 'node:stream/consumers';
 import { expect, test } from 'vitest';
+import { Journal } from '../../src/lib/journal.ts';
 import { History } from '../../src/telemetry/history.ts';
 import { servePage } from '../../src/telemetry/page.ts';
 import { plot } from '../../src/telemetry/plot.ts';
@@ -36,7 +37,11 @@ test.each([
   const request = { socket: { remoteAddress, localAddress }, headers: { host: 'localhost' }, url: '/' };
   let sent: unknown;
   const response = { writeHead: (status: number) => ({ end: (body: string) => (sent = [status, body]) }) };
-  servePage({ guard, clock, info, findings, history: new History(clock) }, request as never, response as never);
+  servePage(
+    { guard, clock, info, findings, history: new History(clock), journal: new Journal(), obstacles: () => [] },
+    request as never,
+    response as never,
+  );
   expect(sent).toEqual([expected, expect.stringMatching(expected === 200 ? /&#60;i&#62;why[^]*how/ : /port-forward/)]);
 });
 

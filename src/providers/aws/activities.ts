@@ -13,15 +13,15 @@ const REPLACEMENT =
 const SCALE_IN = /difference between desired and actual capacity/;
 const BY_NAME = /taken out of service in response to a user request/;
 
-function does(verb: 'Launching' | 'Terminating' | 'Detaching', { Description: text = '' }: Activity): boolean {
+export function does(verb: 'Launching' | 'Terminating' | 'Detaching', { Description: text = '' }: Activity): boolean {
   return text.startsWith(verb) && !text.includes('into warm pool');
 }
 
-function subjectOf({ Description: text = '' }: Activity): InstanceId | undefined {
+export function subjectOf({ Description: text = '' }: Activity): InstanceId | undefined {
   return /\bi-[\da-z]+/.exec(text)?.[0];
 }
 
-function tookEffect({ StatusCode: status }: Activity): boolean {
+export function tookEffect({ StatusCode: status }: Activity): boolean {
   return status !== 'Failed' && status !== 'Cancelled';
 }
 

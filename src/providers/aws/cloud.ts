@@ -1,26 +1,37 @@
 /** Censuses and probes. */
 import type { Activity, AutoScalingInstanceDetails } from '@aws-sdk/client-auto-scaling';
-import { type Census, type GroupId, holdsSlot, type InstanceId, type Probe, weightOf } from '../../policy/facts.ts';
+import {
+  type Account,
+  type Census,
+  type GroupId,
+  holdsSlot,
+  type InstanceId,
+  type Probe,
+  weightOf,
+} from '../../policy/facts.ts';
 import type { Log } from '../../engine/ports.ts';
 import type { Clock } from '../../lib/clock.ts';
 import type { Ask, Cloud, Reply } from '../../engine/provider.ts';
 import { Pages } from '../../transport/pages.ts';
 import { isLaunching, lastFailure, launchedAhead, wasDetached } from './activities.ts';
+import { endsIn } from './causes.ts';
 import { AwsError, type Connection } from './connection.ts';
-import { isLeaving, type Zones } from './instances.ts';
+import { statusOf, type Zones } from './instances.ts';
 import { withParams } from './query.ts';
 import { type Described, describedIn, isOverfull } from './replies.ts';
 
 /** The reads that the guard can work without, and what is then lost. */
 export const OPTIONAL_READS = {
   DescribeAutoScalingInstances: 'instances that a list lacks are not probed',
-  DescribeScalingActivities: 'launches under way, rebalancing and detached instances go unseen',
+  DescribeScalingActivities: 'launches under way, rebalancing, detached instances and the causes of a loss go unseen',
 } as const;
 
 /** The API's own maxima. Older activities than one full page holds are not read. */
 export const IDS_PER_PROBE = 50;
 const NAMES_PER_CALL = 50;
 const ACTIVITIES_PER_PAGE = 100;
+/** But for the causes of a large loss, which get this many. */
+const MAX_ACTIVITIES = 1000;
 
 export class AwsCloud implements Cloud {
   private batch: { readonly names: GroupId[]; readonly described: Promise<Described[]> } | undefined;
@@ -50,6 +61,11 @@ export class AwsCloud implements Cloud {
       launchUnderWay: !activities || isLaunching(activities, census.instances, this.clock.now()),
       launchFailedAt: lastFailure(activities ?? []),
     };
+  }
+
+  async whyEnded(group: GroupId, ids: readonly InstanceId[], ask: Ask): Promise<Map<InstanceId, Account['said']>> {
+    // Each end may have brought a launch with it.
+    return endsIn((await this.activities(group, ask, Math.min(2 * ids.length, MAX_ACTIVITIES))) ?? []);
   }
 
   async owner(id: InstanceId, ask: Ask): Promise<GroupId | undefined> {
@@ -99,7 +115,7 @@ export class AwsCloud implements Cloud {
       const row = rows.get(id);
       if (!row) return wasDetached(id, activities ?? []) ? 'detached' : 'gone';
       if (row.AutoScalingGroupName !== group) return 'detached';
-      return isLeaving(row) ? 'leaving' : 'present';
+      return ({ counts: 'present', terminating: 'leaving', 'holds-no-slot': 'detached' } as const)[statusOf(row)];
     });
   }
 
@@ -128,14 +144,14 @@ export class AwsCloud implements Cloud {
   }
 
   /** Undefined if AWS gives no usable answer, and none if the role may not ask. */
-  private async activities(group: GroupId, ask: Ask): Promise<Activity[] | undefined> {
+  private async activities(group: GroupId, ask: Ask, enough: number = 0): Promise<Activity[] | undefined> {
     try {
       const input = { AutoScalingGroupName: group, MaxRecords: ACTIVITIES_PER_PAGE };
       return await everyPage(
         (NextToken) =>
           ask((abortSignal) => this.connection.sdk.describeScalingActivities({ ...input, NextToken }, { abortSignal })),
         (page) => page.Activities,
-        ACTIVITIES_PER_PAGE,
+        Math.max(enough, ACTIVITIES_PER_PAGE),
       );
     } catch (error) {
       return this.isDenied('DescribeScalingActivities', error) ? [] : undefined;

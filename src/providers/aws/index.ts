@@ -51,6 +51,7 @@ export function connect({ upstream, transport, log, clock }: AdapterOptions): Ad
     refusal,
     // AWS does not publish the size of the bucket that all of an account's calls share.
     budget: { burst: 20, perSecond: 4 },
+    auditLog: "CloudTrail's event history, under the group's name",
     cloud: cloudFor,
     probeBatch: IDS_PER_PROBE,
     raise(like, AutoScalingGroupName, size): Call {

@@ -41,8 +41,10 @@ export class Zones {
   }
 }
 
-export function isLeaving({ LifecycleState: state = '' }: Row): boolean {
-  return LEAVING.test(state);
+/** An instance that returns to a warm pool ends its work just as a terminated one does. */
+export function statusOf({ LifecycleState: state = '' }: Row): 'counts' | 'terminating' | 'holds-no-slot' {
+  if (!LEAVING.test(state)) return 'counts';
+  return /^(Term|Warmed)/.test(state) ? 'terminating' : 'holds-no-slot';
 }
 
 /** Throws if the list is absent or its units cannot be worked out. */
@@ -56,12 +58,8 @@ export function instancesOf(group: GroupModel, zones: Zones): Instance[] {
     if (!row.InstanceId) throw new Error('an instance in the reply has no id');
     const id = kept(row.InstanceId);
     zones.note(id, row.AvailabilityZone);
-    const status = !isLeaving(row)
-      ? 'counts'
-      : row.LifecycleState?.startsWith('Term')
-        ? 'terminating'
-        : 'holds-no-slot';
-    instances.set(id, { id, status, weight: status === 'counts' ? weightOf(row, weighted, unit) : 1 });
+    const [status, health] = [statusOf(row), row.LifecycleState === 'Pending' ? ('starting' as const) : undefined];
+    instances.set(id, { id, status, health, weight: status === 'counts' ? weightOf(row, weighted, unit) : 1 });
   }
   return [...instances.values()];
 }

@@ -41,7 +41,14 @@ export function readGroups(reply: Reply, listed: boolean, zones: Zones): Reading
     return [{ group, instances: census.instances, census: isOverfull(census) ? undefined : census }];
   });
   const readings = groups.map(({ group, identity, size }) => ({ group, identity, size }));
-  return { readings, listings, patch: patcher(reply, listed, zones) };
+  return { readings, listings, quote: (group) => quoteOf(reply, group), patch: patcher(reply, listed, zones) };
+}
+
+function quoteOf(reply: Reply, name: GroupId): string {
+  const group = groupsIn(resultOf(readXml(reply.body).root)).find((each) => nameOf(each) === name);
+  const size = group && textAt(group, 'DesiredCapacity');
+  const given = size === undefined ? 'no DesiredCapacity' : element('DesiredCapacity', causeOf(size));
+  return `DescribeAutoScalingGroups: ${given} and ${membersIn(child(group, 'Instances')).length} members of Instances`;
 }
 
 function resultOf(root: XmlElement): XmlElement | undefined {

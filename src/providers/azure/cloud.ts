@@ -91,7 +91,8 @@ async function census(
   if (rolling && instances.filter(holdsSlot).length > (set.sku?.capacity ?? 0))
     rolling.maxSurge ??= await askMaxSurge();
   const surge = [{ units: surgeOf(set, listed), why: 'replacement' } as const, unnamed];
-  return { identity: set.uniqueId, reading: asSize(set.sku?.capacity), instances, surge };
+  const spot = /^(spot|low)$/i.test(set.virtualMachineProfile?.priority ?? '');
+  return { identity: set.uniqueId, reading: asSize(set.sku?.capacity), instances, surge, spot };
 }
 
 /** Spare VMs of overprovisioning go once the others have started. Those of an upgrade stay until their batch is done. */

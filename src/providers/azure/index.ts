@@ -28,6 +28,8 @@ export function connect(options: AdapterOptions): Adapter {
     // Two fifths of the reads that Resource Manager allows a principal in a subscription: 250, refilling 25 a second.
     budget: { burst: 100, perSecond: 10 },
     cloud: (call) => azureCloud(upstream, call),
+    auditLog: 'the Activity Log of the scale set',
+    evictionsShrink: true,
     probeBatch: 1,
     locate,
     nameOf,

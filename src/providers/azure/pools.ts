@@ -43,10 +43,11 @@ export async function surveyPool(session: Session, pool: string, body: unknown):
     link = textAt(json, 'nextLink');
   }
 
+  const spot = isState(at(body, 'properties', 'scaleSetPriority'), 'spot');
   const censusOf = (group: GroupId): [GroupId, Census] => {
     const { instances, unnamed } = instancesOf(vms.get(group) ?? []);
     const units = surgeOf(body, instances.length);
-    return [group, { reading: readings.get(group), instances, surge: [{ units, why: 'rollout' }, unnamed] }];
+    return [group, { reading: readings.get(group), instances, spot, surge: [{ units, why: 'rollout' }, unnamed] }];
   };
   return new Map([...readings.keys(), ...vms.keys()].map(censusOf));
 }

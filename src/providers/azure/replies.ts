@@ -10,6 +10,11 @@ const MANUAL = ['properties', 'virtualMachinesProfile', 'scale', 'manual'];
 /** The same, of the VMs that run. */
 export const STATUS = ['properties', 'virtualMachineNodesStatus'];
 
+const HEALTH = new Map<string | undefined, Instance['health']>([
+  ['creating', 'starting'],
+  ['failed', 'failed'],
+]);
+
 export function readSet(reply: Reply, group: GroupId): Readings {
   const set = parseJson(reply.body, 'the reply');
   if (!isObject(set) || Object.keys(set).length === 0) throw new Error('the reply is not a scale set');
@@ -61,6 +66,7 @@ export function instancesOf(vms: readonly unknown[]): { instances: Instance[]; u
       id,
       weight: 1,
       status,
+      health: HEALTH.get(textAt(vm, 'properties', 'provisioningState')?.toLowerCase()),
       identity: textAt(vm, 'properties', 'vmId')?.toLowerCase() || undefined,
     });
   }

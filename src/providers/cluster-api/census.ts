@@ -46,10 +46,11 @@ export function censusOf(snapshot: Snapshot, { api, plural, version }: Scalable)
 }
 
 /** A Machine goes by its name until it has a provider id. */
-export function rowOf({ name, instance, hasNode, createdAt }: Machine): Instance {
+export function rowOf({ name, instance, hasNode, unhealthy, createdAt }: Machine): Instance {
   const formerId = `machine/${name}`;
   const unjoined = hasNode ? undefined : instance ? 'with-vm' : 'without-vm';
-  return { id: instance ?? formerId, formerId, weight: 1, status: 'counts', unjoined, createdAt };
+  const health = !hasNode ? 'starting' : unhealthy ? 'failed' : 'joined';
+  return { id: instance ?? formerId, formerId, weight: 1, status: 'counts', unjoined, health, createdAt };
 }
 
 /** How many Machines each MachineSet holds, apart from those being deleted. */

@@ -33,8 +33,7 @@ export async function classify(client: KubeClient, call: Call, ask: Ask): Promis
 
   const editing = call.method === 'PUT' || call.method === 'PATCH';
   const deleting = call.method === 'DELETE' && !scale;
-  // The next census sees what became of a Machine that was marked or deleted by name.
-  if (plural === 'machines' && resource.name && deleting) return { kind: 'harmless' };
+  if (plural === 'machines' && resource.name && deleting) return pick(resource, stored);
   if (plural === 'machines' && resource.name && editing) return editMachine(call, resource, stored);
   if (group === undefined || !(editing || deleting)) return { kind: 'unknown', name };
   if (deleting) return { kind: 'set', group, size: 0 };
@@ -46,10 +45,21 @@ export async function classify(client: KubeClient, call: Call, ask: Ask): Promis
 
 /** Any edit of a marked Machine may take the mark back, unless its body sets the mark. */
 async function editMachine(call: Call, resource: Resource, lookUp: () => Promise<unknown>): Promise<Intent> {
-  if (annotationIn(call, markOf(resource))) return { kind: 'harmless' };
+  if (annotationIn(call, markOf(resource))) return pick(resource, lookUp);
   const stored = await answered(lookUp().catch(unlessMissing));
   const machine = stored === undefined ? undefined : machineOf(stored, resource);
   return machine?.marked ? { kind: 'unmark', instance: rowOf(machine) } : { kind: 'harmless' };
+}
+
+/** It changes no target, so it passes even if the Machine cannot be read. The next census sees what became of it. */
+async function pick(resource: Resource, lookUp: () => Promise<unknown>): Promise<Intent> {
+  try {
+    const machine = machineOf(await lookUp(), resource);
+    const { id, health } = rowOf(machine);
+    return machine.deleting ? { kind: 'harmless' } : { kind: 'pick', ids: [id], joined: health === 'joined' };
+  } catch {
+    return { kind: 'harmless' };
+  }
 }
 
 export function isScaleRead({ method, path }: Call): boolean {

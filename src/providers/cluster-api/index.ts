@@ -45,6 +45,8 @@ export function connect(options: Options): Adapter {
     retryAfterMs: ({ headers }) => retryAfterMs(headers),
     // An API server has no quota, but sheds load with a 429.
     budget: { burst: 200, perSecond: 20 },
+    auditLog: "the group's managedFields, or the audit log of the management cluster",
+    drainsOnDelete: true,
     cloud(call): Cloud {
       const version = (lastVersion = resourceOf(call.path)?.version ?? '');
       return {

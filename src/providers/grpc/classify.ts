@@ -1,11 +1,12 @@
 /** What each of the 15 calls means to the guard. */
 import { hash } from 'node:crypto';
+import type { LRUCache } from 'lru-cache';
 import type { GroupId, Write } from '../../policy/facts.ts';
 import type { Call, Intent, ReadIntent, Readings, Reply } from '../../engine/provider.ts';
 import { CODE, codeOf, frame, messageOf, success } from '../../transport/grpc.ts';
 import type { Memberships } from './memberships.ts';
 import { readDelete, readGroupId, readInstances, readNode, readResize, readSize } from './messages.ts';
-import { SERVICE, withNumber } from './messages.ts';
+import { readAllOrNothing, SERVICE, withNumber } from './messages.ts';
 
 /** A larger change is refused: it could overflow the provider's int32 and come out as a small target. */
 const MAX_DELTA = 1_000_000;
@@ -14,6 +15,8 @@ const INCIDENTAL = /^(?::|grpc-|x-b3-|x-envoy-|(?:content-length|traceparent|tra
 
 export interface Helpers {
   readonly memberships: Memberships;
+  /** What the provider last said of each group's `zeroOrMaxNodeScaling`. */
+  readonly allOrNothing: LRUCache<GroupId, boolean>;
   askGroups(): Promise<Buffer>;
 }
 
@@ -25,7 +28,7 @@ const READS: Record<string, Classifier> = {
   NodeGroupTargetSize: targetSize,
   NodeGroupNodes: nodes,
   NodeGroupTemplateNodeInfo: opaque,
-  NodeGroupGetOptions: opaque,
+  NodeGroupGetOptions: options,
   GPULabel: opaque,
   GetAvailableGPUTypes: opaque,
   PricingNodePrice: opaque,
@@ -74,6 +77,12 @@ function opaque(call: Call, request: Buffer): Intent {
   return lasting(keyOf(call, request.toString('latin1')), () => {});
 }
 
+function options(call: Call, request: Buffer, { allOrNothing }: Helpers): Intent {
+  return lasting(keyOf(call, request.toString('latin1')), (reply) => {
+    allOrNothing.set(readGroupId(request), readAllOrNothing(messageOf(reply)));
+  });
+}
+
 function groups(call: Call, request: Buffer, { memberships }: Helpers): Intent {
   const loop = memberships.loop();
   return lasting(keyOf(call, request.toString('latin1')), (reply) => {
@@ -94,6 +103,7 @@ function targetSize(call: Call, request: Buffer): Intent {
   const group = readGroupId(request);
   const intent = lasting(keyOf(call, group), (reply) => ({
     readings: [{ group, size: readSize(messageOf(reply)) }],
+    quote: () => `targetSize: ${readSize(messageOf(reply)) ?? 'negative'}`,
     patch(corrections): Reply {
       const size = corrections.get(group)?.size;
       return size === undefined ? reply : { ...reply, body: frame(withNumber(messageOf(reply), size)) };
@@ -121,12 +131,12 @@ function resize(call: Call, request: Buffer, sign: 1 | -1): Intent {
   return { kind: 'add', group: named(group), delta, rewrite };
 }
 
-function deleteNodes(call: Call, request: Buffer, { memberships }: Helpers): Intent {
+function deleteNodes(call: Call, request: Buffer, { memberships, allOrNothing }: Helpers): Intent {
   const { group, ids } = readDelete(request);
   // To some clouds an empty list of instances means all of them.
   if (ids.length === 0) throw new Error('it names no node to delete');
   memberships.deleting(call, group, ids);
-  return { kind: 'delete', group: named(group), ids, lowers: 'from-reading' };
+  return { kind: 'delete', group: named(group), ids, lowers: 'from-reading', allOrNothing: allOrNothing.get(group) };
 }
 
 function named(group: GroupId): GroupId {

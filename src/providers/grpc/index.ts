@@ -1,5 +1,8 @@
 /** Any cloud that is served through the autoscaler's `externalgrpc` interface. */
+import { LRUCache } from 'lru-cache';
 import { causeOf } from '../../lib/errors.ts';
+import { LIMITS } from '../../lib/limits.ts';
+import type { GroupId } from '../../policy/facts.ts';
 import type { Check } from '../../engine/ports.ts';
 import type { Ask, Call, Outcome, Provider, Refusal, Reply } from '../../engine/provider.ts';
 import { Channel } from '../../transport/grpc-channel.ts';
@@ -42,6 +45,7 @@ export function connect(options: GrpcOptions): Adapter {
   const pems = serverPems(options);
   const channel = new Channel(upstream, transport.timeoutMs, clientPems(options, upstream));
   const memberships = new Memberships(clock);
+  const allOrNothing = new LRUCache<GroupId, boolean>({ max: LIMITS.groups });
   const timeLeft = ({ deadline = Infinity }: Call): number => deadline - clock.now();
   const askGroups = ({ headers }: Call, ask: Ask): Promise<Buffer> =>
     ask((signal) => query(channel, headers, NODE_GROUPS, { signal }));
@@ -54,7 +58,7 @@ export function connect(options: GrpcOptions): Adapter {
     }
   };
   const provider: Provider = {
-    classify: (call, ask) => classify(call, { memberships, askGroups: () => askGroups(call, ask) }),
+    classify: (call, ask) => classify(call, { memberships, allOrNothing, askGroups: () => askGroups(call, ask) }),
     concerns,
     send: (call) => (isRead(call) ? channel.send(call, { withinMs: timeLeft(call), repeatable: true }) : change(call)),
     outcome,
@@ -62,6 +66,8 @@ export function connect(options: GrpcOptions): Adapter {
     cloud: (call) => grpcCloud(channel, call.headers, memberships),
     // The interface states no quota. A provider that has one answers RESOURCE_EXHAUSTED.
     budget: { burst: 200, perSecond: 50 },
+    auditLog: "the audit log of the provider's cloud",
+    evictionsShrink: true,
     // The autoscaler, too, matches a Node to an instance by the whole provider id.
     locate: (providerId) => (providerId ? { id: providerId } : undefined),
     nameOf: (group) => group,

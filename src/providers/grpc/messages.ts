@@ -110,10 +110,16 @@ export function readInstances(bytes: Buffer): Instance[] {
     const status = new Message(instance.nested(2));
     const leaving = status.int(1) === DELETING && instances.get(id)?.status !== 'counts';
     // Some providers send an empty `errorInfo` with every instance.
-    const failed = status.int(1) === CREATING && new Message(status.nested(2)).id(1) !== '';
-    instances.set(id, { id, weight: 1, status: leaving ? 'terminating' : 'counts', failed });
+    const creating = new Message(status.nested(2)).id(1) === '' ? 'starting' : 'failed';
+    const health = status.int(1) === CREATING ? creating : undefined;
+    instances.set(id, { id, weight: 1, status: leaving ? 'terminating' : 'counts', health });
   }
   return [...instances.values()];
+}
+
+/** Whether a `NodeGroupGetOptions` reply sets `zeroOrMaxNodeScaling`. */
+export function readAllOrNothing(bytes: Buffer): boolean {
+  return new Message(new Message(bytes).nested(1)).int(6) !== 0;
 }
 
 /** Each group's whole description, by id, from a `NodeGroups` or `NodeGroupForNode` reply. */

@@ -57,7 +57,7 @@ export class Scaling {
     }));
     const { list = 0, boot = 0 } = this.fleet.delays;
     const recorded = [...this.history.keys()].flatMap((machine) => {
-      const { id, launchedAt: at, deletedAt } = machine;
+      const { id, launchedAt: at, evictedAt, deletedAt = evictedAt } = machine;
       const description = `Launching a new EC2 instance: ${instanceId(id)}`;
       const launch = this.activity(description, `an instance was started ${DIFFERENCE}`, at, at + Math.max(list, boot));
       return deletedAt === undefined ? [launch] : [launch, this.termination(machine, deletedAt)];
@@ -70,7 +70,9 @@ export class Scaling {
   }
 
   private termination(machine: Machine, at: number): Fields & { StartTime: string } {
-    const cause = `an instance was taken out of service ${this.history.get(machine) ? 'in response to a user request' : DIFFERENCE}`;
+    const named = this.history.get(machine) ? 'in response to a user request' : DIFFERENCE;
+    const why = machine.evictedAt === undefined ? named : 'in response to an EC2 Spot Instance interruption notice';
+    const cause = `an instance was taken out of service ${why}`;
     const end = at + (this.fleet.delays.delete ?? 0);
     return this.activity(`Terminating EC2 instance: ${instanceId(machine.id)}`, cause, at, end);
   }

@@ -9,6 +9,7 @@ export interface AzureOptions {
   /** The sets are Flexible, not Uniform. */
   flexible?: boolean;
   overprovision?: boolean;
+  spot?: boolean;
   /** Items to a page; 50 unless given. */
   pageSize?: number;
   /** Milliseconds from accepting a named delete until it starts. */
@@ -52,6 +53,7 @@ export function setModel(pool: Pool, options: AzureOptions): object {
       overprovision: options.overprovision ?? false,
       uniqueId: pool.uid,
       virtualMachineProfile: {
+        ...(options.spot && { priority: 'Spot', evictionPolicy: 'Delete' }),
         osProfile: { computerNamePrefix: pool.name, linuxConfiguration: {} },
         storageProfile: { osDisk: { osType: 'Linux', createOption: 'FromImage', diskSizeGB: 128 } },
       },

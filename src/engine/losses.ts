@@ -1,0 +1,53 @@
+/** Gathers the accounts of instances that have gone, and puts a loss into words. */
+import type { Account, InstanceId, LossCause } from '../policy/facts.ts';
+import { type Happening, type Loss, WAITS } from '../policy/protocol.ts';
+import type { Group } from './groups.ts';
+import type { Means } from './surveyor.ts';
+import { counted, someOf } from './words.ts';
+
+export interface LossEvent {
+  readonly type: 'instances-lost';
+  readonly group: string;
+  readonly cause: LossCause;
+  readonly message: string;
+  readonly instances: readonly Pick<Loss, 'id' | 'node'>[];
+  /** The cloud's own words on the first of them. */
+  readonly quote: string | undefined;
+}
+
+const WORDS: Record<LossCause, string> = {
+  'outside-resize': 'a resize that did not come through the guard',
+  evicted: 'a spot eviction',
+  replaced: "the cloud's own replacement",
+  'observed-write': 'a write that enforce mode would have refused',
+  'busy-delete': 'a named delete of a node that was not drained',
+  unknown: 'a cause that the guard could not tell',
+};
+
+/** Never rejects: what cannot be found out is left out. */
+export async function inquire(means: Means, group: Group, ids: readonly InstanceId[]): Promise<Happening> {
+  const { provider, budget, inspector } = means;
+  const ask = budget.errand(() => 'drop', WAITS.inquiry);
+  const askCloud = async (): Promise<ReadonlyMap<InstanceId, Account['said']> | undefined> =>
+    group.via && provider.cloud(group.via).whyEnded?.(group.id, ids, ask);
+  const [said, drained] = await Promise.all([
+    askCloud().catch(() => undefined),
+    Promise.all(ids.map(async (id) => inspector?.drainedSince(id))),
+  ]);
+  const accounts = ids.map((id, index) => [id, { said: said?.get(id), drainedSince: drained[index] }] as const);
+  return { type: 'inquiry-ended', accounts: new Map(accounts) };
+}
+
+export function lossEvent({ provider }: Means, group: string, cause: LossCause, lost: readonly Loss[]): LossEvent {
+  const quote = lost.find((each) => each.quote)?.quote;
+  const names = lost.map(({ id, node }) => (node ? `${node} (${id})` : id));
+  const sentences = [
+    `${group} lost ${counted(lost.length, 'instance')} to ${WORDS[cause]}: ${someOf(names)}.`,
+    quote && `The cloud says: "${quote}"`,
+    (cause === 'outside-resize' || cause === 'unknown') &&
+      provider.auditLog &&
+      `To find the caller, look in ${provider.auditLog}.`,
+  ];
+  const instances = lost.map(({ id, node }) => ({ id, node }));
+  return { type: 'instances-lost', group, cause, message: sentences.filter(Boolean).join(' '), instances, quote };
+}

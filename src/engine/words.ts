@@ -1,0 +1,14 @@
+/** Small pieces of the guard's messages. */
+import { causeOf } from '../lib/errors.ts';
+
+const NAMES_SHOWN = 3;
+
+export function counted(count: number, noun: string): string {
+  return `${count} ${noun}${count === 1 ? '' : 's'}`;
+}
+
+/** The first few names, each as one bounded line. */
+export function someOf(names: readonly string[]): string {
+  const more = names.length - NAMES_SHOWN;
+  return names.slice(0, NAMES_SHOWN).map(causeOf).join(', ') + (more > 0 ? ` and ${more} more` : '');
+}

@@ -1,0 +1,51 @@
+/** Whether a write names an instance whose Node nobody has drained. */
+import type { InstanceId, Naming, World, Write } from './facts.ts';
+import { matchesNoNode } from './lives.ts';
+import { type Memory, membersOf } from './records.ts';
+import type { Verdict } from './verdict.ts';
+
+/** A Node can register before any list has shown its instance. */
+const LISTING_LAG_MS = 5 * 60_000;
+
+/** A named instance that may be in service. */
+export interface Undrained {
+  readonly id: InstanceId;
+  /** Undefined: it runs, and its Node cannot be told from the others. */
+  readonly node?: string;
+  /** The pods that would be lost. Undefined if they are not known. */
+  readonly pods?: readonly string[] | undefined;
+  /** What its end counts as. Undefined: its Node has no such pods. */
+  readonly loss: 'busy-delete' | 'unknown' | undefined;
+}
+
+/** Adds to the verdict on a write what it would cost, and turns it into a refusal if the settings say so. */
+export function judgeBusy(write: Write, verdict: Verdict, memory: Memory, world: World): Verdict {
+  if (!('ids' in write) || verdict.outcome !== 'forwarded') return verdict;
+  const undrained = undrainedIn(write, memory, world);
+  if (undrained.length === 0) return verdict;
+  // The autoscaler removes such a group whole when one of its instances fails, and would stop if it could not.
+  const whole = write.allOrNothing && membersOf(memory.records).every(({ id }) => write.ids.includes(id));
+  const refused =
+    world.config.busyDeletes === 'refuse' && !whole && undrained.some(({ loss }) => loss === 'busy-delete');
+  return refused ? { ...verdict, outcome: 'refused', reason: 'busy-node', undrained } : { ...verdict, undrained };
+}
+
+function undrainedIn({ ids, inspection, joined }: Naming, memory: Memory, world: World): Undrained[] {
+  if (!inspection) return [];
+  const running = [...(memory.lives?.values() ?? [])].filter((life) => !life.end && life.ran).length;
+  // Nodes of other groups and clouds must not hold up the clean-up of an instance that really failed to join.
+  const hidden = matchesNoNode(memory, world) && 2 * inspection.strays.length >= running;
+  return [...new Set(ids)].flatMap((id): Undrained[] => {
+    const [life, serving] = [memory.lives?.get(id), inspection.serving.get(id)];
+    if (memory.records.get(id)?.is === 'gone') return [];
+    if (serving) {
+      const sure = serving.pods !== undefined && life?.health !== 'failed';
+      return [{ id, ...serving, loss: serving.pods?.length === 0 ? undefined : sure ? 'busy-delete' : 'unknown' }];
+    }
+    if (!world.nodes || world.nodes.states.has(id)) return [];
+    const since = (life?.arrivedAt ?? -Infinity) - LISTING_LAG_MS;
+    const mayBeStray =
+      hidden && life?.health === 'running' && inspection.strays.some((createdAt) => createdAt >= since);
+    return joined || mayBeStray ? [{ id, loss: 'busy-delete' }] : [];
+  });
+}

@@ -1,0 +1,118 @@
+/** Each instance's life from first sight to its end, so that a loss is reported once. No floor depends on it. */
+import { type Census, type Instance, type InstanceId, weightOf, type World } from './facts.ts';
+import { differ, type InstanceRecord, type Memory, membersOf, REMEMBER_MS } from './records.ts';
+
+/** A dead instance's Node stays Ready for up to 50 s. After this long, a Ready Node shows that the instance runs. */
+export const NODE_LAG_MS = 75_000;
+/** An instance that still has no Node after this long is not just booting. */
+const JOIN_MS = 15 * 60_000;
+
+export interface Life {
+  readonly identity?: string | undefined;
+  /** Undefined if it was there when the guard first saw the group. */
+  readonly arrivedAt?: number | undefined;
+  /** The name of its Node. */
+  readonly node?: string | undefined;
+  readonly spot?: boolean | undefined;
+  /** What the latest list said. */
+  readonly health?: Instance['health'];
+  /** Some list has shown it running. */
+  readonly ran?: boolean | undefined;
+  /** A write through the guard has named it. With a `loss`, its Node was not drained. */
+  readonly named?: { readonly at: number; readonly loss?: 'busy-delete' | 'unknown' | undefined } | undefined;
+  /** Since when the list has lacked it, or shown it leaving. */
+  readonly missingSince?: number | undefined;
+  /** Whether the group's target has fallen since then, though no write through the guard lowered it. */
+  readonly targetFell?: boolean | undefined;
+  /** `due`: it has gone, and may be a loss. `asked`: the inquiry is under way. */
+  readonly end?: { readonly at: number; readonly stage: 'due' | 'asked' | 'closed' } | undefined;
+}
+
+export type Lives = ReadonlyMap<InstanceId, Life>;
+
+/** What has just come in. */
+export interface News {
+  readonly rows: ReadonlyMap<InstanceId, Instance>;
+  readonly census: Census | undefined;
+}
+
+/** Follows the change from one memory to the next. */
+export function followLives(before: Memory, after: Memory, news: News, world: World): Map<InstanceId, Life> {
+  const { now, nodes } = world;
+  const { census } = news;
+  const recreated = differ(before.identity, after.identity);
+  const owed = membersOf(before.records).filter(({ deleteSent }) => deleteSent?.shrinks);
+  const fell = census?.reading !== undefined && census.reading < (before.trusted ?? 0) - weightOf(owed);
+  const lives = new Map<InstanceId, Life>();
+  for (const id of new Set([...before.records.keys(), ...after.records.keys(), ...(before.lives?.keys() ?? [])])) {
+    const [was, is, row] = [before.records.get(id), after.records.get(id), news.rows.get(id)];
+    let life = before.lives?.get(id) ?? (isMember(was) ? { ran: true } : undefined);
+    if (life && !life.end && isMember(is) && differ(life.identity, row?.identity)) {
+      // The id is another VM's now, so the one that had it needs a key of its own until it is reported.
+      lives.set(`${id}${SUCCEEDED}`, ended({ ...life, targetFell: life.targetFell || fell }, was, now));
+      life = undefined;
+    }
+    if (life?.end && is?.is === 'listed' && row) life = backAgain(life, row, now);
+    if (!life && isMember(is)) life = { arrivedAt: before.trusted === undefined ? undefined : now };
+    if (!life || (!is && !recreated && (life.end?.stage ?? 'closed') === 'closed')) continue;
+
+    const node = id.endsWith(SUCCEEDED) ? undefined : nodes?.known?.get(id);
+    life = { ...life, node: node?.name ?? life.node, spot: census?.spot || node?.spot || life.spot };
+    if (is?.is === 'listed' && !life.end) {
+      // A restart lists every member again, so only a row ends the doubt.
+      if (row) life = { ...life, ...seenIn(row, life), missingSince: undefined, targetFell: undefined };
+    } else {
+      const targetFell = census && (life.targetFell || fell);
+      life = { ...life, missingSince: life.missingSince ?? now, targetFell: targetFell ?? life.targetFell };
+      if (!life.end && !isMember(is)) life = is?.runsOn ? closed(life, now) : ended(life, was, now);
+    }
+    lives.set(id, life);
+  }
+  return lives;
+}
+
+/** Ends the key of a life whose id another VM has taken. */
+export const SUCCEEDED = '\n(earlier)';
+
+function isMember(record: InstanceRecord | undefined): record is Exclude<InstanceRecord, { is: 'gone' }> {
+  return record !== undefined && record.is !== 'gone';
+}
+
+function seenIn({ identity, health = 'running' }: Instance, { ran }: Life): Life {
+  return { identity, health, ran: ran || health === 'running' || health === 'joined' };
+}
+
+/** A stale list may show an instance that has gone, and it must not be counted twice. Undefined: a new life begins. */
+function backAgain(life: Life, { identity, health }: Instance, now: number): Life | undefined {
+  const isNew = differ(life.identity, identity) || health === 'starting' || now - (life.end?.at ?? 0) >= REMEMBER_MS;
+  if (life.end?.stage === 'closed') return isNew ? undefined : life;
+  return isNew || life.end?.stage === 'asked' ? life : { ...life, end: undefined };
+}
+
+/** A delete that was saved first may be all that a restart knows of the write. */
+function ended(life: Life, was: InstanceRecord | undefined, now: number): Life {
+  const named = life.named ?? (isMember(was) && was.deleteSent ? { at: was.deleteSent.at } : undefined);
+  return { ...life, named, end: { at: now, stage: 'due' } };
+}
+
+export function closed(life: Life, now: number): Life {
+  return { ...life, end: { at: life.end?.at ?? now, stage: 'closed' } };
+}
+
+/** The list has lacked it for longer than a dead instance's Node stays Ready, and its Node is Ready. */
+export function outlivesItsAbsence(id: InstanceId, { lives }: Memory, { now, nodes }: World): boolean {
+  return nodes?.states.get(id) === 'ready' && now - (lives?.get(id)?.missingSince ?? now) >= NODE_LAG_MS;
+}
+
+/** The witness has a current view, and knows a Node for none of the instances that run. */
+export function matchesNoNode({ lives }: Memory, { nodes }: World): boolean {
+  const running = [...(lives ?? [])].filter(([, life]) => !life.end && life.ran);
+  return nodes !== undefined && running.length > 0 && running.every(([id]) => !nodes.states.has(id));
+}
+
+/** The same, and some of them have had their time to join. */
+export function isUnmatched(memory: Memory, world: World): boolean {
+  const overdue = (life: Life): boolean =>
+    !life.end && life.ran === true && world.now - (life.arrivedAt ?? -Infinity) >= JOIN_MS;
+  return matchesNoNode(memory, world) && [...(memory.lives?.values() ?? [])].some(overdue);
+}

@@ -1,0 +1,22 @@
+/** Why AWS says that it ended an instance. */
+import type { Activity } from '@aws-sdk/client-auto-scaling';
+import { causeOf } from '../../lib/errors.ts';
+import type { Account, InstanceId, LossCause } from '../../policy/facts.ts';
+import { does, subjectOf, tookEffect } from './activities.ts';
+
+/** The first that matches counts: a rebalance ends with the very clauses that a resize does. */
+const PHRASES: readonly (readonly [RegExp, LossCause])[] = [
+  [/Spot Instance interruption|rebalance recommendation|Capacity Block/, 'evicted'],
+  [/to balance instances|aid in balancing|an instance refresh|maximum instance lifetime|health.check/, 'replaced'],
+  [/changing the desired capacity|shrinking the capacity|between desired and actual capacity/, 'outside-resize'],
+];
+
+export function endsIn(activities: readonly Activity[]): Map<InstanceId, Account['said']> {
+  const ends = new Map<InstanceId, Account['said']>();
+  for (const activity of activities.filter((each) => does('Terminating', each) && tookEffect(each)).toReversed()) {
+    const { Cause: text = '', StartTime } = activity;
+    const cause = PHRASES.find(([phrase]) => phrase.test(text))?.[1];
+    ends.set(subjectOf(activity) ?? '', { at: Number(StartTime), cause, quote: causeOf(text) });
+  }
+  return ends;
+}

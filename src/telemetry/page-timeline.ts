@@ -1,0 +1,47 @@
+/** The part of the status page that shows what `report` prints. */
+import { counted } from '../engine/words.ts';
+import type { JournalEntry } from '../lib/journal.ts';
+import { html, type Markup } from './html.ts';
+import { detailsOf, obstaclesIn, stamp, type Timeline, verdictOn } from './report.ts';
+import { briefly, span } from './status.ts';
+
+/** `report` prints the rest. */
+const SHOWN = { entries: 20, details: 5, obstacles: 20 };
+
+export function timelineSections(timeline: Timeline): Markup {
+  const { now, since, ready, entries } = timeline;
+  const notable = entries.filter(({ weight }) => weight !== 'routine');
+  const grave = notable.filter(({ weight }) => weight === 'grave').slice(-SHOWN.entries);
+  const chosen = [...new Set([...grave, ...notable.toReversed()])].slice(0, SHOWN.entries);
+  const shown = chosen.sort((a, b) => b.at - a.at);
+  const rest = entries.length - shown.length;
+  return html`<section id="record">
+      <h2>The last ${span(now - since)}</h2>
+      ${
+        shown.length > 0
+          ? html`<ol>
+              ${shown.map((entry) => item(entry, now))}
+            </ol>`
+          : html`<p class="muted">No loss, refusal or wrong reading.</p>`
+      }
+      ${rest > 0 && html`<p class="muted">"capacity-guard report" has ${counted(rest, 'more line')}.</p>`}
+    </section>
+    <section id="readiness">
+      <h2 class="${ready ? 'good' : 'warn'}">${verdictOn(timeline)}</h2>
+      ${obstaclesIn(timeline)
+        .slice(0, SHOWN.obstacles)
+        .map((line) => html`<p>${line}</p>`)}
+    </section>`;
+}
+
+function item(entry: JournalEntry, now: number): Markup {
+  const { at, kind, weight } = entry;
+  const details = detailsOf(entry);
+  const lines = details.length > SHOWN.details ? ['"capacity-guard report" names each one.'] : details;
+  const tone = kind === 'lost' && weight === 'grave' ? 'bad' : /mode|healed/.test(kind) ? 'good' : 'warn';
+  return html`<li>
+    <time title="${stamp(at)}">${span(now - at)} ago</time>
+    <span class="tag ${tone}">${kind.replace('_', ' ')}</span>
+    <span> ${briefly(entry)} ${lines.map((line) => html`<small>${line}</small>`)} </span>
+  </li>`;
+}
