@@ -6,11 +6,11 @@ import { cluster } from './support.ts';
 
 export const [OK, REFUSED, UNVERIFIABLE] = [0, 9, 14];
 
-export async function grpcScene({ witness = false } = {}) {
+export async function grpcScene({ witness = false, settings: given = {} } = {}) {
   const clock = fastClock();
   const provider = await startProvider();
   const nodes = witness ? await cluster(clock, (id) => nodeOf({ id }).providerId, 90) : undefined;
-  const settings = { provider: 'grpc', upstream: `http://${provider.address}` };
+  const settings = { ...given, provider: 'grpc', upstream: `http://${provider.address}` };
   const guard = await startGuard({ ...settings, ...(nodes && { kubeconfig: nodes.kubeconfig }) }, clock);
   await nodes?.watched();
 
@@ -23,5 +23,5 @@ export async function grpcScene({ witness = false } = {}) {
     call(delta < 0 ? 'NodeGroupDecreaseTargetSize' : 'NodeGroupIncreaseSize', { id: GROUP, delta });
   const remove = async (machine: { id: number }): Promise<number> =>
     (await call('NodeGroupDeleteNodes', { id: GROUP, nodes: [nodeOf(machine)] })).code;
-  return { ...provider, guard, clock, call, read, resize, remove };
+  return { ...provider, guard, nodes, clock, call, read, resize, remove };
 }

@@ -33,6 +33,8 @@ export interface Setup {
   weight?: number;
   delays?: Delays;
   settings?: Record<string, unknown>;
+  /** In place of the ids by which the cloud's Nodes name their instances. */
+  providerId?: (id: number) => string;
 }
 
 /** A guard on a fast clock. `front` stands before every cloud but gRPC's. */
@@ -44,7 +46,7 @@ export function scene(name: CloudName, setup: Setup = {}) {
 export async function witnessed(name: CloudName, setup: Setup = {}) {
   const clock = fastClock();
   const { instances = 90, settings } = setup;
-  const nodes = await cluster(clock, PROVIDER_IDS[name], instances);
+  const nodes = await cluster(clock, setup.providerId ?? PROVIDER_IDS[name], instances);
   const staged = await sceneOn(clock, name, { ...setup, settings: { ...settings, kubeconfig: nodes.kubeconfig } });
   await nodes.watched();
   return { ...staged, nodes };
@@ -65,6 +67,7 @@ export async function cluster(clock: FastClock, providerId: (id: number) => stri
   const put = (id: number) => api.put({ metadata: { name: `n${id}` }, spec: { providerID: providerId(id) }, status });
   for (let id = 0; id < instances; id += 1) put(id);
   return {
+    api,
     kubeconfig: api.kubeconfig,
     watched: () => expect.poll(() => api.watches.size, PATIENT).toBe(1),
     join(machines: readonly Machine[]) {

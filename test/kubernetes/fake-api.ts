@@ -1,4 +1,4 @@
-/** An API server that can misbehave on demand: Nodes with list and watch, one ConfigMap, events and reviews. */
+/** An API server that can misbehave on demand: Nodes with list and watch, pods, one ConfigMap, events and reviews. */
 import { once } from 'node:events';
 import { writeFileSync } from 'node:fs';
 import { createServer, type IncomingMessage, type ServerResponse } from 'node:http';
@@ -40,6 +40,8 @@ export async function fakeApi() {
   const api = {
     requests: [] as { method: string; url: URL; headers: IncomingMessage['headers'] }[],
     events: [] as any[],
+    pods: [] as any[],
+    nodes,
     configMap: undefined as any,
     /** Returns a status to answer with, `hang` to never answer, or `silent` for headers alone. */
     fault: (_method: string, _url: URL, _request: IncomingMessage): number | 'hang' | 'silent' | void => {},
@@ -78,6 +80,12 @@ export async function fakeApi() {
       const end = number('continue') + number('limit');
       const metadata = { resourceVersion: String(version), continue: end < nodes.size ? String(end) : undefined };
       answer(200, { metadata, items: [...nodes.values()].slice(number('continue'), end) });
+    } else if (url.pathname.includes('/nodes/')) {
+      const node = nodes.get(decodeURIComponent(url.pathname.split('/').at(-1)!));
+      answer(node ? 200 : 404, node);
+    } else if (url.pathname.endsWith('/pods')) {
+      const selector = url.searchParams.get('fieldSelector');
+      answer(200, { items: api.pods.filter((pod) => selector === `spec.nodeName=${pod.spec.nodeName}`) });
     } else if (url.pathname.includes('/configmaps')) {
       if (method === 'GET') return answer(api.configMap ? 200 : 404, api.configMap);
       if (body.metadata.resourceVersion !== api.configMap?.metadata.resourceVersion) return answer(409);

@@ -56,7 +56,11 @@ test('what version 1 first lacked is saved too', () => {
     ['c', { is: 'gone', weight: 3, at: 5, why: 'node-down', nodeWentDown: true }],
     ['d', { is: 'gone', weight: 4, at: 6, why: 'delete-accepted', nodeWentDown: true }],
   ]);
-  const saved = saving({ records, lastWritten: 2 });
+  const lives = new Map<string, object>([
+    ['a', { node: 'node-a', ran: true, spot: true, arrivedAt: 2, named: { at: 3, loss: 'busy-delete' } }],
+    ['c', { node: 'node-c', targetFell: true, end: { at: 5, stage: 'due' } }],
+  ]);
+  const saved = saving({ records, lives, lastWritten: 2, observedWrite: { at: 4, harmful: true } });
   expect(decode(encode(saved))).toEqual({ kind: 'readable', entries: saved });
 });
 

@@ -19,7 +19,7 @@ class Fault extends Error {
 
 function xml(status: number, root: string, content: Fields): Answer {
   const body = `<${root} xmlns="${NAMESPACE}">${models.toXml(content)}</${root}>`;
-  return { status, headers: { 'content-type': 'text/xml' }, body };
+  return { status, headers: { 'content-type': 'text/xml', 'x-amzn-requestid': randomUUID() }, body };
 }
 
 export function awsError(status: number, Code: string, Message: string): Answer {
