@@ -70,8 +70,9 @@ export function eventOf(
   const observed = answer.type === 'forward' && !answer.enforced && verdict.outcome !== 'forwarded';
   // A deferral is routine in enforce mode, so in observe mode it must not count as a refusal either.
   const stopped = observed && /refused|unverifiable/.test(verdict.outcome);
-  // A list that shows nothing at all is more likely a fault than an eviction.
-  const waits = verdict.harmlessIfGone && floor !== undefined && floor.counts.listed > 0;
+  // A list that shows nothing at all is more likely a fault than an eviction, but for spot instances.
+  const allSpot = (): boolean => [...(state.memory.lives?.values() ?? [])].every(({ spot }) => spot);
+  const waits = verdict.harmlessIfGone && (floor?.counts.listed !== 0 || allSpot());
   const outcome = stopped ? (waits ? 'would_wait' : 'would_refuse') : verdict.outcome;
   if ('cause' in write || 'name' in write) {
     const what =

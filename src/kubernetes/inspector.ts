@@ -23,7 +23,7 @@ export class NodeInspector implements Inspector {
     witness.onChange = (next, previous): void => {
       const kept = previous && this.hadWork.get(previous);
       const last = next ?? previous;
-      if (last?.closedAt === undefined || next?.ready) return;
+      if (!last?.closed || next?.ready) return;
       if (kept) this.hadWork.set(last, kept);
       else if (previous?.ready) this.hadWork.set(last, this.hasWork(last));
     };
@@ -56,8 +56,8 @@ export class NodeInspector implements Inspector {
 
   async drainedSince(id: InstanceId): Promise<number | undefined> {
     const node = this.witness.nodeOf(id);
-    if (node?.closedAt === undefined) return undefined;
-    return (await (this.hadWork.get(node) ?? this.hasWork(node))) ? undefined : node.closedAt;
+    if (!node?.closed) return undefined;
+    return (await (this.hadWork.get(node) ?? this.hasWork(node))) ? undefined : (node.closedAt ?? 0);
   }
 
   private hasWork({ name }: Node): Promise<boolean> {

@@ -29,8 +29,10 @@ export interface Node {
   readonly vouches: boolean;
   readonly worker: boolean;
   readonly spot: boolean;
-  /** When the guard first saw it cordoned, or tainted for removal. 0: before it began to watch. */
-  closedAt: number | undefined;
+  /** Cordoned, or tainted for removal. */
+  readonly closed: boolean;
+  /** When the guard saw that happen, if it did. */
+  closedAt?: number | undefined;
   deleted?: boolean;
 }
 
@@ -56,7 +58,7 @@ export class NodeWitness implements Witness {
         ready: isReady(node),
         worker: at(node, 'metadata', 'labels', CONTROL_PLANE) === undefined,
         spot: isSpot(node),
-        closedAt: isClosed(node) ? 0 : undefined,
+        closed: isClosed(node),
         instance: providerId ? provider.locate(providerId) : undefined,
         vouches: isReady(node) && !isLeaving(node),
       };
@@ -121,7 +123,7 @@ export class NodeWitness implements Witness {
   }
 
   private index(next: Node | undefined, previous: Node | undefined): void {
-    if (next?.closedAt !== undefined && previous) next.closedAt = previous.closedAt ?? SYSTEM_CLOCK.now();
+    if (next?.closed && previous) next.closedAt = previous.closed ? previous.closedAt : SYSTEM_CLOCK.now();
     if (previous && !next) previous.deleted = true;
     this.onChange?.(next, previous);
     if (previous?.instance) {

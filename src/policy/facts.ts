@@ -86,8 +86,8 @@ export interface Nodes {
   readonly states: ReadonlyMap<InstanceId, NodeState>;
   /** The instances whose Ready Node names this group in its provider id. */
   readonly claimed: readonly InstanceId[];
-  /** Has an entry wherever `states` has. */
-  readonly known?: ReadonlyMap<InstanceId, { readonly name: string; readonly spot: boolean }>;
+  /** Has an entry wherever `states` has. `closed`: cordoned or tainted for removal, when it was last seen. */
+  readonly known?: ReadonlyMap<InstanceId, { readonly name: string; readonly spot: boolean; readonly closed: boolean }>;
 }
 
 /** A fresh look at the Nodes of the instances that a write names. */

@@ -7,6 +7,15 @@ export const NODE_LAG_MS = 75_000;
 /** An instance that still has no Node after this long is not just booting. */
 const JOIN_MS = 15 * 60_000;
 
+/** A write through the guard has named the instance for removal. */
+export interface Name {
+  readonly at: number;
+  /** What its end counts as, if its Node was not drained. */
+  readonly loss?: 'busy-delete' | 'unknown' | undefined;
+  /** How its Node was out of service then. `back`: it is in service again, so the name excuses nothing any more. */
+  readonly node?: 'closed' | 'down' | 'back' | undefined;
+}
+
 export interface Life {
   readonly identity?: string | undefined;
   /** Undefined if it was there when the guard first saw the group. */
@@ -18,8 +27,7 @@ export interface Life {
   readonly health?: Instance['health'];
   /** Some list has shown it running. */
   readonly ran?: boolean | undefined;
-  /** A write through the guard has named it. With a `loss`, its Node was not drained. */
-  readonly named?: { readonly at: number; readonly loss?: 'busy-delete' | 'unknown' | undefined } | undefined;
+  readonly named?: Name | undefined;
   /** Since when the list has lacked it, or shown it leaving. */
   readonly missingSince?: number | undefined;
   /** Whether the group's target has fallen since then, though no write through the guard lowered it. */
@@ -38,7 +46,7 @@ export interface News {
 
 /** Follows the change from one memory to the next. */
 export function followLives(before: Memory, after: Memory, news: News, world: World): Map<InstanceId, Life> {
-  const { now, nodes } = world;
+  const { now } = world;
   const { census } = news;
   const recreated = differ(before.identity, after.identity);
   const owed = membersOf(before.records).filter(({ deleteSent }) => deleteSent?.shrinks);
@@ -47,17 +55,17 @@ export function followLives(before: Memory, after: Memory, news: News, world: Wo
   for (const id of new Set([...before.records.keys(), ...after.records.keys(), ...(before.lives?.keys() ?? [])])) {
     const [was, is, row] = [before.records.get(id), after.records.get(id), news.rows.get(id)];
     let life = before.lives?.get(id) ?? (isMember(was) ? { ran: true } : undefined);
+    if (life && !life.end) life = withNode(life, id, world);
     if (life && !life.end && isMember(is) && differ(life.identity, row?.identity)) {
       // The id is another VM's now, so the one that had it needs a key of its own until it is reported.
       lives.set(`${id}${SUCCEEDED}`, ended({ ...life, targetFell: life.targetFell || fell }, was, now));
       life = undefined;
     }
     if (life?.end && is?.is === 'listed' && row) life = backAgain(life, row, now);
-    if (!life && isMember(is)) life = { arrivedAt: before.trusted === undefined ? undefined : now };
+    if (!life && isMember(is)) life = withNode({ arrivedAt: before.trusted === undefined ? undefined : now }, id, world);
     if (!life || (!is && !recreated && (life.end?.stage ?? 'closed') === 'closed')) continue;
 
-    const node = id.endsWith(SUCCEEDED) ? undefined : nodes?.known?.get(id);
-    life = { ...life, node: node?.name ?? life.node, spot: census?.spot || node?.spot || life.spot };
+    life = { ...life, spot: census?.spot || life.spot };
     if (is?.is === 'listed' && !life.end) {
       // A restart lists every member again, so only a row ends the doubt.
       if (row) life = { ...life, ...seenIn(row, life), missingSince: undefined, targetFell: undefined };
@@ -76,6 +84,19 @@ export const SUCCEEDED = '\n(earlier)';
 
 function isMember(record: InstanceRecord | undefined): record is Exclude<InstanceRecord, { is: 'gone' }> {
   return record !== undefined && record.is !== 'gone';
+}
+
+/** While the instance is missing, a Node under its id may be a successor's. */
+function withNode(life: Life, id: InstanceId, { nodes }: World): Life {
+  const { named, missingSince } = life;
+  const node = nodes?.known?.get(id);
+  const back = named?.node === 'closed' ? node?.closed === false : nodes?.states.get(id) === 'ready';
+  return {
+    ...life,
+    node: missingSince === undefined ? (node?.name ?? life.node) : (life.node ?? node?.name),
+    spot: node?.spot || life.spot,
+    named: named?.node && back ? { ...named, node: 'back' } : named,
+  };
 }
 
 function seenIn({ identity, health = 'running' }: Instance, { ran }: Life): Life {

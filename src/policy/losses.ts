@@ -1,9 +1,10 @@
 /** Which of the instances that have gone are losses, and why each went. */
 import type { Account, Instance, InstanceId, LossCause, World, Write } from './facts.ts';
-import { closed, followLives, isUnmatched, type Life, type Lives, NODE_LAG_MS } from './lives.ts';
+import { closed, followLives, isUnmatched, type Life, type Lives, type Name, NODE_LAG_MS } from './lives.ts';
 import { outlivesItsAbsence, SUCCEEDED } from './lives.ts';
 import type { Event, GroupState, Loss, Turn } from './protocol.ts';
 import { isRecent } from './questions.ts';
+import { differ } from './records.ts';
 import type { Verdict } from './verdict.ts';
 
 /** A write explains the end of an instance for this long. */
@@ -47,8 +48,9 @@ export const CAUSES: Record<string, (of: Case) => LossCause | 'none' | false | u
   'it was a spot instance': ({ life, turn }) =>
     life.spot && (!life.targetFell || turn.config.evictionsShrink) && 'evicted',
 
-  'the target fell with it, or stayed': ({ life: { targetFell } }) =>
-    targetFell !== undefined && (targetFell ? 'outside-resize' : 'replaced'),
+  'the target fell with it': ({ life }) => life.targetFell && 'outside-resize',
+
+  'the target stayed, and no write had named it': ({ life }) => life.targetFell === false && !life.named && 'replaced',
 };
 
 /** Runs after each event has been noted. */
@@ -84,7 +86,7 @@ export function noteSent(turn: Turn, write: Write, verdict: Verdict, enforced: b
   const { state, now } = turn;
   const { outcome, reason, target = Infinity, undrained = [] } = verdict;
   const lossOf = new Map(undrained.map(({ id, loss }) => [id, loss]));
-  if ('ids' in write) editLives(turn, write.ids, (id) => ({ named: { at: now, loss: lossOf.get(id) } }));
+  if ('ids' in write) editLives(turn, write.ids, (id) => ({ named: { at: now, loss: lossOf.get(id), node: outOfService(id, turn) } }));
   if (write.kind === 'unmark') editLives(turn, [write.instance.id], () => ({ named: undefined }));
   const lowers = target < (state.memory.trusted ?? 0);
   if (lowers && write.kind !== 'delete') state.loweredAt = now;
@@ -101,7 +103,7 @@ function weighObservedWrite(turn: Turn, before: Lives | undefined, rows: readonl
   if (!write) return;
   const doubted = (life: Life | undefined): boolean => (life?.missingSince ?? Infinity) <= write.at && !life?.end;
   const showsItself =
-    rows.some(({ id }) => doubted(before?.get(id))) ||
+    rows.some(({ id, identity }) => doubted(before?.get(id)) && !differ(before?.get(id)?.identity, identity)) ||
     [...lives].some(([id, life]) => doubted(life) && outlivesItsAbsence(id, state.memory, turn));
   if (now - write.at >= EXPLAINS_MS) state.memory = { ...state.memory, observedWrite: undefined };
   else if (showsItself && !write.harmful)
@@ -128,8 +130,8 @@ function askAboutEnds(turn: Turn, onRead: boolean): void {
     const { at = now } = life.end ?? {};
     const named = nameOf(life, Math.min(at, life.missingSince ?? at));
     const ran = life.node !== undefined || life.health === 'joined' || (blind && life.ran);
-    if (named ? !named.loss : !ran) next.set(id, closed(life, now));
-    else if (!named && life.targetFell === undefined && now - at < CENSUS_WAIT_MS) state.wantsCensus ||= at === now;
+    if (named && named.node !== 'back' ? !named.loss : !ran) next.set(id, closed(life, now));
+    else if (!named?.loss && life.targetFell === undefined && now - at < CENSUS_WAIT_MS) state.wantsCensus ||= at === now;
     else if (!undecided) {
       next.set(id, { ...life, named, end: { at, stage: 'asked' } });
       asked.push(id);
@@ -156,6 +158,11 @@ function onInquiry(turn: Turn, accounts: ReadonlyMap<InstanceId, Account>): void
   }
   state.memory = { ...state.memory, lives };
   for (const [cause, instances] of losses) effects.push({ type: 'lost', cause, instances });
+}
+
+function outOfService(id: InstanceId, { nodes }: World): Name['node'] {
+  if (nodes?.known?.get(id)?.closed) return 'closed';
+  return nodes?.states.get(id) === 'down' ? 'down' : undefined;
 }
 
 /** The write that named it, unless that is too long before `at` to be why it went. */

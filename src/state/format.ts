@@ -30,7 +30,7 @@ const LIFE = z.object({
   node: text,
   spot: z.boolean().optional(),
   ran: z.boolean().optional(),
-  named: z.object({ at: time, loss: z.enum(['busy-delete', 'unknown']).optional() }).optional(),
+  named: z.object({ at: time, loss: z.enum(['busy-delete', 'unknown']).optional(), node: z.enum(['closed', 'down', 'back']).optional() }).optional(),
   /** It has gone, and has not been reported yet. */
   due: z.object({ at: time, targetFell: z.boolean().optional() }).optional(),
 });

@@ -26,9 +26,14 @@ export function eventOf(fate: Random, { world, api, losses, clock }: Stage, harn
     clock.after(ms, () => ((world.stockouts -= 1), world.reconcile()));
   };
   const events: Record<string, () => unknown> = {
-    [`${count} are evicted`]: () => world.kill(count, false),
+    [`${count} are evicted`]() {
+      // Nothing on Cluster API lowers a target but a write. gRPC has only a Node's labels to show a spot instance.
+      if (traits.flavour === 'cluster-api' || (traits.flavour === 'grpc' && !traits.witness)) harness.audit.resizedOutside = true;
+      world.kill(count, false);
+    },
     [`${count} fail and are replaced`]: () => world.kill(count, true),
     [`someone else changes the target by ${outside}`]() {
+      harness.audit.resizedOutside = true;
       losses.raisedOutside += Math.max(0, outside);
       world.resize(world.target + outside, 'outsider');
     },

@@ -1,5 +1,7 @@
 /** The simulated world in the policy's terms, as each real adapter and the witness would put it. */
+import type { Inspector } from '../../src/engine/ports.ts';
 import type { Census, Instance, Nodes, NodeState, Probe } from '../../src/policy/facts.ts';
+import { nodeNameOf } from './audit.ts';
 import type { Row } from './api.ts';
 import type { Traits } from './traits.ts';
 import { isLive, type Vm, weigh, type World } from './world.ts';
@@ -13,24 +15,25 @@ export const PROBES: Record<Vm['state'], Probe> = {
 };
 
 export function instanceOf(row: Readonly<Vm>, { flavour, showsVmId }: Traits): Instance {
-  const { id, serial, weight, hasVm, node, mark } = row;
+  const { id, serial, weight, hasVm, node, mark, state } = row;
+  const health = state === 'pending' || state === 'starting' ? 'starting' : undefined;
   if (flavour !== 'cluster-api') {
     const identity = showsVmId ? `${serial}` : undefined;
     return isLive(row)
-      ? { id, weight, identity, status: 'counts' }
+      ? { id, weight, identity, health, status: 'counts' }
       : { id, weight: 1, identity, status: 'terminating' };
   }
   const formerId = `machine/${serial}`;
   const status = !isLive(row) ? 'terminating' : mark ? 'marked' : 'next-to-go';
   const unjoined = node !== 'none' ? undefined : hasVm ? 'with-vm' : 'without-vm';
-  return { id: hasVm ? id : formerId, formerId, weight, status, unjoined };
+  return { id: hasVm ? id : formerId, formerId, weight, status, unjoined, health };
 }
 
 export function censusOf(world: World, reading: number | undefined, rows: Row[], forWrite: boolean): Census {
   const { traits } = world;
   const rank = ({ mark, node, name }: Row) => name + (mark || node === 'none' || node === 'not-ready' ? 0 : 1e6);
   const ordered = traits.flavour === 'cluster-api' ? rows.toSorted((a, b) => rank(a) - rank(b)) : rows;
-  const census = { reading, instances: ordered.map((row) => instanceOf(row, traits)), surge: [] };
+  const census = { reading, instances: ordered.map((row) => instanceOf(row, traits)), surge: [], spot: traits.flavour === 'azure' };
   const counted = rows.filter(isLive);
   // Azure shows only that the set may surge, and which VMs are being created.
   if (traits.flavour === 'azure' && traits.surges) {
@@ -53,11 +56,34 @@ export function censusOf(world: World, reading: number | undefined, rows: Row[],
   };
 }
 
+const isDrained = (vm: Vm | undefined) => (vm?.nodeAtEnd ?? vm?.node) === 'tainted';
+
 export function nodesOf({ vms, traits }: World): Nodes {
   const states = new Map<string, NodeState>();
-  for (const { id, node } of vms) {
-    if (node !== 'none' && states.get(id) !== 'ready') states.set(id, node === 'ready' ? 'ready' : 'down');
+  const known = new Map<string, { name: string; spot: boolean; closed: boolean }>();
+  for (const vm of vms) {
+    const { id, node } = vm;
+    if (node === 'none') continue;
+    if (states.get(id) !== 'ready') states.set(id, node === 'ready' ? 'ready' : 'down');
+    known.set(id, { name: nodeNameOf(vm), spot: traits.flavour === 'grpc', closed: isDrained(vm) });
   }
   const claimed = traits.flavour === 'azure' ? [...states.keys()].filter((id) => states.get(id) === 'ready') : [];
-  return { states, claimed };
+  return { states, known, claimed };
+}
+
+/** Every Node has pods until the autoscaler taints it. */
+export function inspectorOf({ vms }: World): Inspector {
+  const holderOf = (id: string) => vms.findLast((vm) => vm.id === id && vm.node !== 'none');
+  return {
+    async inspect(ids) {
+      const ready = ids.flatMap((id) => holderOf(id) ?? []).filter(({ node }) => node === 'ready');
+      return { serving: new Map(ready.map((vm) => [vm.id, { node: nodeNameOf(vm), pods: ['pod'] }])), strays: [] };
+    },
+    drainedSince: async (id) => (isDrained(holderOf(id)) ? 0 : undefined),
+  };
+}
+
+/** AWS's activities, as far as they tell of ends that no write caused. */
+export function endsIn({ vms }: World) {
+  return new Map(vms.flatMap(({ id, endedBy: cause }) => (cause ? [[id, { at: 0, cause, quote: cause }]] : [])));
 }

@@ -2,8 +2,9 @@
 import { Guard } from '../../src/engine/guard.ts';
 import { type Ledgers, NO_STORE, NO_WITNESS, type Store } from '../../src/engine/ports.ts';
 import { decode, encode } from '../../src/state/format.ts';
+import { Audit } from './audit.ts';
 import type { Answer, Op } from './cloud.ts';
-import { nodesOf } from './facts.ts';
+import { inspectorOf, nodesOf } from './facts.ts';
 import { answerOf, callOf, providerOf } from './provider.ts';
 import type { Stage } from './stage.ts';
 import { CONFIRM_MS, type Memory, SETTLE_MS } from './told.ts';
@@ -20,7 +21,11 @@ export class Harness {
   private lastOutcome = '';
   private waiting: { op: Op; sent: (Answer | undefined)[]; cutOff(): void } | undefined;
 
-  constructor(private readonly stage: Stage) {}
+  readonly audit: Audit;
+
+  constructor(private readonly stage: Stage) {
+    this.audit = new Audit(stage);
+  }
 
   async ask(op: Op): Promise<Answer> {
     const { cloud, clock, harm, world } = this.stage;
@@ -57,6 +62,7 @@ export class Harness {
     if (this.guard) {
       this.guard.stop();
       this.waiting?.cutOff();
+      this.audit.restarted();
       told.restart(this.saved?.told);
       world.note('the guard restarts');
     }
@@ -65,6 +71,7 @@ export class Harness {
       policy: {
         mode: traits.observes ? 'observe' : 'enforce',
         onUnverifiable: 'refuse',
+        busyDeletes: 'report',
         cacheTtl: 5000,
         staleFor: 0,
         confirmAfter: CONFIRM_MS,
@@ -73,10 +80,12 @@ export class Harness {
         restoreLateLaunches: traits.restoresLateLaunches,
       },
       clock,
-      provider: providerOf(this.stage, alive, (op, answer) => alive() && this.onSent(op, answer)),
+      provider: providerOf(this.stage, this.audit, alive, (op, answer) => alive() && this.onSent(op, answer)),
       witness: traits.witness ? { ready: async () => {}, nodes: () => nodesOf(world) } : NO_WITNESS,
+      inspector: traits.witness ? inspectorOf(world) : undefined,
       store: traits.saves ? this.store(alive) : NO_STORE,
       report: (event) => {
+        if (alive()) this.audit.heard(event);
         if (!alive() || (event.type !== 'write' && event.type !== 'late-launch')) return;
         if (event.type === 'write') this.lastOutcome = event.outcome;
         world.note(`  ${event.message}`);

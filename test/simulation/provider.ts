@@ -2,8 +2,9 @@
 import type { Ask, Call, Cloud, Intent, Provider, Reply } from '../../src/engine/provider.ts';
 import { Throttled } from '../../src/engine/provider.ts';
 import { Busy } from './api.ts';
+import type { Audit } from './audit.ts';
 import type { Answer, Op } from './cloud.ts';
-import { censusOf, instanceOf, PROBES } from './facts.ts';
+import { censusOf, endsIn, instanceOf, PROBES } from './facts.ts';
 import type { Stage } from './stage.ts';
 import type { World } from './world.ts';
 
@@ -25,10 +26,10 @@ const replyOf = (answer: Answer) => ({ status: 200, headers: {}, body: EMPTY, an
 export const answerOf = (reply: Reply) => (reply as ReturnType<typeof replyOf>).answer;
 
 /** `alive`: whether the guard that this serves still runs. `onSent` hears of each call that reaches the cloud. */
-export function providerOf(stage: Stage, alive: () => boolean, onSent: (op: Op, answer?: Answer) => void): Provider {
+export function providerOf(stage: Stage, audit: Audit, alive: () => boolean, onSent: (op: Op, answer?: Answer) => void): Provider {
   const { world, cloud, told } = stage;
   const { flavour, hasProbes } = world.traits;
-  const questions = questionsOf(stage, alive);
+  const questions = questionsOf(stage, audit, alive);
   return {
     classify: (call) => intentOf(opOf(call), world),
     concerns: () => true,
@@ -46,6 +47,7 @@ export function providerOf(stage: Stage, alive: () => boolean, onSent: (op: Op, 
       if (!alive()) throw new Error('killed');
       told.size(answer.size);
       told.list(answer.rows ?? []);
+      audit.listed(answer.rows ?? []);
       told.ended(op);
       return replyOf(answer);
     },
@@ -58,13 +60,15 @@ export function providerOf(stage: Stage, alive: () => boolean, onSent: (op: Op, 
     budget: flavour === 'aws' ? { burst: 20, perSecond: 4 } : { burst: 100, perSecond: 10 },
     ...(hasProbes && { probeBatch: flavour === 'aws' ? 50 : 1 }),
     ...(flavour === 'aws' && { raise: (_like: Call, _group: string, to: number) => callOf({ do: 'set', to }) }),
+    evictionsShrink: flavour === 'azure' || flavour === 'grpc',
+    drainsOnDelete: flavour === 'cluster-api',
     locate: () => undefined,
     nameOf: (group) => group,
     close: async () => {},
   };
 }
 
-function questionsOf({ world, api, cloud, told }: Stage, alive: () => boolean): Cloud {
+function questionsOf({ world, api, cloud, told }: Stage, audit: Audit, alive: () => boolean): Cloud {
   const put = <T>(ask: Ask, question: () => T) =>
     ask(async () => {
       await cloud.travel();
@@ -89,6 +93,7 @@ function questionsOf({ world, api, cloud, told }: Stage, alive: () => boolean): 
         const [sized, rows] = [early ?? size(), api.list()];
         const census = censusOf(world, sized.reading, rows, forWrite);
         const surge = census.surge.reduce((sum, { units }) => sum + units, 0);
+        audit.listed(rows);
         told.tookCensus({ ...sized, rows, surge }, forWrite);
         const listed = census.instances.map(({ id, status }) => (/counts|next/.test(status) ? id : `${id}(${status})`));
         world.note(`  census: size ${sized.reading}, surge ${surge}, list ${listed.join(' ')}`);
@@ -96,6 +101,7 @@ function questionsOf({ world, api, cloud, told }: Stage, alive: () => boolean): 
       });
     },
     probe: (_group, ids, ask) => put(ask, () => ids.map(probe)),
+    ...(world.traits.flavour === 'aws' && { whyEnded: (_group, _ids, ask) => put(ask, () => endsIn(world)) }),
   };
 }
 
@@ -115,7 +121,7 @@ function intentOf(op: Op, { traits, vms }: World): Intent {
       return { kind: 'delete', group: GROUP, ids: op.ids, lowers: LOWERS[traits.flavour], rewrite };
     }
     case 'mark':
-      return { kind: 'harmless' };
+      return { kind: 'pick', ids: [instanceOf(vms[op.serial]!, traits).id] };
     case 'unmark': {
       const vm = vms[op.serial]!;
       return vm.mark

@@ -9,6 +9,7 @@ import {
   isBreach,
   overCeilings,
   percentOf,
+  REPORTING,
   sum,
 } from './tally.ts';
 import { FLAVOURS, type Traits } from './traits.ts';
@@ -70,7 +71,7 @@ export function reportOf(results: readonly Result[]): string {
     table(['In the honest seeds', 'all', 'with a witness', ...FLAVOURS], harms),
     table(
       ['In all seeds', 'count'],
-      (['calls observed', ...BREACHES] as const).map((each) => [each, total[each]]),
+      (['calls observed', ...REPORTING, ...BREACHES] as const).map((each) => [each, total[each]]),
     ),
   ].join('\n\n');
 }

@@ -53,6 +53,7 @@ async function quietSpell({ clock, world, harm }: Stage, harness: Harness, autos
     await autoscaler.read();
     await autoscaler.list();
   }
+  harness.audit.close();
   harness.diesAtWrite = false;
   world.traits.honest = true;
   const expect = (what: string, holds: boolean) =>

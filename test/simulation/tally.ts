@@ -7,6 +7,9 @@ export const BREACHES = [
   'states that never cleared',
   'calls never answered',
   'calls changed in observe mode',
+  'losses not reported',
+  'losses counted twice',
+  'pages for nothing',
 ] as const;
 
 /** For 10,000 seeds: in those with a witness and saved state, and in the rest. `losses.ts` defines each. */
@@ -36,8 +39,18 @@ export const HARM_CEILINGS = {
 type Harm = keyof typeof HARM_CEILINGS;
 export const HARMS = Object.keys(HARM_CEILINGS) as Harm[];
 
+/** In the seeds with a witness. */
+export const REPORTING = [
+  'lost with a Ready Node',
+  'lost and reported',
+  'lost before any list showed it',
+  'lost to a VM with the same id',
+  'reported, though it runs',
+] as const;
+
 const COUNTS = [
   ...(['seeds', 'lost without the guard', 'lost, though shown and Ready', 'calls observed'] as const),
+  ...REPORTING,
   ...BREACHES,
   ...EXCUSES,
   ...HARMS,

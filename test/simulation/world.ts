@@ -14,6 +14,9 @@ export interface Vm {
   /** A Machine may not have one yet. */
   hasVm: boolean;
   node: 'none' | 'ready' | 'tainted' | 'not-ready' | 'deleted';
+  /** What its Node was when its end began. */
+  nodeAtEnd?: Vm['node'];
+  endedBy?: 'evicted' | 'replaced';
   /** `stale`: left behind, and nobody wants the Machine gone now. */
   mark?: 'fresh' | 'stale' | undefined;
   /** Launched above the target, ahead of the instance that it replaces. */
@@ -110,7 +113,7 @@ export class World {
   /** Instances vanish without notice. Their Nodes look Ready for up to a minute more. */
   kill(count: number, replaced: boolean) {
     const dead = this.holders().slice(0, count);
-    for (const vm of dead) this.vanish(vm);
+    for (const vm of dead) this.vanish(Object.assign(vm, { endedBy: replaced ? 'replaced' : 'evicted' }));
     this.resize(this.target - (replaced ? 0 : weigh(dead)), 'outsider');
   }
 
@@ -172,11 +175,12 @@ export class World {
       if (vm.state !== 'starting') return;
       vm.state = 'running';
       vm.node = 'ready';
-      if (vm.replaces) this.retire(vm.replaces);
+      if (vm.replaces) this.retire(Object.assign(vm.replaces, { endedBy: 'replaced' }));
     });
   }
 
   private retire(vm: Vm) {
+    vm.nodeAtEnd ??= vm.node;
     vm.state = 'leaving';
     this.handOver(vm);
     this.clock.after(this.random.seconds(1, 90), () => this.vanish(vm));
@@ -187,6 +191,7 @@ export class World {
   }
 
   private vanish(vm: Vm) {
+    vm.nodeAtEnd ??= vm.node;
     vm.state = 'gone';
     this.handOver(vm);
     if (vm.node === 'none') return;
