@@ -5,12 +5,63 @@ metadata:
   name: capacity-guard
 spec:
   groups:
+    - name: capacity-guard-losses
+      interval: 15s
+      rules:
+        - record: capacity_guard:restart:recent
+          expr: changes(process_start_time_seconds{job=~".*capacity-guard.*"}[5m]) > 0
+        - record: capacity_guard:losses:recent
+          expr: |
+            group by (cluster, namespace, job, group, cause) (
+              capacity_guard_instances_lost_total > 0
+              unless (
+                capacity_guard_instances_lost_total == last_over_time(capacity_guard_instances_lost_total[1h] offset 5m)
+                unless on (cluster, namespace, job, instance) capacity_guard:restart:recent
+              )
+            )
+        - record: capacity_guard:wrong_readings:recent
+          expr: |
+            group by (cluster, namespace, job, group, corrected) (
+              capacity_guard_wrong_readings_total > 0
+              unless (
+                capacity_guard_wrong_readings_total == last_over_time(capacity_guard_wrong_readings_total[1h] offset 5m)
+                unless on (cluster, namespace, job, instance) capacity_guard:restart:recent
+              )
+            )
+        - alert: CapacityGuardInstancesLost
+          expr: max_over_time(capacity_guard:losses:recent{cause=~"outside-resize|observed-write|busy-delete"}[30m])
+          labels:
+            severity: critical
+          annotations:
+            summary: Instances of {{ $labels.group }} were deleted without a drain ({{ $labels.cause }}).
+            runbook: docs/runbook.md#capacityguardinstanceslost
+        - alert: CapacityGuardWrongReadingUncorrected
+          expr: max_over_time(capacity_guard:wrong_readings:recent{corrected="false"}[30m])
+          labels:
+            severity: critical
+          annotations:
+            summary: The autoscaler was shown a size for {{ $labels.group }} below its running instances. The next scale-up may delete nodes.
+            runbook: docs/runbook.md#capacityguardwrongreadinguncorrected
+        - alert: CapacityGuardUnexplainedLoss
+          expr: max_over_time(capacity_guard:losses:recent{cause="unknown"}[30m])
+          labels:
+            severity: warning
+          annotations:
+            summary: Instances of {{ $labels.group }} went without a drain, and the guard could not tell why.
+            runbook: docs/runbook.md#capacityguardunexplainedloss
+        - alert: CapacityGuardWrongReadingCorrected
+          expr: max_over_time(capacity_guard:wrong_readings:recent{corrected="true"}[30m])
+          labels:
+            severity: warning
+          annotations:
+            summary: The cloud reported a size for {{ $labels.group }} below its running instances. The guard corrected it.
+            runbook: docs/runbook.md#capacityguardwrongreadingcorrected
     - name: capacity-guard
       rules:
         - record: capacity_guard:stopped_writes:recent
           expr: |
             group by (cluster, namespace, job, group, outcome) (
-              capacity_guard_writes_total{outcome=~"refused|unverifiable|would_refuse"} > 0
+              capacity_guard_writes_total{outcome=~"refused|unverifiable|would_refuse|would_wait"} > 0
               unless capacity_guard_writes_total == last_over_time(capacity_guard_writes_total[1h] offset 5m)
             )
         - record: capacity_guard:eviction:confirming
@@ -19,6 +70,7 @@ spec:
               capacity_guard_group_missing_instances > 0
               and capacity_guard_group_suspect == 0
               and capacity_guard_group_reported_capacity + capacity_guard_group_missing_instances >= capacity_guard_group_floor
+              unless ignoring (outcome) capacity_guard_writes_total{outcome="would_wait"}
             )
         - record: capacity_guard:unsafe_writes:recent
           expr: |
@@ -111,7 +163,7 @@ spec:
             runbook: docs/runbook.md#capacityguardrefused
         - alert: CapacityGuardWouldRefuseAfterEviction
           expr: |
-            max_over_time(capacity_guard:stopped_writes:recent{outcome="would_refuse"}[30m])
+            max_over_time(capacity_guard:stopped_writes:recent{outcome=~"would_wait|would_refuse"}[30m])
             unless max_over_time(capacity_guard:unsafe_writes:recent[35m])
           labels:
             severity: warning
@@ -169,3 +221,33 @@ spec:
           annotations:
             summary: Capacity is stuck at {{ $labels.subject }} ({{ $labels.finding }}).
             runbook: docs/runbook.md#capacityguardfinding
+        - alert: CapacityGuardGroupUnmatched
+          expr: |
+            group by (cluster, namespace, job, group) (
+              capacity_guard_group_unmatched == 1
+              and on (cluster, namespace, job, instance) rate(capacity_guard_requests_total[5m]) > 0
+            )
+          for: 10m
+          labels:
+            severity: warning
+          annotations:
+            summary: No running instance of {{ $labels.group }} matches a Node. The autoscaler may delete them all as unregistered.
+            runbook: docs/runbook.md#capacityguardgroupunmatched
+        - alert: CapacityGuardLeftPaused
+          expr: group by (cluster, namespace, job, group) (capacity_guard_group_paused == 1)
+          for: 1h
+          labels:
+            severity: warning
+          annotations:
+            summary: The guard has been paused on {{ $labels.group }} for over an hour, and does not protect it.
+            runbook: docs/runbook.md#capacityguardleftpaused
+        - alert: CapacityGuardLeftObserving
+          expr: |
+            group by (cluster, namespace, job) (last_over_time(capacity_guard_info{mode="observe"}[1h]))
+            unless group by (cluster, namespace, job) (capacity_guard_info{mode="enforce"})
+          for: 7d
+          labels:
+            severity: warning
+          annotations:
+            summary: The guard has been in observe mode for over a week, and protects nothing.
+            runbook: docs/runbook.md#capacityguardleftobserving

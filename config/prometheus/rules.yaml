@@ -1,27 +1,87 @@
 # Alerts for capacity-guard. `critical` pages and `warning` does not; docs/runbook.md has an entry for each.
 # One scrape job, with "capacity-guard" in its name, must cover the replicas of one autoscaler.
 groups:
+  # A group can be emptied in little over a minute. With a scrape every 30 s, these fire within 45.
+  - name: capacity-guard-losses
+    interval: 15s
+    rules:
+      # A counter may come back from a restart at the value that it had before.
+      - record: capacity_guard:restart:recent
+        expr: changes(process_start_time_seconds{job=~".*capacity-guard.*"}[5m]) > 0
+
+      # Each is present for 5 minutes after its counter rose. Unlike increase(), this sees a rise
+      # that came before the group's first scrape, as after a restart or a change of leader.
+      - record: capacity_guard:losses:recent
+        expr: |
+          group by (cluster, namespace, job, group, cause) (
+            capacity_guard_instances_lost_total > 0
+            unless (
+              capacity_guard_instances_lost_total == last_over_time(capacity_guard_instances_lost_total[1h] offset 5m)
+              unless on (cluster, namespace, job, instance) capacity_guard:restart:recent
+            )
+          )
+
+      - record: capacity_guard:wrong_readings:recent
+        expr: |
+          group by (cluster, namespace, job, group, corrected) (
+            capacity_guard_wrong_readings_total > 0
+            unless (
+              capacity_guard_wrong_readings_total == last_over_time(capacity_guard_wrong_readings_total[1h] offset 5m)
+              unless on (cluster, namespace, job, instance) capacity_guard:restart:recent
+            )
+          )
+
+      - alert: CapacityGuardInstancesLost
+        expr: max_over_time(capacity_guard:losses:recent{cause=~"outside-resize|observed-write|busy-delete"}[30m])
+        labels: { severity: critical }
+        annotations:
+          summary: Instances of {{ $labels.group }} were deleted without a drain ({{ $labels.cause }}).
+          runbook: docs/runbook.md#capacityguardinstanceslost
+
+      - alert: CapacityGuardWrongReadingUncorrected
+        expr: max_over_time(capacity_guard:wrong_readings:recent{corrected="false"}[30m])
+        labels: { severity: critical }
+        annotations:
+          summary: The autoscaler was shown a size for {{ $labels.group }} below its running instances. The next scale-up may delete nodes.
+          runbook: docs/runbook.md#capacityguardwrongreadinguncorrected
+
+      - alert: CapacityGuardUnexplainedLoss
+        expr: max_over_time(capacity_guard:losses:recent{cause="unknown"}[30m])
+        labels: { severity: warning }
+        annotations:
+          summary: Instances of {{ $labels.group }} went without a drain, and the guard could not tell why.
+          runbook: docs/runbook.md#capacityguardunexplainedloss
+
+      - alert: CapacityGuardWrongReadingCorrected
+        expr: max_over_time(capacity_guard:wrong_readings:recent{corrected="true"}[30m])
+        labels: { severity: warning }
+        annotations:
+          summary: The cloud reported a size for {{ $labels.group }} below its running instances. The guard corrected it.
+          runbook: docs/runbook.md#capacityguardwrongreadingcorrected
+
   - name: capacity-guard
     rules:
-      # Present for 5 minutes after a write that failed its check. Unlike increase(), this sees a write
-      # that came before the group's first scrape, as after a restart or a change of leader.
+      # Present for 5 minutes after a write that failed its check, even one before the group's first scrape.
       - record: capacity_guard:stopped_writes:recent
         expr: |
           group by (cluster, namespace, job, group, outcome) (
-            capacity_guard_writes_total{outcome=~"refused|unverifiable|would_refuse"} > 0
+            capacity_guard_writes_total{outcome=~"refused|unverifiable|would_refuse|would_wait"} > 0
             unless capacity_guard_writes_total == last_over_time(capacity_guard_writes_total[1h] offset 5m)
           )
 
       # The reported size has dropped by no more than the instances that the list and the probes agree are gone.
+      # Only for a guard too old to count would_wait: this cannot tell an eviction from a list and probes that both lie.
       - record: capacity_guard:eviction:confirming
         expr: |
           group by (cluster, namespace, job, group) (
             capacity_guard_group_missing_instances > 0
             and capacity_guard_group_suspect == 0
             and capacity_guard_group_reported_capacity + capacity_guard_group_missing_instances >= capacity_guard_group_floor
+            unless ignoring (outcome) capacity_guard_writes_total{outcome="would_wait"}
           )
 
       # In observe mode the autoscaler sees an eviction before the guard has confirmed it, and writes below the floor.
+      # That is would_wait, or would_refuse from an older guard.
       # The rest is recorded, so that the instances which an unsafe write deletes cannot excuse it afterwards.
       - record: capacity_guard:unsafe_writes:recent
         expr: |
@@ -123,7 +183,7 @@ groups:
 
       - alert: CapacityGuardWouldRefuseAfterEviction
         expr: |
-          max_over_time(capacity_guard:stopped_writes:recent{outcome="would_refuse"}[30m])
+          max_over_time(capacity_guard:stopped_writes:recent{outcome=~"would_wait|would_refuse"}[30m])
           unless max_over_time(capacity_guard:unsafe_writes:recent[35m])
         labels: { severity: warning }
         annotations:
@@ -181,3 +241,35 @@ groups:
         annotations:
           summary: Capacity is stuck at {{ $labels.subject }} ({{ $labels.finding }}).
           runbook: docs/runbook.md#capacityguardfinding
+
+      # A replica that has stopped leading keeps its last value, so it is left out.
+      - alert: CapacityGuardGroupUnmatched
+        expr: |
+          group by (cluster, namespace, job, group) (
+            capacity_guard_group_unmatched == 1
+            and on (cluster, namespace, job, instance) rate(capacity_guard_requests_total[5m]) > 0
+          )
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: No running instance of {{ $labels.group }} matches a Node. The autoscaler may delete them all as unregistered.
+          runbook: docs/runbook.md#capacityguardgroupunmatched
+
+      - alert: CapacityGuardLeftPaused
+        expr: group by (cluster, namespace, job, group) (capacity_guard_group_paused == 1)
+        for: 1h
+        labels: { severity: warning }
+        annotations:
+          summary: The guard has been paused on {{ $labels.group }} for over an hour, and does not protect it.
+          runbook: docs/runbook.md#capacityguardleftpaused
+
+      # The week runs on through new pods, and through up to an hour with none.
+      - alert: CapacityGuardLeftObserving
+        expr: |
+          group by (cluster, namespace, job) (last_over_time(capacity_guard_info{mode="observe"}[1h]))
+          unless group by (cluster, namespace, job) (capacity_guard_info{mode="enforce"})
+        for: 7d
+        labels: { severity: warning }
+        annotations:
+          summary: The guard has been in observe mode for over a week, and protects nothing.
+          runbook: docs/runbook.md#capacityguardleftobserving

@@ -3,6 +3,7 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { expect, test } from 'vitest';
 import { parse, stringify } from 'yaml';
+import { LOSS_CAUSES } from '../../src/policy/facts.ts';
 import { runProgram } from '../support/command.ts';
 import { scratch } from '../support/stage.ts';
 
@@ -22,13 +23,35 @@ const during = (from: number, to: number, inside: number, outside?: number) => (
 const writes = (outcome: string, ...minutes: number[]) => ({
   [`writes_total{group="gpu",outcome="${outcome}"}`]: counts(minutes),
 });
+const lost = (cause: string, ...minutes: number[]) => ({
+  [`instances_lost_total{group="gpu",cause="${cause}"}`]: counts(minutes),
+});
+const wrongReadings = (corrected: boolean, ...minutes: number[]) => ({
+  [`wrong_readings_total{group="gpu",corrected="${corrected}"}`]: counts(minutes),
+});
+const mode = (name: string) => ({ [`info{mode="${name}"}`]: () => 1 });
 const living = (from: number, to: number, pod: Pod): Pod =>
   Object.fromEntries(
     Object.entries(pod).map(([name, line]) => [name, (now) => (now >= from && now < to ? line(now) : undefined)]),
   );
 
-const STANDBY: Pod = { 'up{}': () => 1, 'requests_total{}': () => 0, 'witness_synced{}': () => 1 };
-const LEADER: Pod = { ...STANDBY, 'requests_total{}': (now) => now * 3, ...writes('forwarded', ...span(0, END, 7)) };
+const STANDBY: Pod = {
+  'up{}': () => 1,
+  'process_start_time_seconds{}': () => 0,
+  'requests_total{}': () => 0,
+  'witness_synced{}': () => 1,
+};
+/** From a release that has no would_wait, and counts no losses. */
+const OLDER: Pod = { ...STANDBY, 'requests_total{}': (now) => now * 3, ...writes('forwarded', ...span(0, END, 7)) };
+const LEADER: Pod = {
+  ...OLDER,
+  ...writes('would_wait'),
+  ...Object.assign({}, ...LOSS_CAUSES.map((cause) => lost(cause))),
+  ...wrongReadings(true),
+  ...wrongReadings(false),
+  'group_unmatched{group="gpu"}': () => 0,
+  'group_paused{group="gpu"}': () => 0,
+};
 
 /** A group whose readings are corrected whenever its floor stands above them. */
 function sizes(reported: Line, floor: Line, outcome = 'corrected'): Pod {
@@ -51,6 +74,11 @@ function evictions(...minutes: number[]): Pod {
   return { ...sizes(size, (now) => size(now - 4)), ...missing((now) => size(now - 4) - size(now)) };
 }
 
+const spotLosses = (...minutes: number[]): Pod => ({
+  ...evictions(...minutes),
+  ...lost('evicted', ...minutes.map((minute) => minute + 4)),
+});
+
 interface Story {
   leader?: Pod;
   pods?: Pod[];
@@ -71,8 +99,8 @@ const STORIES: Record<string, Story> = {
     leader: { 'size_repairs_stopped_total{group="gpu"}': counts(span(20, 60)) },
     fires: { StopsAutoscaler: [24, 25, 60] },
   },
-  'a spot eviction': { leader: evictions(20) },
-  'an hour of spot evictions': { leader: evictions(...span(20, 80, 3)) },
+  'a spot eviction': { leader: spotLosses(20) },
+  'an hour of spot evictions': { leader: spotLosses(...span(20, 80, 3)) },
   'a spot eviction that draws a refusal on every loop': {
     leader: { ...evictions(20), ...writes('refused', ...span(20, 24).flatMap((minute) => Array(6).fill(minute))) },
     fires: { Refused: [20, 20] },
@@ -82,8 +110,29 @@ const STORIES: Record<string, Story> = {
     fires: { Refused: [21, 21, 110] },
   },
   'a scale-up after a spot eviction, in observe mode': {
-    leader: { ...evictions(20), ...writes('would_refuse', 23) },
+    leader: { ...spotLosses(20), ...writes('would_wait', 23) },
     fires: { WouldRefuseAfterEviction: [23, 23, 50] },
+  },
+  'a scale-up after a spot eviction, on an older guard in observe mode': {
+    pods: [{ ...OLDER, ...evictions(20), ...writes('would_refuse', 23) }],
+    fires: { WouldRefuseAfterEviction: [23, 23, 50] },
+  },
+  'a rollout of nodes that the cloud replaces': { leader: lost('replaced', ...span(20, 110)) },
+  'scaling, evictions and rollouts together, in observe mode': {
+    pods: [
+      living(0, 61, { ...LEADER, ...mode('observe'), ...spotLosses(20, 40), ...writes('would_wait', 21, 41) }),
+      living(60, Infinity, { ...LEADER, ...mode('observe'), ...spotLosses(56, 90), ...lost('replaced', 60, 70, 80) }),
+    ],
+    fires: { WouldRefuseAfterEviction: [21, 21, 75] },
+  },
+  'a short pause, and Nodes that join late': {
+    leader: {
+      'group_paused{group="gpu"}': during(20, 35, 1, 0),
+      'group_unmatched{group="gpu"}': during(20, 25, 1, 0),
+    },
+  },
+  'an unmatched group, as a former leader last saw it': {
+    pods: [LEADER, { ...STANDBY, 'group_unmatched{group="gpu"}': () => 1 }],
   },
   'an AKS surge upgrade': { leader: writes('refused', 20), fires: { Refused: [20, 20, 50] } },
   'one unverifiable write, with its retries': {
@@ -109,6 +158,62 @@ const STORIES: Record<string, Story> = {
     leader: { 'probe_failures_total{group="gpu"}': counts([20, 21]), 'witness_synced{}': during(20, 25, 0, 1) },
   },
 
+  ...Object.fromEntries(
+    ['outside-resize', 'observed-write', 'busy-delete', 'unknown'].flatMap((cause): [string, Story][] => {
+      const fires: Story['fires'] = { [cause === 'unknown' ? 'UnexplainedLoss' : 'InstancesLost']: [20, 20, 53] };
+      return [
+        [`a loss to ${cause}`, { leader: lost(cause, 20), fires }],
+        [`a loss to ${cause} before the first scrape`, { leader: living(20, Infinity, lost(cause, 20)), fires }],
+      ];
+    }),
+  ),
+  'a loss and a wrong reading on each side of a restart, which leave the counters as they were': {
+    leader: { ...lost('busy-delete', 20), ...wrongReadings(false, 20), 'process_start_time_seconds{}': counts([50]) },
+    fires: { InstancesLost: [20, 20, 82], WrongReadingUncorrected: [20, 20, 82] },
+  },
+  'a restart, long after a loss': {
+    leader: {
+      'instances_lost_total{group="gpu",cause="busy-delete"}': during(20, 120, 1, 0),
+      'process_start_time_seconds{}': counts([120]),
+    },
+    fires: { InstancesLost: [20, 20, 53] },
+  },
+  'a gap in scrapes, long after a loss': {
+    leader: {
+      'instances_lost_total{group="gpu",cause="busy-delete"}': (now) =>
+        now > 100 && now < 110 ? undefined : +(now >= 20),
+    },
+    fires: { InstancesLost: [20, 20, 53] },
+  },
+  'a wrong reading before the first scrape': {
+    leader: living(20, Infinity, wrongReadings(true, 20)),
+    fires: { WrongReadingCorrected: [20, 20, 53] },
+  },
+  'a wrong reading during a pause': {
+    leader: { ...mode('enforce'), 'group_paused{group="gpu"}': during(15, 30, 1, 0), ...wrongReadings(false, 20) },
+    fires: { WrongReadingUncorrected: [20, 20, 53] },
+  },
+  'a size, a list and probes that all lie, in observe mode': {
+    leader: {
+      ...sizes(during(20, 22, 0, 90), () => 90, 'would_correct'),
+      ...missing(during(20, 22, 90, 0)),
+      ...writes('would_refuse', 20),
+      ...lost('observed-write', 23),
+    },
+    fires: { WouldRefuse: [20, 20, 50], InstancesLost: [23, 23, 56] },
+  },
+  'a busy delete during a spot eviction, in observe mode': {
+    leader: { ...spotLosses(20), ...writes('would_refuse', 21), ...lost('busy-delete', 22) },
+    fires: { WouldRefuse: [21, 21, 50], InstancesLost: [22, 22, 55] },
+  },
+  'a group whose instances match no Node': {
+    leader: { 'group_unmatched{group="gpu"}': during(20, 60, 1, 0) },
+    fires: { GroupUnmatched: [30, 30, 59] },
+  },
+  'a long pause': {
+    leader: { 'group_paused{group="gpu"}': during(20, 140, 1, 0) },
+    fires: { LeftPaused: [80, 80, 139] },
+  },
   'refusals while the autoscaler backs off': {
     leader: writes('refused', ...BACKING_OFF),
     fires: { Refused: [20, 20, 209], RefusingRepeatedly: [35, 38, 209] },
@@ -138,24 +243,30 @@ const STORIES: Record<string, Story> = {
     fires: { CorrectionLasting: [28, 36, 100] },
   },
   'an unsafe write in observe mode': { leader: writes('would_refuse', 20), fires: { WouldRefuse: [20, 20, 50] } },
-  'an unsafe write in observe mode, whose victims then go missing': {
-    leader: { ...evictions(21), ...writes('would_refuse', 20) },
+  'an unsafe write on an older guard, whose victims then go missing': {
+    pods: [{ ...OLDER, ...evictions(21), ...writes('would_refuse', 20) }],
     fires: { WouldRefuse: [20, 20, 49] },
   },
-  'an unsafe write in observe mode, on a list that probes contradict': {
-    leader: {
-      ...sizes(during(20, 22, 0, 90), () => 90),
-      ...missing(during(20, 22, 90, 0), 1),
-      ...writes('would_refuse', 20),
-    },
+  'an unsafe write on an older guard, on a list that probes contradict': {
+    pods: [
+      {
+        ...OLDER,
+        ...sizes(during(20, 22, 0, 90), () => 90),
+        ...missing(during(20, 22, 90, 0), 1),
+        ...writes('would_refuse', 20),
+      },
+    ],
     fires: { WouldRefuse: [20, 20, 50] },
   },
-  'an unsafe write in observe mode, on a drop far larger than an eviction': {
-    leader: {
-      ...sizes(during(20, 22, 0, 90), () => 90),
-      ...missing(during(20, 22, 1, 0)),
-      ...writes('would_refuse', 20),
-    },
+  'an unsafe write on an older guard, on a drop far larger than an eviction': {
+    pods: [
+      {
+        ...OLDER,
+        ...sizes(during(20, 22, 0, 90), () => 90),
+        ...missing(during(20, 22, 1, 0)),
+        ...writes('would_refuse', 20),
+      },
+    ],
     fires: { WouldRefuse: [20, 20, 50] },
   },
   "the leader's guard down": {
@@ -198,21 +309,22 @@ const STORIES: Record<string, Story> = {
   },
 };
 
-function inputOf(pod: Pod, index: number) {
+function inputOf(pod: Pod, index: number, end = END) {
   return Object.entries(pod).map(([name, line]) => ({
-    series: name.replace(/^(?!up\{)/, 'capacity_guard_').replace('{', `{${JOB},instance="pod-${index}",`),
-    values: span(0, END)
+    series: name.replace(/^(?!up\{|process_)/, 'capacity_guard_').replace('{', `{${JOB},instance="pod-${index}",`),
+    values: span(0, end)
       .map((now) => line(now) ?? (now > 0 && line(now - 1) !== undefined ? 'stale' : '_'))
       .join(' '),
   }));
 }
 
+const check = (time: number | string, expr: string, names: string[]) => ({
+  eval_time: typeof time === 'number' ? `${time}m` : time,
+  expr: `group by (alertname) (${expr})`,
+  exp_samples: names.map((name) => ({ labels: `{alertname="CapacityGuard${name}"}`, value: 1 })),
+});
+
 function checksOf(fires: NonNullable<Story['fires']>) {
-  const check = (minute: number, expr: string, names: string[]) => ({
-    eval_time: `${minute}m`,
-    expr: `group by (alertname) (${expr})`,
-    exp_samples: names.map((name) => ({ labels: `{alertname="CapacityGuard${name}"}`, value: 1 })),
-  });
   return [
     check(END, 'max_over_time(ALERTS{alertstate="firing"}[1d])', Object.keys(fires)),
     ...Object.entries(fires).flatMap(([name, [earliest, latest, until = latest]]) => {
@@ -227,20 +339,67 @@ function checksOf(fires: NonNullable<Story['fires']>) {
   ];
 }
 
-test.each(Object.entries(STORIES))('%s', async (_, { leader, pods, fires = {} }) => {
+const text = readFileSync(RULES, 'utf8');
+const groups: any[] = parse(text).groups;
+const alerts: any[] = groups.flatMap(({ rules }) => rules).filter((rule) => rule.alert);
+
+/** A pod's lines are read once for each scrape. promtool evaluates every group at the one interval. */
+async function play(pods: Pod[], checks: object[], { scrape = '1m', evaluate = '1m', scrapes = END } = {}) {
   const file = join(scratch(), 'test.yaml');
-  const series = (pods ?? [{ ...LEADER, ...leader }, STANDBY]).flatMap(inputOf);
-  const tests = [{ interval: '1m', input_series: series, promql_expr_test: checksOf(fires) }];
-  writeFileSync(file, stringify({ rule_files: [RULES], evaluation_interval: '1m', tests }));
+  const series = pods.flatMap((pod, index) => inputOf(pod, index, scrapes));
+  const tests = [{ interval: scrape, input_series: series, promql_expr_test: checks }];
+  writeFileSync(file, stringify({ rule_files: [RULES], evaluation_interval: evaluate, tests }));
   const { code, stdout, stderr } = await runProgram('promtool', ['test', 'rules', file]);
   expect(code, stdout + stderr).toBe(0);
+}
+
+test.each(Object.entries(STORIES))('%s', (_, { leader, pods, fires = {} }) =>
+  play(pods ?? [{ ...LEADER, ...leader }, STANDBY], checksOf(fires)),
+);
+
+const FIRING = 'ALERTS{alertstate="firing"}';
+
+// The reading comes just after the scrape at 600 s and lasts 74 s, so the scrapes at 630 s and 660 s see it.
+test.each([
+  ['observe', 'WrongReadingUncorrected', 'critical'],
+  ['enforce', 'WrongReadingCorrected', 'warning'],
+])('a reading of 0 over 90 instances alerts within a minute in %s mode', async (name, alert, severity) => {
+  const enforced = name === 'enforce';
+  const pod = {
+    ...LEADER,
+    ...mode(name),
+    ...sizes(during(21, 23, 0, 90), () => 90, enforced ? 'corrected' : 'would_correct'),
+    ...wrongReadings(enforced, 21),
+  };
+  const { interval } = groups.find(({ rules }) => rules.some((rule: any) => rule.alert === `CapacityGuard${alert}`));
+  // An evaluation may just miss the scrape.
+  expect(30 + Number(/^(\d+)s$/.exec(interval)?.[1])).toBeLessThan(60);
+  const checks = [
+    check('600s', FIRING, []),
+    check('630s', `ALERTS{alertstate="firing",severity="${severity}"}`, [alert]),
+    check('30m', `max_over_time(${FIRING}[1h])`, [alert]),
+  ];
+  await play([pod], checks, { scrape: '30s', evaluate: interval, scrapes: 60 });
 });
 
-const text = readFileSync(RULES, 'utf8');
-const alerts: any[] = parse(text).groups[0].rules.filter((rule: any) => rule.alert);
+test('a week in observe mode warns, though the pod is replaced each day, until the guard enforces', async () => {
+  const day = 72;
+  // Each pod misses the last scrape of its day, so none runs then.
+  const pods = span(0, 8).map((each) =>
+    living(each * day, (each + 1) * day - 1, mode(each < 8 ? 'observe' : 'enforce')),
+  );
+  const checks = [
+    check('6d23h', `max_over_time(${FIRING}[7d])`, []),
+    check('7d', FIRING, ['LeftObserving']),
+    check('7d23h40m', FIRING, ['LeftObserving']),
+    check('8d', FIRING, []),
+  ];
+  await play([...pods, { 'up{}': () => 1 }], checks, { scrape: '20m', evaluate: '20m', scrapes: 9 * day });
+});
 
 test('every alert has a story, and a runbook entry under its severity', () => {
-  const told = Object.values(STORIES).flatMap(({ fires = {} }) => Object.keys(fires));
+  // A week does not fit in a story, so that alert has a test of its own.
+  const told = ['LeftObserving', ...Object.values(STORIES).flatMap(({ fires = {} }) => Object.keys(fires))];
   expect(new Set(told.map((name) => `CapacityGuard${name}`))).toEqual(new Set(alerts.map(({ alert }) => alert)));
 
   const sections = readFileSync('docs/runbook.md', 'utf8').split(/^## /m);
