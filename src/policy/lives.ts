@@ -33,8 +33,10 @@ export interface Life {
   /** Whether the group's target has fallen since then, though no write through the guard lowered it. */
   readonly targetFell?: boolean | undefined;
   /** `due`: it has gone, and may be a loss. `asked`: the inquiry is under way. */
-  readonly end?: { readonly at: number; readonly stage: 'due' | 'asked' | 'closed' } | undefined;
+  readonly end?: { readonly at: number; readonly stage: 'due' | 'asked' | Closed } | undefined;
 }
+
+type Closed = 'excused' | 'reported';
 
 export type Lives = ReadonlyMap<InstanceId, Life>;
 
@@ -62,8 +64,9 @@ export function followLives(before: Memory, after: Memory, news: News, world: Wo
       life = undefined;
     }
     if (life?.end && is?.is === 'listed' && row) life = backAgain(life, row, now);
-    if (!life && isMember(is)) life = withNode({ arrivedAt: before.trusted === undefined ? undefined : now }, id, world);
-    if (!life || (!is && !recreated && (life.end?.stage ?? 'closed') === 'closed')) continue;
+    if (!life && isMember(is))
+      life = withNode({ arrivedAt: before.trusted === undefined ? undefined : now }, id, world);
+    if (!life || (!is && !recreated && !isPending(life))) continue;
 
     life = { ...life, spot: census?.spot || life.spot };
     if (is?.is === 'listed' && !life.end) {
@@ -106,8 +109,8 @@ function seenIn({ identity, health = 'running' }: Instance, { ran }: Life): Life
 /** A stale list may show an instance that has gone, and it must not be counted twice. Undefined: a new life begins. */
 function backAgain(life: Life, { identity, health }: Instance, now: number): Life | undefined {
   const isNew = differ(life.identity, identity) || health === 'starting' || now - (life.end?.at ?? 0) >= REMEMBER_MS;
-  if (life.end?.stage === 'closed') return isNew ? undefined : life;
-  return isNew || life.end?.stage === 'asked' ? life : { ...life, end: undefined };
+  if (isNew) return isPending(life) ? life : undefined;
+  return life.end?.stage === 'asked' || life.end?.stage === 'reported' ? life : { ...life, end: undefined };
 }
 
 /** A delete that was saved first may be all that a restart knows of the write. */
@@ -116,8 +119,13 @@ function ended(life: Life, was: InstanceRecord | undefined, now: number): Life {
   return { ...life, named, end: { at: now, stage: 'due' } };
 }
 
-export function closed(life: Life, now: number): Life {
-  return { ...life, end: { at: life.end?.at ?? now, stage: 'closed' } };
+export function closed(life: Life, now: number, stage: Closed = 'excused'): Life {
+  return { ...life, end: { at: life.end?.at ?? now, stage } };
+}
+
+/** It has gone, and whether that is a loss is still open. */
+export function isPending({ end }: Life): boolean {
+  return end?.stage === 'due' || end?.stage === 'asked';
 }
 
 /** The list has lacked it for longer than a dead instance's Node stays Ready, and its Node is Ready. */

@@ -39,11 +39,15 @@ export const CAUSES: Record<string, (of: Case) => LossCause | 'none' | false | u
     return harmful && (life.end?.at ?? 0) >= at && 'observed-write';
   },
 
-  // The cloud blames a lowering, but the only one came through the guard and fell to a late launch.
-  'the cloud says why': ({ life, account: { said }, turn }) =>
-    said?.cause === 'outside-resize' && !life.targetFell && turn.now - (turn.state.loweredAt ?? -Infinity) < EXPLAINS_MS
-      ? 'unknown'
-      : said?.cause,
+  // The target is the one that the guard let through, so the cloud made room for a launch that landed late.
+  'it fell to a lowering that passed': ({ life, account: { said }, turn: { state, config, now } }) => {
+    const { trusted, lastWritten } = state.memory;
+    const lowered =
+      config.launchesLate && now - (state.loweredAt ?? -Infinity) < EXPLAINS_MS && trusted === lastWritten;
+    return lowered && (said ? said.cause === 'outside-resize' : life.targetFell) && 'unknown';
+  },
+
+  'the cloud says why': ({ account: { said } }) => said?.cause,
 
   'it was a spot instance': ({ life, turn }) =>
     life.spot && (!life.targetFell || turn.config.evictionsShrink) && 'evicted',
@@ -86,7 +90,8 @@ export function noteSent(turn: Turn, write: Write, verdict: Verdict, enforced: b
   const { state, now } = turn;
   const { outcome, reason, target = Infinity, undrained = [] } = verdict;
   const lossOf = new Map(undrained.map(({ id, loss }) => [id, loss]));
-  if ('ids' in write) editLives(turn, write.ids, (id) => ({ named: { at: now, loss: lossOf.get(id), node: outOfService(id, turn) } }));
+  if ('ids' in write)
+    editLives(turn, write.ids, (id) => ({ named: { at: now, loss: lossOf.get(id), node: outOfService(id, turn) } }));
   if (write.kind === 'unmark') editLives(turn, [write.instance.id], () => ({ named: undefined }));
   const lowers = target < (state.memory.trusted ?? 0);
   if (lowers && write.kind !== 'delete') state.loweredAt = now;
@@ -131,7 +136,8 @@ function askAboutEnds(turn: Turn, onRead: boolean): void {
     const named = nameOf(life, Math.min(at, life.missingSince ?? at));
     const ran = life.node !== undefined || life.health === 'joined' || (blind && life.ran);
     if (named && named.node !== 'back' ? !named.loss : !ran) next.set(id, closed(life, now));
-    else if (!named?.loss && life.targetFell === undefined && now - at < CENSUS_WAIT_MS) state.wantsCensus ||= at === now;
+    else if (!named?.loss && life.targetFell === undefined && now - at < CENSUS_WAIT_MS)
+      state.wantsCensus ||= at === now;
     else if (!undecided) {
       next.set(id, { ...life, named, end: { at, stage: 'asked' } });
       asked.push(id);
@@ -149,9 +155,9 @@ function onInquiry(turn: Turn, accounts: ReadonlyMap<InstanceId, Account>): void
   for (const [key, life] of lives) {
     const account = life.end?.stage === 'asked' && accounts.get(idOf(key));
     if (!account) continue;
-    lives.set(key, closed(life, now));
     const causes = Object.values(CAUSES).map((rule) => rule({ life, account, turn }));
     const cause = causes.find(Boolean) || 'unknown';
+    lives.set(key, closed(life, now, cause === 'none' ? 'excused' : 'reported'));
     if (cause === 'none') continue;
     if (!losses.has(cause)) losses.set(cause, []);
     losses.get(cause)?.push({ id: idOf(key), node: life.node, quote: account.said?.quote });

@@ -7,7 +7,7 @@ import { gunzipSync } from 'node:zlib';
 import * as z from 'zod';
 import type { GroupId, InstanceId } from '../policy/facts.ts';
 import { GONE_REASONS, type InstanceRecord, type Memory, membersOf } from '../policy/records.ts';
-import type { Life, Lives } from '../policy/lives.ts';
+import { isPending, type Life, type Lives } from '../policy/lives.ts';
 import { type JournalEntry, WEIGHTS } from '../lib/journal.ts';
 import { causeOf } from '../lib/errors.ts';
 import type { SavedGroup } from '../engine/ports.ts';
@@ -30,7 +30,13 @@ const LIFE = z.object({
   node: text,
   spot: z.boolean().optional(),
   ran: z.boolean().optional(),
-  named: z.object({ at: time, loss: z.enum(['busy-delete', 'unknown']).optional(), node: z.enum(['closed', 'down', 'back']).optional() }).optional(),
+  named: z
+    .object({
+      at: time,
+      loss: z.enum(['busy-delete', 'unknown']).optional(),
+      node: z.enum(['closed', 'down', 'back']).optional(),
+    })
+    .optional(),
   /** It has gone, and has not been reported yet. */
   due: z.object({ at: time, targetFell: z.boolean().optional() }).optional(),
 });
@@ -135,7 +141,7 @@ function fieldsOf({ memory, seenAt }: SavedGroup): Omit<z.infer<typeof GROUP>, '
 
 /** A life that is over and reported is not saved. */
 function savedLife(life: Life | undefined): z.infer<typeof LIFE> | undefined {
-  if (!life || life.end?.stage === 'closed') return undefined;
+  if (!life || (life.end && !isPending(life))) return undefined;
   const { identity, arrivedAt, node, spot, ran, named, end, targetFell } = life;
   return { identity, arrivedAt, node, spot, ran, named, due: end && { at: end.at, targetFell } };
 }

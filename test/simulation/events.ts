@@ -28,7 +28,8 @@ export function eventOf(fate: Random, { world, api, losses, clock }: Stage, harn
   const events: Record<string, () => unknown> = {
     [`${count} are evicted`]() {
       // Nothing on Cluster API lowers a target but a write. gRPC has only a Node's labels to show a spot instance.
-      if (traits.flavour === 'cluster-api' || (traits.flavour === 'grpc' && !traits.witness)) harness.audit.resizedOutside = true;
+      if (traits.flavour === 'cluster-api' || (traits.flavour === 'grpc' && !traits.witness))
+        harness.audit.resizedOutside = true;
       world.kill(count, false);
     },
     [`${count} fail and are replaced`]: () => world.kill(count, true),

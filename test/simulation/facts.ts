@@ -1,7 +1,6 @@
 /** The simulated world in the policy's terms, as each real adapter and the witness would put it. */
 import type { Inspector } from '../../src/engine/ports.ts';
 import type { Census, Instance, Nodes, NodeState, Probe } from '../../src/policy/facts.ts';
-import { nodeNameOf } from './audit.ts';
 import type { Row } from './api.ts';
 import type { Traits } from './traits.ts';
 import { isLive, type Vm, weigh, type World } from './world.ts';
@@ -33,7 +32,12 @@ export function censusOf(world: World, reading: number | undefined, rows: Row[],
   const { traits } = world;
   const rank = ({ mark, node, name }: Row) => name + (mark || node === 'none' || node === 'not-ready' ? 0 : 1e6);
   const ordered = traits.flavour === 'cluster-api' ? rows.toSorted((a, b) => rank(a) - rank(b)) : rows;
-  const census = { reading, instances: ordered.map((row) => instanceOf(row, traits)), surge: [], spot: traits.flavour === 'azure' };
+  const census = {
+    reading,
+    instances: ordered.map((row) => instanceOf(row, traits)),
+    surge: [],
+    spot: traits.flavour === 'azure',
+  };
   const counted = rows.filter(isLive);
   // Azure shows only that the set may surge, and which VMs are being created.
   if (traits.flavour === 'azure' && traits.surges) {
@@ -65,7 +69,7 @@ export function nodesOf({ vms, traits }: World): Nodes {
     const { id, node } = vm;
     if (node === 'none') continue;
     if (states.get(id) !== 'ready') states.set(id, node === 'ready' ? 'ready' : 'down');
-    known.set(id, { name: nodeNameOf(vm), spot: traits.flavour === 'grpc', closed: isDrained(vm) });
+    known.set(id, { name: `node-${vm.id}`, spot: traits.flavour === 'grpc', closed: isDrained(vm) });
   }
   const claimed = traits.flavour === 'azure' ? [...states.keys()].filter((id) => states.get(id) === 'ready') : [];
   return { states, known, claimed };
@@ -77,7 +81,7 @@ export function inspectorOf({ vms }: World): Inspector {
   return {
     async inspect(ids) {
       const ready = ids.flatMap((id) => holderOf(id) ?? []).filter(({ node }) => node === 'ready');
-      return { serving: new Map(ready.map((vm) => [vm.id, { node: nodeNameOf(vm), pods: ['pod'] }])), strays: [] };
+      return { serving: new Map(ready.map((vm) => [vm.id, { node: `node-${vm.id}`, pods: ['pod'] }])), strays: [] };
     },
     drainedSince: async (id) => (isDrained(holderOf(id)) ? 0 : undefined),
   };

@@ -101,6 +101,7 @@ export class Harness {
       harm.breach('calls changed in observe mode', `the guard sent ${JSON.stringify(op)}`);
     if (!this.diesAtWrite || op.do === 'read' || op.do === 'list') return;
     this.diesAtWrite = false;
+    this.audit.diedAtWrite = true;
     this.boot();
   }
 

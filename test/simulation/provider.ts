@@ -26,7 +26,12 @@ const replyOf = (answer: Answer) => ({ status: 200, headers: {}, body: EMPTY, an
 export const answerOf = (reply: Reply) => (reply as ReturnType<typeof replyOf>).answer;
 
 /** `alive`: whether the guard that this serves still runs. `onSent` hears of each call that reaches the cloud. */
-export function providerOf(stage: Stage, audit: Audit, alive: () => boolean, onSent: (op: Op, answer?: Answer) => void): Provider {
+export function providerOf(
+  stage: Stage,
+  audit: Audit,
+  alive: () => boolean,
+  onSent: (op: Op, answer?: Answer) => void,
+): Provider {
   const { world, cloud, told } = stage;
   const { flavour, hasProbes } = world.traits;
   const questions = questionsOf(stage, audit, alive);
