@@ -44,8 +44,9 @@ function undrainedIn({ ids, inspection, joined }: Naming, memory: Memory, world:
     }
     if (!world.nodes || world.nodes.states.has(id)) return [];
     const since = (life?.arrivedAt ?? -Infinity) - LISTING_LAG_MS;
-    const mayBeStray =
-      hidden && life?.health === 'running' && inspection.strays.some((createdAt) => createdAt >= since);
+    // Health is not saved, and the first call after a restart may be the delete that the last guard refused.
+    const runs = life?.health === undefined ? life?.ran : life.health === 'running';
+    const mayBeStray = hidden && runs && inspection.strays.some((createdAt) => createdAt >= since);
     return joined || mayBeStray ? [{ id, loss: 'busy-delete' }] : [];
   });
 }

@@ -1,0 +1,28 @@
+/** Busy deletes and losses around a restart, beside other people's Nodes, and by other people's calls. */
+import { expect, onTestFinished, test } from 'vitest';
+import { NodeInspector } from '../../src/kubernetes/inspector.ts';
+import { NodeWitness } from '../../src/kubernetes/witness.ts';
+import { instanceId, signedHeaders } from '../../src/simulator/aws/index.ts';
+import { createLog } from '../../src/telemetry/log.ts';
+import { CLOUDS, complaintOf, EVERY_CLOUD, MINUTE } from '../harm/support.ts';
+import { clientFor, fakeApi, PATIENT } from '../kubernetes/fake-api.ts';
+import { azureNode } from '../kubernetes/nodes.ts';
+import { GROUP, scratch, startGuard } from '../support/stage.ts';
+import { logged, lossesIn, podOn, working } from './support.ts';
+
+const settings = { busyDeletes: 'refuse' };
+const status = { conditions: [{ type: 'Ready', status: 'True' }] };
+
+test.for(EVERY_CLOUD)(
+  'on %s, Nodes with blank ids keep their instances if a delete follows a restart',
+  async (name) => {
+    const saving = { ...settings, stateDir: scratch() };
+    const { cloud, nodes, clock, pool, stop } = await working(name, { settings: saving, providerId: () => '' });
+    await stop();
+    const [provider, rig] = CLOUDS[name];
+    const next = await startGuard({ provider, ...cloud.settings, ...saving, kubeconfig: nodes.kubeconfig }, clock);
+    await expect.poll(() => next.metric('witness_synced'), PATIENT).toBe(1);
+    expect(await complaintOf(rig.scaler(next.url).remove(GROUP, [4]))).toContain('no matching provider id');
+    expect(pool.running()).toHaveLength(10);
+  },
+);
