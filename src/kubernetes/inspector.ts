@@ -1,6 +1,7 @@
 /** Looks at the Nodes and pods behind instances that are about to be deleted, or have gone. */
 import PQueue from 'p-queue';
 import type { Inspector } from '../engine/ports.ts';
+import { SYSTEM_CLOCK, waitAtMost } from '../lib/clock.ts';
 import type { Inspection, InstanceId } from '../policy/facts.ts';
 import { statusOf } from './access.ts';
 import type { KubeClient } from './client.ts';
@@ -35,9 +36,10 @@ export class NodeInspector implements Inspector {
     isListed: (id: InstanceId) => boolean,
   ): Promise<Inspection | undefined> {
     const { client, witness } = this;
+    const [signal, queue] = [AbortSignal.timeout(Math.floor(ms)), new PQueue({ concurrency: LOOKUPS_AT_ONCE })];
+    if (!witness.synced) await waitAtMost(SYSTEM_CLOCK, ms, witness.ready());
     const all = witness.all();
     if (!all) return undefined;
-    const [signal, queue] = [AbortSignal.timeout(Math.floor(ms)), new PQueue({ concurrency: LOOKUPS_AT_ONCE })];
     const serving = new Map<InstanceId, { node: string; pods: string[] | undefined }>();
     const look = async (id: InstanceId, { name: node }: Node): Promise<void> => {
       try {

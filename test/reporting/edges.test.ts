@@ -26,3 +26,14 @@ test.for(EVERY_CLOUD)(
     expect(pool.running()).toHaveLength(10);
   },
 );
+
+test('a delete that comes before the first list of Nodes waits for it', async () => {
+  const api = await fakeApi();
+  api.put({ metadata: { name: 'n0' }, spec: { providerID: 'vm-0' }, status });
+  api.pods = [podOn('n0')];
+  const client = clientFor(api.kubeconfig);
+  const witness = new NodeWitness(client, { locate: (id) => ({ id }) }, createLog('silent'));
+  onTestFinished(() => witness.stop());
+  const inspection = await new NodeInspector(client, witness).inspect(['vm-0'], PATIENT.timeout, () => true);
+  expect(inspection?.serving.get('vm-0')).toEqual({ node: 'n0', pods: ['ml/trainer'] });
+});
