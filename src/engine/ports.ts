@@ -20,7 +20,7 @@ export interface Inspector {
   inspect(
     ids: readonly InstanceId[],
     ms: number,
-    isListed: (id: InstanceId) => boolean,
+    isKnown: (id: InstanceId) => boolean,
   ): Promise<Inspection | undefined>;
   drainedSince(id: InstanceId): Promise<Account['drainedSince']>;
 }

@@ -160,6 +160,8 @@ export interface Provider {
   /** As in the policy's `Config`. */
   readonly evictionsShrink?: boolean;
   readonly drainsOnDelete?: boolean;
+  /** `locate` takes only the cloud's own form of id, so a Node that it places is no other instance's. */
+  readonly strictIds?: boolean;
   /** How many ids one probe takes. */
   readonly probeBatch?: number;
   /** A call that sets a target, modelled on a caller's. Present where a launch can land after its slot was dropped. */

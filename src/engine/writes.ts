@@ -33,11 +33,12 @@ export async function partsOf(engine: Engine, call: Call, intents: readonly Writ
 }
 
 async function inspected(engine: Engine, { deadline = Infinity }: Call, intent: WriteIntent): Promise<WriteIntent> {
-  const { inspector, groups, clock } = engine;
+  const { inspector, groups, clock, provider } = engine;
   if (!inspector || !('ids' in intent)) return intent;
   // Half of the write's own share of the caller's time, which leaves the rest for its census.
   const ms = waitFor(2 * WAITS.inspection, deadline, clock.now()) / 2;
-  return { ...intent, inspection: await inspector.inspect(intent.ids, ms, (id) => groups.isListed(id)) };
+  const isKnown = (id: string): boolean => provider.strictIds === true || groups.isListed(id);
+  return { ...intent, inspection: await inspector.inspect(intent.ids, ms, isKnown) };
 }
 
 async function groupsOf({ groups, provider, budget }: Engine, call: Call, intent: WriteIntent): Promise<Group[]> {

@@ -33,7 +33,7 @@ export class NodeInspector implements Inspector {
   async inspect(
     ids: readonly InstanceId[],
     ms: number,
-    isListed: (id: InstanceId) => boolean,
+    isKnown: (id: InstanceId) => boolean,
   ): Promise<Inspection | undefined> {
     const { client, witness } = this;
     const [signal, queue] = [AbortSignal.timeout(Math.floor(ms)), new PQueue({ concurrency: LOOKUPS_AT_ONCE })];
@@ -51,7 +51,7 @@ export class NodeInspector implements Inspector {
     const named = [...new Set(ids)].map((id) => ({ id, node: witness.nodeOf(id) }));
     await queue.addAll(named.flatMap(({ id, node }) => (node?.vouches && !node.deleted ? () => look(id, node) : [])));
     const isStray = ({ vouches, worker, instance }: Node): boolean =>
-      vouches && worker && !(instance && isListed(instance.id));
+      vouches && worker && !(instance && isKnown(instance.id));
     const strays = named.every(({ node }) => node) ? [] : all.filter(isStray).map(({ createdAt }) => createdAt);
     return { serving, strays };
   }

@@ -27,6 +27,13 @@ export function isSpot(node: unknown): boolean {
   return SPOT_LABELS.some((label) => /^(spot|true)$/i.test(textAt(node, 'metadata', 'labels', label) ?? ''));
 }
 
+/** Neither of the control plane nor virtual, so it may be the Node of a group's instance. */
+export function isWorker(node: unknown): boolean {
+  const label = (key: string): unknown => at(node, 'metadata', 'labels', key);
+  const virtual = label('type') === 'virtual-kubelet' || label('eks.amazonaws.com/compute-type') === 'fargate';
+  return !virtual && label('node-role.kubernetes.io/control-plane') === undefined;
+}
+
 export function isReady(node: unknown): boolean {
   return listAt(node, 'status', 'conditions').some(
     (each) => at(each, 'type') === 'Ready' && at(each, 'status') === 'True',

@@ -4,10 +4,10 @@ import type { GroupId, InstanceId, Nodes, NodeState } from '../policy/facts.ts';
 import type { Check, Log, Witness } from '../engine/ports.ts';
 import type { Located, Provider } from '../engine/provider.ts';
 import { SYSTEM_CLOCK, waitAtMost } from '../lib/clock.ts';
-import { at, textAt } from '../transport/json.ts';
+import { textAt } from '../transport/json.ts';
 import type { KubeClient } from './client.ts';
 import { Mirror, type TIMING } from './mirror.ts';
-import { isClosed, isLeaving, isReady, isSpot } from './objects.ts';
+import { isClosed, isLeaving, isReady, isSpot, isWorker } from './objects.ts';
 
 /** A census waits this long for the first list, which leaves it time within the autoscaler's 5 s for gRPC. */
 const FIRST_SYNC_MS = 4000;
@@ -16,7 +16,6 @@ const RETRIES_MS = 2000;
 /** A deleted Node counts as down for this long, and then as unknown: a later instance may reuse its id. */
 const DELETED_MS = 10 * 60_000;
 const MAX_DELETED = 20_000;
-const CONTROL_PLANE = 'node-role.kubernetes.io/control-plane';
 
 /** All that is kept of a Node. */
 export interface Node {
@@ -56,7 +55,7 @@ export class NodeWitness implements Witness {
         name: textAt(node, 'metadata', 'name') ?? '',
         createdAt: Date.parse(textAt(node, 'metadata', 'creationTimestamp') ?? '') || Infinity,
         ready: isReady(node),
-        worker: at(node, 'metadata', 'labels', CONTROL_PLANE) === undefined,
+        worker: isWorker(node),
         spot: isSpot(node),
         closed: isClosed(node),
         instance: providerId ? provider.locate(providerId) : undefined,

@@ -94,7 +94,7 @@ export interface Nodes {
 export interface Inspection {
   /** The Nodes that are Ready and not being removed, with the pods that would be lost, if those could be listed. */
   readonly serving: ReadonlyMap<InstanceId, { readonly node: string; readonly pods: readonly string[] | undefined }>;
-  /** When each Ready worker Node was created that belongs to no listed instance. */
+  /** When each Ready worker Node was created that belongs to no known instance. */
   readonly strays: readonly number[];
 }
 

@@ -37,3 +37,21 @@ test('a delete that comes before the first list of Nodes waits for it', async ()
   const inspection = await new NodeInspector(client, witness).inspect(['vm-0'], PATIENT.timeout, () => true);
   expect(inspection?.serving.get('vm-0')).toEqual({ node: 'n0', pods: ['ml/trainer'] });
 });
+
+test.for([
+  ['AWS', 'another instance', 'aws:///us-east-1a/i-0aaaaaaaaaaaaaaaa', {}],
+  ['AWS', 'Fargate', 'aws:///us-east-1a/0a/fargate-ip-10-0-0-1', { 'eks.amazonaws.com/compute-type': 'fargate' }],
+  ['Azure Uniform', 'another scale set', azureNode('system', 0).spec.providerID, {}],
+  ['Azure Uniform', 'a virtual kubelet', '', { type: 'virtual-kubelet' }],
+] as const)('on %s, a new Node of %s holds up no clean-up', async ([name, , providerID, labels]) => {
+  const staged = await working(name, { settings, instances: 0 });
+  const { api, clock, scaler, pool } = staged;
+  await scaler.write(GROUP, 1, 0);
+  const creationTimestamp = new Date(clock.now()).toISOString();
+  api.put({ metadata: { name: 'other', creationTimestamp, labels }, spec: { providerID }, status });
+  await staged.loops(2);
+  clock.skip(10 * MINUTE);
+  await scaler.remove(GROUP, [0]);
+  await staged.loops();
+  expect([pool.all().length, await lossesIn(staged)]).toEqual([0, {}]);
+});

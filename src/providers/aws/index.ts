@@ -58,6 +58,7 @@ export function connect({ upstream, transport, log, clock }: AdapterOptions): Ad
       const params = { AutoScalingGroupName, DesiredCapacity: String(size), HonorCooldown: 'false' };
       return withParams({ ...like, gone: () => false }, { Action: 'SetDesiredCapacity', ...params });
     },
+    strictIds: true,
     locate: (providerId) => locate(providerId, zones),
     nameOf: (group) => group,
     close: async () => cloud?.connection.upstream.close(),

@@ -31,6 +31,7 @@ export function connect(options: AdapterOptions): Adapter {
     auditLog: 'the Activity Log of the scale set',
     evictionsShrink: true,
     probeBatch: 1,
+    strictIds: true,
     locate,
     nameOf,
     close: () => upstream.close(),
