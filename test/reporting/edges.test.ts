@@ -55,3 +55,20 @@ test.for([
   await staged.loops();
   expect([pool.all().length, await lossesIn(staged)]).toEqual([0, {}]);
 });
+
+test.for([
+  [false, 'unknown'],
+  [true, 'outside-resize'],
+] as const)("on AWS, someone else's named delete is not blamed on the cloud (lowers: %s)", async ([lowers, cause]) => {
+  const staged = await working('AWS', { delays: { delete: MINUTE } });
+  const body = new URLSearchParams({
+    Action: 'TerminateInstanceInAutoScalingGroup',
+    Version: '2011-01-01',
+    InstanceId: instanceId(4),
+    ShouldDecrementDesiredCapacity: String(lowers),
+  });
+  await fetch(staged.cloud.url, { method: 'POST', headers: signedHeaders(), body });
+  await staged.loops(1);
+  expect(await lossesIn(staged)).toEqual({ [cause]: 1 });
+  expect(logged(staged, 'instances-lost')[0]!.msg).toMatch(/a user request.*CloudTrail/);
+});

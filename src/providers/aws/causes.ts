@@ -9,6 +9,8 @@ const PHRASES: readonly (readonly [RegExp, LossCause])[] = [
   [/Spot Instance interruption|rebalance recommendation|Capacity Block/, 'evicted'],
   [/to balance instances|aid in balancing|an instance refresh|maximum instance lifetime|health.check/, 'replaced'],
   [/changing the desired capacity|shrinking the capacity|between desired and actual capacity/, 'outside-resize'],
+  // Someone named it. A replacement follows, but the cloud did not choose that.
+  [/out of service in response to a user request/, 'unknown'],
 ];
 
 export function endsIn(activities: readonly Activity[]): Map<InstanceId, Account['said']> {

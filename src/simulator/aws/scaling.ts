@@ -7,8 +7,8 @@ const DIFFERENCE = 'in response to a difference between desired and actual capac
 
 export class Scaling {
   readonly bounds: Bounds = { min: 0, max: 1000 };
-  /** Every machine that the group has had, and whether a call named it for termination. */
-  private readonly history = new Map<Machine, boolean>();
+  /** Every machine that the group has had, and the cause of its end if a call named it. */
+  private readonly history = new Map<Machine, string | undefined>();
   private readonly failures: number[] = [];
   private retryAt = 0;
   private aboveSince: number | undefined;
@@ -31,7 +31,7 @@ export class Scaling {
       this.failures.push(now);
       this.retryAt = now + RETRY_MS;
     }
-    for (const machine of pool.all()) if (!this.history.has(machine)) this.history.set(machine, false);
+    for (const machine of pool.all()) if (!this.history.has(machine)) this.history.set(machine, undefined);
   }
 
   setDesired(target: number): void {
@@ -44,8 +44,10 @@ export class Scaling {
   }
 
   terminate(machine: Machine, decrement: boolean): Fields {
-    this.history.set(machine, true);
+    const from = this.pool.target;
     this.pool.remove([machine.id], decrement);
+    const shrinking = decrement ? `, shrinking the capacity from ${from} to ${this.pool.target}` : '';
+    this.history.set(machine, `in response to a user request${shrinking}`);
     return this.termination(machine, machine.deletedAt ?? 0);
   }
 
@@ -70,7 +72,7 @@ export class Scaling {
   }
 
   private termination(machine: Machine, at: number): Fields & { StartTime: string } {
-    const named = this.history.get(machine) ? 'in response to a user request' : DIFFERENCE;
+    const named = this.history.get(machine) ?? DIFFERENCE;
     const why = machine.evictedAt === undefined ? named : 'in response to an EC2 Spot Instance interruption notice';
     const cause = `an instance was taken out of service ${why}`;
     const end = at + (this.fleet.delays.delete ?? 0);
