@@ -57,8 +57,10 @@ export class History {
         this.calls += 1;
         this.lastCallAt = this.now();
         return;
-      case 'write':
-        return this.add(event.group, event.outcome, event.message, event.evidence);
+      case 'write': {
+        const outcome = event.undrained && event.outcome === 'forwarded' ? 'undrained' : event.outcome;
+        return this.add(event.group, outcome, event.message, event.evidence);
+      }
       case 'operator':
         return this.add(event.group, event.action, event.message);
       case 'instances-lost':

@@ -72,3 +72,11 @@ test.for([
   expect(await lossesIn(staged)).toEqual({ [cause]: 1 });
   expect(logged(staged, 'instances-lost')[0]!.msg).toMatch(/a user request.*CloudTrail/);
 });
+
+test('a busy delete that passed is not shown as routine, nor pushed out by routine writes', async () => {
+  const { scaler, metricsAddress } = await working('AWS', { delays: { delete: MINUTE } });
+  await scaler.remove(GROUP, [4]);
+  for (let size = 10; size < 25; size += 1) await scaler.write(GROUP, size, size - 1);
+  const page = await (await fetch(`http://${metricsAddress}/?group=${GROUP}`)).text();
+  expect(page.split('id="record"')[0]).toMatch(/"tag warn">undrained<[^]*ml\/trainer-n4/);
+});
