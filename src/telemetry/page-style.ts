@@ -39,4 +39,10 @@ svg text { fill: var(--muted); font-size: 12px }
 li { display: grid; grid-template-columns: 62px minmax(92px, max-content) 1fr; gap: 8px; align-items: baseline; justify-items: start;
   padding: 7px 0; border-top: 1px solid var(--rule); font-size: 13px }
 li:first-child { border: 0 }
+@media (max-width: 600px) {
+  body { padding: 12px }
+  section { padding: 12px }
+  li { grid-template-columns: 62px 1fr; row-gap: 4px }
+  li > :last-child { grid-column: 1 / -1 }
+}
 `;

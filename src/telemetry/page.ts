@@ -96,7 +96,7 @@ function card(group: GroupView, history: History, shown: number, now: number): M
     <div>
       <header>
         <h2>${link(group)}</h2>
-        <span class="tag ${isCalm(group) ? 'good' : 'warn'}">
+        <span class="tag ${isCalm(group) ? 'good' : state === 'lost nodes' ? 'bad' : 'warn'}">
           ${state}${pausedUntil !== undefined && ` for ${span(pausedUntil - now)}`}
         </span>
         <span class="muted">${counted(group.instances, 'instance')}</span>

@@ -6,6 +6,7 @@ import { expect, onTestFinished, test } from 'vitest';
 import { rig as aws } from '../../src/simulator/aws/index.ts';
 import { azureRig } from '../../src/simulator/azure/index.ts';
 import { setId } from '../../src/simulator/azure/models.ts';
+import { podOn, working } from '../reporting/support.ts';
 import { GROUP, stage } from '../support/stage.ts';
 
 const MARKUP = '<b>x</b>';
@@ -88,11 +89,51 @@ test(`a group named ${MARKUP} stays text, on a narrow screen too`, async () => {
   const { page } = await open(metricsAddress);
   await page.getByRole('link', { name: MARKUP }).click();
   await page.waitForURL(/group=/);
-  expect(await page.locator('h2').innerText()).toBe(MARKUP);
-  expect(await page.locator('ol').innerText()).toContain(`paused the guard for 60 s on ${MARKUP}`);
+  expect(await page.locator('.group h2').innerText()).toBe(MARKUP);
+  expect(await page.locator('.group ol').innerText()).toContain(`paused the guard for 60 s on ${MARKUP}`);
   await page.setViewportSize({ width: 380, height: 700 });
   const shown = await page.waitForFunction(
     () => document.querySelector('ol') && [document.querySelectorAll('b').length, document.body.scrollWidth <= 380],
   );
   expect(await shown.jsonValue()).toEqual([0, true]);
+});
+
+test('losses show with their Nodes, pods and causes as text, on a narrow screen too', async () => {
+  const { metricsAddress, api, front, pool, scaler, clock, loops } = await working('AWS', { delays: { delete: 9e5 } });
+  const [node, pod, cause] = [
+    '<img src=x onerror=alert(1)>',
+    `<b>${'p'.repeat(200)}`,
+    '</li><script>alert(1)</script>',
+  ];
+  const last = api.nodes.get('n9');
+  api.remove('n9');
+  api.put({ ...last, metadata: { name: node } });
+  api.pods.push(podOn(node, pod));
+  front.hook = async (_, truth) => {
+    const answer = await truth();
+    return { ...answer, body: answer.body?.replaceAll('<Cause>', `<Cause>${cause.replaceAll('<', '&lt;')} `) };
+  };
+  await clock.wait(500);
+  await scaler.remove(GROUP, [9]);
+  await loops(1);
+  pool.resize(2);
+  await loops(1);
+  clock.frozen = true;
+
+  const { page, origins, errors } = await open(metricsAddress);
+  expect(await page.locator('.group header').innerText()).toMatch(/gpu-pool\s+lost nodes\s+2 instances/);
+  const record = await page.locator('#record').innerText();
+  expect(record).toMatch(/lost 7 instances to a resize[^]*CloudTrail[^]*lost 1 instance to a named delete/);
+  for (const text of [node, pod, cause]) expect(record).toContain(text);
+  await page.setViewportSize({ width: 380, height: 700 });
+  const shown = await page.waitForFunction(
+    () =>
+      document.querySelector('#readiness') && [
+        document.querySelectorAll('img, b, script').length,
+        document.body.scrollWidth <= 380,
+        document.querySelector('#record li > :last-child')!.clientWidth > 300,
+      ],
+  );
+  expect([await shown.jsonValue(), [...origins], errors]).toEqual([[0, true, true], [metricsAddress], []]);
+  clock.frozen = false;
 });
