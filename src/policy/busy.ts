@@ -39,7 +39,7 @@ function undrainedIn({ ids, inspection, joined }: Naming, memory: Memory, world:
     const [life, serving] = [memory.lives?.get(id), inspection.serving.get(id)];
     if (memory.records.get(id)?.is === 'gone') return [];
     if (serving) {
-      const sure = serving.pods !== undefined && life?.health !== 'failed';
+      const sure = serving.pods !== undefined && life?.health !== 'unhealthy';
       return [{ id, ...serving, loss: serving.pods?.length === 0 ? undefined : sure ? 'busy-delete' : 'unknown' }];
     }
     if (!world.nodes || world.nodes.states.has(id)) return [];

@@ -40,8 +40,10 @@ export interface Instance {
   /** The cloud's own records give it no Node. With a VM, those records may be behind. */
   readonly unjoined?: 'with-vm' | 'without-vm' | undefined;
   readonly createdAt?: number | undefined;
-  /** `running` unless given. `failed`: the cloud could not set it up. `joined`: the cloud knows a healthy Node of it. */
-  readonly health?: 'starting' | 'failed' | 'running' | 'joined' | undefined;
+  /** `running` unless given. `joined`: the cloud knows a healthy Node of it. No floor depends on this. */
+  readonly health?: 'starting' | 'unhealthy' | 'running' | 'joined' | undefined;
+  /** The cloud could not create it. */
+  readonly failed?: boolean | undefined;
 }
 
 /** A fresh reading of one group with its whole instance list. Either may be wrong. */

@@ -228,7 +228,7 @@ export function targetOf(write: Write, reading: number | undefined): number | un
 function targetAfter(write: Write, { reading, instances }: Census, trusted: number): number | undefined {
   if (write.kind !== 'delete' || reading !== trusted) return targetOf(write, reading);
   const beyond = Math.max(0, weightOf(instances.filter(holdsSlot)) - reading);
-  const failed = instances.filter(({ id, health }) => health === 'failed' && write.ids.includes(id));
+  const failed = instances.filter(({ id, failed }) => failed && write.ids.includes(id));
   return reading - write.ids.length + Math.min(beyond, failed.length);
 }
 

@@ -12,7 +12,7 @@ export const STATUS = ['properties', 'virtualMachineNodesStatus'];
 
 const HEALTH = new Map<string | undefined, Instance['health']>([
   ['creating', 'starting'],
-  ['failed', 'failed'],
+  ['failed', 'unhealthy'],
 ]);
 
 export function readSet(reply: Reply, group: GroupId): Readings {

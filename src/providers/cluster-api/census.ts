@@ -49,7 +49,7 @@ export function censusOf(snapshot: Snapshot, { api, plural, version }: Scalable)
 export function rowOf({ name, instance, hasNode, unhealthy, createdAt }: Machine): Instance {
   const formerId = `machine/${name}`;
   const unjoined = hasNode ? undefined : instance ? 'with-vm' : 'without-vm';
-  const health = !hasNode ? 'starting' : unhealthy ? 'failed' : 'joined';
+  const health = !hasNode ? 'starting' : unhealthy ? 'unhealthy' : 'joined';
   return { id: instance ?? formerId, formerId, weight: 1, status: 'counts', unjoined, health, createdAt };
 }
 

@@ -32,7 +32,7 @@ export function grpcCloud(channel: Channel, caller: Headers, memberships: Member
       const instances = readInstances(list);
       memberships.listed(group, instances);
       // Some providers list an instance that they could not create beside the target, and not within it.
-      const units = instances.filter(({ health }) => health === 'failed').length;
+      const units = instances.filter(({ failed }) => failed).length;
       return { reading: readSize(size), instances, surge: [{ units, why: 'failed' }] };
     },
   };

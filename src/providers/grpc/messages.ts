@@ -110,9 +110,9 @@ export function readInstances(bytes: Buffer): Instance[] {
     const status = new Message(instance.nested(2));
     const leaving = status.int(1) === DELETING && instances.get(id)?.status !== 'counts';
     // Some providers send an empty `errorInfo` with every instance.
-    const creating = new Message(status.nested(2)).id(1) === '' ? 'starting' : 'failed';
-    const health = status.int(1) === CREATING ? creating : undefined;
-    instances.set(id, { id, weight: 1, status: leaving ? 'terminating' : 'counts', health });
+    const failed = status.int(1) === CREATING && new Message(status.nested(2)).id(1) !== '';
+    const health = failed ? 'unhealthy' : status.int(1) === CREATING ? 'starting' : undefined;
+    instances.set(id, { id, weight: 1, status: leaving ? 'terminating' : 'counts', health, failed });
   }
   return [...instances.values()];
 }
