@@ -54,10 +54,12 @@ export const CENSUS_RULES: Record<string, CensusRule> = {
 
   'a raise ends when its instances have been listed': (memory, census) => endRaise(memory, census),
 
-  'a raise ends when its launches have failed': (memory, { launchUnderWay, launchFailedAt = -Infinity }, { now }) => {
-    const { at = Infinity } = memory.raise ?? {};
+  // A census that does not show the raise may also hide the launches that succeeded.
+  'a raise ends when its launches have failed': (memory, census, { now }) => {
+    const { reading = 0, launchUnderWay, launchFailedAt = -Infinity } = census;
+    const { to = 0, at = Infinity } = memory.raise ?? {};
     const failed = !launchUnderWay && now - at >= LAUNCHES_BEGIN_MS && launchFailedAt + CLOCKS_DIFFER_MS >= at;
-    return failed ? { ...memory, raise: undefined } : memory;
+    return failed && reading >= to ? { ...memory, raise: undefined } : memory;
   },
 
   'a larger size after a lowering may be a raise by someone else': (memory, { reading = 0 }) =>
