@@ -87,7 +87,7 @@ export interface GroupState {
   readonly epoch: number;
   /** A census is under way, for this reading. */
   readonly asking?: { readonly reading: number | undefined } | undefined;
-  /** When a list of the group last passed through. */
+  /** When a list of the group last passed through, or a census ended. */
   readonly listedAt?: number;
   readonly wantsCensus?: boolean | undefined;
   /** The latest attempt at a census, until a write outdates it. `for` is the reading that called for it. */

@@ -47,6 +47,7 @@ export function onCensus(turn: Turn, epoch: number, answer: Census | undefined, 
   const census = answer?.reading === undefined && knowsNothing ? undefined : answer;
   const cause = census ? undefined : (failure ?? 'the cloud reports neither a size nor an instance');
   state.latest = { at: now, for: state.asking.reading, census, cause };
+  state.listedAt = now;
   state.asking = state.wantsCensus = undefined;
   state.reads = state.reads.map((read) => ({ ...read, census: census ? 'taken' : (read.census ?? 'failed') }));
   if (!census) return void effects.push({ type: 'census-failed', cause: cause ?? '' });

@@ -11,8 +11,9 @@ import { contest, dropDoubts, noteList } from './sightings.ts';
 export function onRead(turn: Turn, event: Extract<Event, { type: 'size-read' }>): void {
   const { state, config, now } = turn;
   const { call, reading, identity, deadline, fresh, unlisted } = event;
-  const settling = now - (state.memory.raise?.at ?? -Infinity) < config.settle;
-  const unseen = now - Math.max(state.listedAt ?? -Infinity, state.latest?.at ?? -Infinity) >= WAITS.raiseCheck;
+  const raisedAt = state.memory.raise?.at ?? -Infinity;
+  const settling = now - raisedAt < config.settle;
+  const unseen = now - Math.max(raisedAt, state.listedAt ?? -Infinity) >= WAITS.raiseCheck;
   const checksRaise = fresh && settling && unseen && state.writes.length === 0;
   const read = { call, reading, identity, checksRaise, until: now + waitFor(WAITS.read, deadline, now) };
   if (fresh) state.memory = contest(state.memory, reading ?? 0);
