@@ -52,6 +52,14 @@ export const CENSUS_RULES: Record<string, CensusRule> = {
     return harmless && reading > 0 && reading < (memory.trusted ?? 0) ? { ...memory, trusted: reading } : memory;
   },
 
+  'a smaller size is believed if failed instances make up the difference': (memory, { reading = -1, instances }) => {
+    const members = membersOf(memory.records);
+    const failed = new Set(instances.filter((row) => row.failed).map(({ id }) => id));
+    const needed = weightOf(members.filter(({ id }) => !failed.has(id)));
+    const explained = failed.size > 0 && reading >= needed && members.every(({ is }) => is === 'listed');
+    return explained && reading < (memory.trusted ?? 0) ? { ...memory, trusted: reading } : memory;
+  },
+
   'a raise ends when its instances have been listed': (memory, census) => endRaise(memory, census),
 
   // A census that does not show the raise may also hide the launches that succeeded.
