@@ -14,6 +14,8 @@ export interface Verdict {
   /** The group's target if the write passes. */
   readonly target?: number | undefined;
   readonly floor?: Floor;
+  /** The named instances that hold no slot of the target. */
+  readonly spares?: readonly InstanceId[];
   /** What may go out in place of the write that was asked for. */
   readonly cutTo?: Write;
   /** Why a census or a lookup failed, or the instances that the verdict is about. */
@@ -105,7 +107,8 @@ export function judge(write: Write, memory: Memory, census: Census, world: World
   });
   if (!objection) {
     const kept = write.kind === 'cap' ? Math.min(target, trusted) : target;
-    return { outcome: 'forwarded', reason: write.kind === 'unmark' ? 'harmless' : 'reaches-floor', target: kept };
+    const reason = write.kind === 'unmark' ? 'harmless' : 'reaches-floor';
+    return { outcome: 'forwarded', reason, target: kept, spares: sparesOf(write, census, trusted) };
   }
 
   const sizeRepair = write.kind === 'add' ? write.delta < 0 : census.dropIsRepair && target < trusted;
@@ -224,12 +227,17 @@ export function targetOf(write: Write, reading: number | undefined): number | un
   return write.kind === 'delete' ? reading - write.ids.length : undefined;
 }
 
+function targetAfter(write: Write, census: Census, trusted: number): number | undefined {
+  const target = targetOf(write, census.reading);
+  return target === undefined ? undefined : target + sparesOf(write, census, trusted).length;
+}
+
 /** A failed instance that is listed beyond the target holds no slot of it, so its delete takes none away. */
-function targetAfter(write: Write, { reading, instances }: Census, trusted: number): number | undefined {
-  if (write.kind !== 'delete' || reading !== trusted) return targetOf(write, reading);
+function sparesOf(write: Write, { reading, instances }: Census, trusted: number): InstanceId[] {
+  if (write.kind !== 'delete' || reading !== trusted) return [];
   const beyond = Math.max(0, weightOf(instances.filter(holdsSlot)) - reading);
-  const failed = instances.filter(({ id, failed }) => failed && write.ids.includes(id));
-  return reading - write.ids.length + Math.min(beyond, failed.length);
+  const failed = new Set(instances.filter((row) => row.failed).map(({ id }) => id));
+  return [...new Set(write.ids)].filter((id) => failed.has(id)).slice(0, beyond);
 }
 
 /** The floor once the instances that the write names, by id or by a mark, and the `assumed` ones have gone. */
@@ -237,14 +245,16 @@ function floorFor(write: Write, assumed: readonly InstanceId[], before: Memory, 
   const marked = census.instances.filter((row) => isUnpaidMark(before, row)).map(({ id }) => id);
   const named = new Set([...(write.kind === 'delete' ? write.ids : marked), ...assumed]);
   const empty = new Set(firstToGo(census, world).map(({ id }) => id));
-  const members = membersOf(before.records);
+  const spares = new Set(sparesOf(write, census, before.trusted ?? 0));
+  const members = membersOf(before.records).filter(({ id }) => !spares.has(id));
   const [weight, emptyWeight] = [named, empty].map((ids) => weightOf(members.filter(({ id }) => ids.has(id))));
   const paid = payFor(before, { weight: weight ?? 0 });
   // A Machine without a Node may be one that a raise is waiting for, so it does not come off that.
   const { trusted } = payFor(paid, { weight: emptyWeight ?? 0 });
   const records = new Map([...before.records].filter(([id]) => !named.has(id) && !empty.has(id)));
   const rows = census.instances.filter(({ id }) => before.records.get(id)?.is === 'listed' && !records.has(id));
-  const reading = census.reading === undefined ? undefined : census.reading - weightOf(rows);
+  const freed = weightOf(rows.filter(({ id }) => !spares.has(id)));
+  const reading = census.reading === undefined ? undefined : census.reading - freed;
   return floorOf({ ...paid, trusted, records }, { ...census, reading }, world);
 }
 

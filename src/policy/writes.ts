@@ -198,7 +198,7 @@ function noteWrite(
 ): Memory {
   const sent = verdict?.cutTo ?? write;
   if (result === 'rejected') return memory;
-  if (sent.kind === 'delete') return noteDelete(memory, sent, result === 'accepted', world);
+  if (sent.kind === 'delete') return noteDelete(memory, sent, result === 'accepted', world, verdict?.spares);
   return resized ? noteResize(memory, { ...resized, certain: result !== 'unknown' }, world) : memory;
 }
 

@@ -1,5 +1,5 @@
 /** How a write that has gone out changes what the guard remembers. */
-import { type Census, type Delete, type Instance, weightOf, type World } from './facts.ts';
+import { type Census, type Delete, type Instance, type InstanceId, weightOf, type World } from './facts.ts';
 import { gone, type InstanceRecord, type Memory, membersOf } from './records.ts';
 
 /** `pending`: taken, and carried out later. `unknown`: the cloud may or may not have acted. */
@@ -79,7 +79,13 @@ export function isUnpaidMark(
 }
 
 /** A name pays once: an instance that is gone, or that an earlier delete named, takes nothing more off the size. */
-export function noteDelete(before: Memory, { ids, lowers }: Delete, accepted: boolean, { now, nodes }: World): Memory {
+export function noteDelete(
+  before: Memory,
+  { ids, lowers }: Delete,
+  accepted: boolean,
+  { now, nodes }: World,
+  spares: readonly InstanceId[] = [],
+): Memory {
   const records = new Map(before.records);
   let memory = before;
   for (const id of ids) {
@@ -87,7 +93,7 @@ export function noteDelete(before: Memory, { ids, lowers }: Delete, accepted: bo
     const record = records.get(id) ?? { is: 'unlisted', weight: 0 };
     if (record.is === 'gone') continue;
     const node = nodes?.states.get(id);
-    const deleteSent = record.deleteSent ?? { at: now, shrinks: lowers !== 'never' };
+    const deleteSent = record.deleteSent ?? { at: now, shrinks: lowers !== 'never' && !spares.includes(id) };
     if (accepted && deleteSent.shrinks) memory = payFor(memory, record);
     const pending = { ...record, deleteSent, nodeWentDown: node !== 'ready' };
     records.set(id, accepted ? gone(record, 'delete-accepted', { now, node }) : pending);
