@@ -1,8 +1,8 @@
 /** What the cloud may say when it is asked. In each list of answers, the first is the true one. */
 import type { Census, Instance, Probe } from '../../src/policy/facts.ts';
-import { DEADLINE } from './abstraction.ts';
-import { toldCensus, toldList, toldProbes, toldSize } from './told.ts';
-import { CALLS, type Move, type Setup, tell, type Vm, type World } from './world.ts';
+import { DEADLINE, LONG, NOW } from './abstraction.ts';
+import { toldCensus, toldPassingList, toldProbes, toldSize } from './told.ts';
+import { CALLS, holders, isQuiet, type Move, type Setup, tell, type Vm, type World } from './world.ts';
 
 export function readings({ target, setup: { traits, size } }: World): (number | undefined)[] {
   const all = Array.from({ length: size + 1 }, (_, each) => each);
@@ -14,14 +14,17 @@ export function readSize(world: World, reading: number | undefined): void {
   const { groupId: identity, setup } = world;
   const event = { type: 'size-read', call: CALLS.read, reading, identity, deadline: DEADLINE, fresh: true } as const;
   toldSize(world, reading);
+  const looksAtRaise = world.listIsOld && isQuiet(world) && holders(world).length >= world.askedFor;
   if (!setup.traits.readingsFlicker) world.saying = reading;
   tell(world, `read ${reading} ${identity}`, () => event);
+  // A guard that does not look is held to what it would have seen.
+  if (looksAtRaise && isQuiet(world)) world.askedFor = 0;
 }
 
 export function rowOf({ setup }: World, { id, life, mark, vmId, unjoined }: Vm): Instance {
   const status = life === 'terminating' ? life : mark ? 'marked' : unjoined ? 'next-to-go' : 'counts';
   const identity = setup.traits.vmIds ? vmId : undefined;
-  return { id, weight: 1, status, identity, unjoined: unjoined ? 'with-vm' : undefined };
+  return { id, weight: 1, status, identity, unjoined: unjoined ? 'with-vm' : undefined, failed: life === 'failed' };
 }
 
 function lists(world: World): Instance[][] {
@@ -38,9 +41,18 @@ function lists(world: World): Instance[][] {
   return traits.lists === 'empty' && all[0]!.length > 0 ? [...all, []] : all;
 }
 
+/** Which instances another group lists: those that have moved, and perhaps one that this group's list lacks. */
+function otherLists({ vms, setup }: World, rows: readonly Instance[]): string[][] {
+  const moved = vms.filter((vm) => vm.moved).map(({ id }) => id);
+  const lacking = vms.filter(
+    ({ id, life }) => setup.traits.moves && life === 'running' && !rows.some((row) => row.id === id),
+  );
+  return [moved, ...lacking.map(({ id }) => [...moved, id])];
+}
+
 function spellList(rows: readonly Instance[]): string {
-  const spelt = rows.map(({ id, status, identity, unjoined }) => {
-    return `${id}${identity ? `/${identity}` : ''}${status === 'counts' ? '' : ` (${status}${unjoined ? ', unjoined' : ''})`}`;
+  const spelt = rows.map(({ id, status, identity, unjoined, failed }) => {
+    return `${id}${failed ? ' (failed)' : ''}${identity ? `/${identity}` : ''}${status === 'counts' ? '' : ` (${status}${unjoined ? ', unjoined' : ''})`}`;
   });
   return `[${spelt.join(', ')}]`;
 }
@@ -50,9 +62,9 @@ const censuses = new WeakMap<Setup, Map<string, Move[]>>();
 /** Far fewer clouds than states exist, so the answers of each are built once. */
 export function censusAnswers(world: World, honest = false): Move[] {
   const { setup, target, saying, launching, parked, groupId, vms } = world;
-  let cloud = `${+honest}${target}${saying}${+launching}${+parked}${groupId}`;
-  for (const { life, ending, mark, vmId, unjoined, reportedDeleted } of vms) {
-    cloud += `${life[0]}${ending?.[0] ?? ''}${vmId}${+!mark + 2 * +unjoined + 4 * +reportedDeleted}`;
+  let cloud = `${+honest}${target}${saying}${+launching}${+parked}${groupId}${world.launchFailed}`;
+  for (const { life, ending, mark, vmId, unjoined, reportedDeleted, moved } of vms) {
+    cloud += `${life[0]}${ending?.[0] ?? ''}${vmId}${+!mark + 2 * +unjoined + 4 * +reportedDeleted}${+moved}`;
   }
   const known = censuses.get(setup) ?? new Map<string, Move[]>();
   if (!known.has(cloud)) censuses.set(setup, known.set(cloud, buildCensuses(world, honest)));
@@ -65,13 +77,21 @@ function buildCensuses(world: World, honest: boolean): Move[] {
   const sizes = world.saying === undefined ? readings(world).slice(0, honest ? 1 : undefined) : [world.saying];
   const facts = { identity: world.groupId, launchUnderWay: world.launching, parked: +world.parked };
   const notes = `${world.launching ? ', a launch under way' : ''}${world.parked ? ', one parked' : ''}`;
+  const launchFailedAt = world.launchFailed && (world.launchFailed === 'before' ? NOW - LONG : NOW);
+  const failure = launchFailedAt ? `, a launch failed ${launchFailedAt < NOW ? 'before' : 'since'} the resize` : '';
   const moves: Move[] = [];
   for (const instances of lists(world).slice(0, honest ? 1 : undefined)) {
-    const list = `${spellList(instances)}${notes}${traits.recreated ? `, group ${world.groupId}` : ''}`;
-    for (const units of surging ? [1] : traits.surge === 'overstated' && !honest ? [0, 1] : [0]) {
+    const list = `${spellList(instances)}${notes}${failure}${traits.recreated ? `, group ${world.groupId}` : ''}`;
+    const failed = instances.filter((row) => row.failed).length;
+    const surges = surging ? [1] : traits.surge === 'overstated' && !honest ? [0, 1] : [failed];
+    for (const [units, elsewhere] of surges.flatMap((each) =>
+      otherLists(world, instances).map((ids) => [each, ids] as const),
+    )) {
       for (const reading of sizes) {
-        const census: Census = { ...facts, reading, instances, surge: units ? [{ units, why: 'replacement' }] : [] };
-        const words = `census: size ${reading}, list ${list}${units ? ', surge 1' : ''}`;
+        const surge: Census['surge'] = units ? [{ units, why: failed ? 'failed' : 'replacement' }] : [];
+        const census: Census = { ...facts, launchFailedAt, reading, instances, surge, elsewhere };
+        const others = elsewhere.length > 0 ? `, another group lists ${elsewhere.join()}` : '';
+        const words = `census: size ${reading}, list ${list}${units ? `, surge ${units}` : ''}${others}`;
         const answer = (next: World) => {
           toldCensus(next, census);
           tell(next, words, () => ({ type: 'census-ended', epoch: 0, census }));
@@ -89,8 +109,8 @@ export function probeAnswers(world: World, ids: readonly string[], honest = fals
   let all: [string, Probe][][] = [[]];
   for (const id of ids) {
     const { life } = world.vms.find((vm) => vm.id === id)!;
-    const truth = ({ none: 'gone', running: 'present', terminating: 'leaving' } as const)[life];
-    const ways: [string, Probe][][] = [[[id, truth]]];
+    const truth = ({ none: 'gone', running: 'present', failed: 'present', terminating: 'leaving' } as const)[life];
+    const ways: [string, Probe][][] = [[[id, traits.probesDown ? 'failed' : truth]]];
     if (!honest && traits.probesLie && truth !== 'gone') ways.push([[id, 'gone']]);
     if (!honest && traits.probesFail) ways.push([[id, 'failed']], []);
     all = all.flatMap((results) => ways.map((way) => [...results, ...way]));
@@ -110,7 +130,7 @@ export function passingLists(world: World): Move[] {
   return lists(world).map((instances, index) => {
     const words = `a list passes through: ${spellList(instances)}`;
     const pass = (next: World) => {
-      toldList(next, instances);
+      toldPassingList(next, instances);
       tell(next, words, () => ({ type: 'list-seen', instances, whole: true, outdated: false }));
     };
     return [words, pass, index > 0];

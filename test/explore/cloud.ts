@@ -1,6 +1,6 @@
 /** What the cloud and the cluster may do by themselves. */
 import { allForgotten, renew } from './told.ts';
-import { holders, type Move, unusedId, type Vm, type World } from './world.ts';
+import { holders, type Move, spares, unusedId, type Vm, type World } from './world.ts';
 
 export function end(world: World, vm: Vm): void {
   vm.life = world.setup.traits.showsLeaving ? 'terminating' : 'none';
@@ -23,7 +23,8 @@ export function victims(world: World): Vm[] {
 
 /** An id that nobody remembers is as good as a new one. This is what keeps the number of ids finite. */
 function isFree({ guard, setup }: World, vm: Vm): boolean {
-  return vm.life === 'none' && (setup.traits.reusesIds || (!vm.node && !guard.state.memory.records.has(vm.id)));
+  const remembered = vm.node || guard.state.memory.records.has(vm.id) || guard.pending.unread?.records.has(vm.id);
+  return vm.life === 'none' && (setup.traits.reusesIds || !remembered);
 }
 
 function launch(world: World, vm: Vm): void {
@@ -36,6 +37,7 @@ function launch(world: World, vm: Vm): void {
   vm.newerThanCensus = world.guard.state.writes.length > 0;
   vm.unjoined = traits.joinsLate === true;
   world.launching = false;
+  world.launchFailed = undefined;
 }
 
 export function cloudMoves(world: World): Move[] {
@@ -65,6 +67,16 @@ export function cloudMoves(world: World): Move[] {
     fault(stays && traits.deaths, 'dies, and will be replaced', (it, next) => end(next, it));
     const surging = world.vms.some(({ ending }) => ending === 'replaced');
     fault(stays && traits.surge && !surging, 'will be replaced, and runs until then', (it) => (it.ending = 'replaced'));
+    fault(traits.launchesFail === 'listed' && isFree(world, vm), 'fails to launch, and is listed', (it) => {
+      Object.assign(it, unusedId(it.id), { life: 'failed' });
+    });
+    const holdsFailed = vm.life === 'failed' && short && spares(world) === 0;
+    fault(holdsFailed, 'loses its slot, and the target drops', (_, next) => (next.target -= 1));
+    fault(stays && traits.moves, 'moves to another group, and the target drops', (it, next) => {
+      finishDelete(next, it);
+      it.moved = true;
+    });
+    may(vm.moved, 'ends in the other group', (it) => (it.moved = false));
     fault(stays && traits.marks && !vm.mark, 'is marked for deletion', (it) => (it.mark = 'fresh'));
 
     if (!traits.witness) return;
@@ -73,12 +85,17 @@ export function cloudMoves(world: World): Move[] {
       it.newerThanCensus = world.guard.state.writes.length > 0;
     });
     may(vm.unjoined && vm.node, 'has its Node recorded', (it) => (it.unjoined = false));
-    may(!runs && vm.node === 'ready', 'has its Node go down', (it) => (it.node = 'down'));
+    may(!runs && !vm.moved && vm.node === 'ready', 'has its Node go down', (it) => (it.node = 'down'));
     fault(runs && vm.node === 'ready' && traits.nodesFlap, 'has its Node go down', (it) => (it.node = 'down'));
-    may(!runs && vm.node === 'down', 'has its Node forgotten', (it) => (it.node = undefined));
+    may(
+      !runs && !vm.moved && !traits.probesDown && vm.node === 'down',
+      'has its Node forgotten',
+      (it) => (it.node = undefined),
+    );
   });
 
   if (traits.launchesLate && short && !world.launching) moves.push(['a launch begins', (w) => (w.launching = true)]);
+  if (traits.launchesFail === 'logged' && short) change('a launch fails', (next) => (next.launchFailed = 'now'));
   if (traits.outsideRaises && world.target < size) {
     change(`someone else raises the target to ${world.target + 1}`, (next) => {
       next.target += 1;

@@ -1,4 +1,5 @@
 import { describe, expect, it } from 'vitest';
+import { step } from '../../src/policy/step.ts';
 import { BLIND_FLOORS } from '../../src/policy/verdict.ts';
 import { FAMILIES } from './families.ts';
 import { FULL, MISSED_BY, QUICK } from './plan.ts';
@@ -12,6 +13,10 @@ const SLOW = new Set([
   'a larger size after a lowering may be a raise by someone else',
   'after a raise, a new instance may have the id of a deleted one',
   'size-changed',
+  'a launch that failed before a raise does not end it',
+  'the launches of a raise have time to begin',
+  'the delete of a failed instance beyond the target lowers no size',
+  'taken for a spare',
 ]);
 
 describe('the exhaustive search', () => {
@@ -56,8 +61,8 @@ describe('the exhaustive search', () => {
   });
 
   it('fails if a call is never answered', () => {
-    const { broken } = search(FAMILIES.lies, { size: 1, faults: 0, writes: 0 }, (event) =>
-      event.type === 'census-ended' ? { ...event, epoch: -1 } : event,
+    const { broken } = search(FAMILIES.lies, { size: 1, faults: 0, writes: 0 }, (config, state, event) =>
+      step(config, state, event.type === 'census-ended' ? { ...event, epoch: -1 } : event),
     );
     expect(broken?.complaint).toBe('a call waits, and nothing will wake it');
   });

@@ -18,6 +18,8 @@ export interface Traits {
   readonly probesLie?: true;
   /** A probe may fail or be throttled. */
   readonly probesFail?: true;
+  /** Every probe fails, for good, and no Node is forgotten. */
+  readonly probesDown?: true;
   /** A census may fail, and a size may be missing. The guard is set to `allow-growth`. */
   readonly failures?: true;
   /** An instance is listed as terminating before it goes. */
@@ -36,6 +38,10 @@ export interface Traits {
   readonly parks?: true;
   readonly recreated?: true;
   readonly nodesFlap?: true;
+  /** An instance may move to another group, and another group may list one that has not. */
+  readonly moves?: true;
+  /** `logged`: a census tells when. `listed`: it leaves a row, within the target or beyond it. */
+  readonly launchesFail?: 'logged' | 'listed';
 
   // How it takes writes.
   /** A write may end with no reply, having landed or not. */
@@ -58,9 +64,16 @@ export interface Traits {
   readonly nodesNameGroup?: true;
   /** While the group is full, the guard must agree with the cloud at once, though dead Nodes are still Ready. */
   readonly impatient?: true;
-  readonly restarts?: 'saved' | 'blank';
+  /** `late`: the saved state can be read only after a while, though within five minutes. */
+  readonly restarts?: 'saved' | 'blank' | 'late';
   /** Anything may happen while a call is in progress: a read beside a write, or two `writes` too. */
   readonly overlap?: 'calls' | 'writes';
+  /** While a delete is in progress, up to two more writes may come. The cloud acts while any is on its way. */
+  readonly bursts?: true;
+  /** Half a minute may pass. */
+  readonly pauses?: true;
+  /** The guard is set not to restore a late launch. */
+  readonly onlyReports?: true;
 }
 
 export interface Scope {
@@ -68,7 +81,7 @@ export interface Scope {
   readonly size: number;
   /** How many false answers, failures, restarts and unasked changes one run may have: up to six, or Infinity. */
   readonly faults: number;
-  /** How many writes a run goes on after: up to three, or Infinity. One more is judged, and ends the run. */
+  /** How many writes a run goes on after: up to three, or Infinity. One more is judged, beside them or after, and ends the run. */
   readonly writes: number;
 }
 
@@ -77,6 +90,8 @@ const BLANKS = { readings: 'zero', lists: 'empty' } as const;
 const CHURN = { evictions: true, deaths: true, outsideRaises: true } as const;
 const AZURE = { deletes: 'per-instance', deletesLag: true, reusesIds: true, vmIds: true } as const;
 const AWS = { deletes: 'per-name', showsLeaving: true } as const;
+const GRPC = { noProbes: true, relative: true, deletes: 'from-reading' } as const;
+const SEEN_EVICTIONS = { evictions: true, showsLeaving: true } as const;
 
 export const FAMILIES = {
   'lies alone': { ...LIES, restarts: 'blank' },
@@ -90,30 +105,36 @@ export const FAMILIES = {
   replacements: { deaths: true, outsideRaises: true, impatient: true },
   'lingering Nodes': { deaths: true, witness: 'prompt', impatient: true },
   weights: { ...LIES, weighted: true, evictions: true },
+  'weighted raises': { ...SEEN_EVICTIONS, weighted: true },
   'honest cloud': { ...AZURE, evictions: true, showsLeaving: true },
   raises: { ...BLANKS, readings: 'any', evictions: true, writesFail: true, caps: true },
   'saved restarts': { ...BLANKS, ...AWS, evictions: true, restarts: 'saved' },
   'restarts with a witness': { ...LIES, restarts: 'saved', witness: 'prompt', evictions: true },
+  'late restarts': { ...BLANKS, ...AWS, evictions: true, restarts: 'late' },
   'blank restarts': { ...BLANKS, probesLie: true, restarts: 'blank', witness: 'prompt', nodesNameGroup: true },
   'Azure deletes': { ...BLANKS, ...AZURE, probesLie: true, deletesFail: true, outsideRaises: true },
   'false deletes': { ...BLANKS, deletes: 'per-instance', deletesFail: true, witness: 'prompt', nodesFlap: true },
   'AWS terminates': { ...BLANKS, ...AWS, staleLists: true, writesFail: true, deaths: true },
   'late launches': { readings: 'low', lists: 'empty', launchesLate: true, outsideRaises: true, readingsFlicker: true },
-  gRPC: {
-    readings: 'low',
-    lists: 'any',
-    noProbes: true,
-    relative: true,
-    deletes: 'from-reading',
-    deletesFail: true,
-    reusesIds: true,
-  },
+  gRPC: { ...GRPC, readings: 'low', lists: 'any', deletesFail: true, reusesIds: true },
   'Cluster API': { noProbes: true, marks: true, ignoresMarks: true, writesFail: true, showsLeaving: true },
   'short Machine lists': { noProbes: true, marks: true, lists: 'any', readings: 'low' },
   'booting Machines': { noProbes: true, marks: true, joinsLate: true, witness: 'slow', outsideRaises: true },
   'whole groups': { ...BLANKS, parks: true, recreated: true },
   races: { ...BLANKS, deaths: true, outsideRaises: true, listsPass: true, overlap: 'calls' },
   queues: { readings: 'zero', deletes: 'per-name', overlap: 'writes' },
+  'AWS bursts': { ...AWS, readings: 'zero', bursts: true, writesFail: true, restarts: 'saved' },
+  'Azure bursts': { ...BLANKS, ...AZURE, bursts: true, deletesFail: true, writesFail: true },
+  'gRPC bursts': { ...GRPC, readings: 'low', lists: 'any', bursts: true, writesFail: true, restarts: 'saved' },
+  'slow gRPC bursts': { ...GRPC, bursts: true, pauses: true, deaths: true, showsLeaving: true },
+  'failed instances': { ...GRPC, readings: 'low', lists: 'any', launchesFail: 'listed' },
+  'bursts of failed instances': { ...GRPC, launchesFail: 'listed', bursts: true },
+  'settling raises': { ...SEEN_EVICTIONS, pauses: true, listsPass: true },
+  'failed launches': { ...BLANKS, ...SEEN_EVICTIONS, pauses: true, launchesFail: 'logged' },
+  'moved instances': { readings: 'low', lists: 'any', noProbes: true, moves: true, witness: 'slow', nodesFlap: true },
+  'failing probes': { ...BLANKS, probesFail: true, witness: 'slow', nodesFlap: true, outsideRaises: true },
+  'dead probes': { ...BLANKS, probesDown: true, witness: 'prompt', nodesFlap: true, evictions: true },
+  'reported launches': { launchesLate: true, deaths: true, onlyReports: true, pauses: true },
 } satisfies Record<string, Traits>;
 
 export type Family = keyof typeof FAMILIES;

@@ -1,8 +1,17 @@
 /** The shipped `step`, with the little of an engine that it needs. Equal states are one object, and steps are cached. */
 import type { Config, InstanceId, Nodes, Write } from '../../src/policy/facts.ts';
 import { type CallId, type Effect, type GroupState, type Happening, NEW_GROUP } from '../../src/policy/protocol.ts';
-import { step } from '../../src/policy/step.ts';
+import type { Memory } from '../../src/policy/records.ts';
+import type { step } from '../../src/policy/step.ts';
 import { freeze, NOW, rebase, spell, withoutNames } from './abstraction.ts';
+
+/** A switch puts another in its place. */
+export type Step = typeof step;
+
+export interface Sent {
+  readonly call: CallId;
+  readonly write: Write;
+}
 
 /** What the guard has asked for, and not had yet. */
 export interface Pending {
@@ -10,11 +19,13 @@ export interface Pending {
   readonly calls: readonly CallId[];
   readonly census?: boolean | undefined;
   readonly probes?: readonly InstanceId[] | undefined;
-  readonly save?: CallId | undefined;
-  /** The write on its way has been saved. */
-  readonly saved?: boolean | undefined;
-  readonly sent?: { readonly call: CallId; readonly write: Write } | undefined;
+  readonly saving: readonly CallId[];
+  /** Of the writes on their way, those that have been saved. */
+  readonly saved: readonly CallId[];
+  readonly sent: readonly Sent[];
   readonly proposal?: Write | undefined;
+  /** What the store holds, and has not given up since the start. */
+  readonly unread?: Memory | undefined;
   readonly wakeIn?: number | undefined;
 }
 
@@ -40,9 +51,14 @@ export class Guards {
   constructor(
     readonly config: Config,
     private readonly ids: readonly InstanceId[],
+    private readonly decide: Step,
   ) {
     freeze(config);
-    this.fresh = this.intern(NEW_GROUP, { calls: [] }, NOW);
+    this.fresh = this.started();
+  }
+
+  started(unread?: Memory): Guard {
+    return this.intern(NEW_GROUP, { calls: [], saving: [], saved: [], sent: [], unread }, NOW);
   }
 
   /** `name` must tell this event, with its delay and its Nodes, from any other. */
@@ -51,7 +67,7 @@ export class Guards {
     if (known) return known;
     const [happening, nodes] = make();
     const at = NOW + delay;
-    const { state, effects } = step(this.config, from.state, freeze({ ...happening, at, nodes }));
+    const { state, effects } = this.decide(this.config, from.state, freeze({ ...happening, at, nodes }));
     let pending = effects.reduce((each, effect) => asked(each, effect, at), answered(from.pending, happening));
     // A census that a write has outdated is given up.
     if (!state.asking) pending = { ...pending, census: undefined };
@@ -81,6 +97,10 @@ function isAnswer({ type }: Effect): boolean {
   return type === 'serve' || type === 'forward' || type === 'refuse' || type === 'late-launch';
 }
 
+function without(calls: readonly CallId[], call: CallId): CallId[] {
+  return calls.filter((each) => each !== call);
+}
+
 function answered(before: Pending, event: Happening): Pending {
   const pending = { ...before, wakeIn: undefined };
   switch (event.type) {
@@ -93,10 +113,16 @@ function answered(before: Pending, event: Happening): Pending {
       return { ...pending, census: undefined };
     case 'probes-ended':
       return { ...pending, probes: undefined };
+    case 'restored':
+      return { ...pending, unread: undefined };
     case 'saved':
-      return { ...pending, save: undefined, saved: true };
+      return { ...pending, saving: without(pending.saving, event.call), saved: [...pending.saved, event.call] };
     case 'write-ended':
-      return { ...pending, sent: undefined, saved: undefined };
+      return {
+        ...pending,
+        sent: pending.sent.filter(({ call }) => call !== event.call),
+        saved: without(pending.saved, event.call),
+      };
     default:
       return pending;
   }
@@ -109,7 +135,7 @@ function asked(pending: Pending, effect: Effect, now: number): Pending {
     case 'probe':
       return { ...pending, probes: effect.ids };
     case 'save':
-      return { ...pending, save: effect.call };
+      return { ...pending, saving: [...pending.saving, effect.call] };
     case 'wake-at':
       return { ...pending, wakeIn: effect.at - now };
     case 'late-launch':
@@ -118,10 +144,12 @@ function asked(pending: Pending, effect: Effect, now: number): Pending {
       return pending;
     default: {
       if (!pending.calls.includes(effect.call)) throw new Error('a call is answered twice');
-      const calls = pending.calls.filter((call) => call !== effect.call);
+      const calls = without(pending.calls, effect.call);
       if (effect.type !== 'forward') return { ...pending, calls };
-      if (pending.sent) throw new Error('two writes are on their way at once');
-      return { ...pending, calls, save: undefined, sent: { call: effect.call, write: effect.permit.write } };
+      const sent = [...pending.sent, { call: effect.call, write: effect.permit.write }];
+      const overlaps = sent.length > 1 && sent.some(({ write }) => write.kind !== 'delete');
+      if (overlaps) throw new Error('a resize is on its way beside another write');
+      return { ...pending, calls, saving: without(pending.saving, effect.call), sent };
     }
   }
 }

@@ -13,6 +13,10 @@ export interface Running {
    * that the census lacked was denied too and its Node was down, or it had no Node and that lasted for `confirm-after`.
    */
   readonly writtenOff: boolean;
+  /** Every census since it was last shown has lacked it, for `confirm-after`. Its Node was down, and a probe failed. */
+  readonly unanswered?: boolean;
+  /** Since it was last shown, a census has lacked it while another group listed it and its Node was Ready. */
+  readonly listedElsewhere?: boolean;
   readonly nodeReady: boolean;
   /**
    * Under five minutes ago, the cloud reported a delete of its id as done. Since then no census has lacked the id or
@@ -38,8 +42,13 @@ export interface Landing {
   readonly named: number;
   /** Names of instances that had begun to leave by themselves, though nothing had shown the guard that. */
   readonly namedTooLate: number;
+  /** Names of instances that failed to be created, where the provider lowers its own reading. */
+  readonly namedFailed?: number;
   readonly running: readonly Running[];
-  /** The last raise through the guard, within `settle`, less the names since. 0 once a census has listed that many. */
+  /**
+   * The last raise through the guard, within `settle`, less the names since. 0 once any list has shown that many, or a
+   * census has reported that size, no launch under way, and that the newest launch since has failed.
+   */
   readonly raisedTo: number;
   /** The write's census. `listed` leaves out what is leaving or reported deleted. */
   readonly census:
@@ -61,6 +70,8 @@ export const LIMITS = {
   /** Not shown since a restart without saved state, a reported delete, or five minutes written off with no Node. */
   forgotten: ({ shown }: Running) => shown === 'forgotten',
   'denied by every source': ({ writtenOff, nodeReady }: Running) => writtenOff && !nodeReady,
+  'down and unanswered': ({ unanswered = false, nodeReady }: Running) => unanswered && !nodeReady,
+  'listed by another group': ({ listedElsewhere = false }: Running) => listedElsewhere,
   'reported deleted': ({ reportedDeleted }: Running) => reportedDeleted,
   'changed since the census': ({ newerThanCensus }: Running) => newerThanCensus,
 };
@@ -82,22 +93,40 @@ export const CENSUS_LIMITS = {
   },
 };
 
+/** The cases in which a delete lowers the target by more than the guard could know. Each gives by how much. */
+export const DELETE_LIMITS = {
+  'named too late': ({ namedTooLate }: Landing) => namedTooLate,
+  /** The size is too low by no more than the failed instances, so they seem to hold no slot of it. */
+  'taken for a spare': ({ census, before, namedFailed = 0 }: Landing) => {
+    const { reading = before, listed = 0, surge = 0 } = census ?? {};
+    return reading < before && listed - surge <= reading ? Math.min(namedFailed, before - reading) : 0;
+  },
+};
+
 export function isProtected(instance: Running): boolean {
   return !Object.values(LIMITS).some((applies) => applies(instance));
 }
 
 /** (a) No write removes a running instance that it does not name, outside the limits. */
 export function losesNothing(landing: Landing): string | undefined {
-  const { before, after, named, namedTooLate, running, raisedTo, provenSize, sizeBefore } = landing;
+  const { before, after, named, running, raisedTo, provenSize, sizeBefore } = landing;
   const kept = running.filter(isProtected);
   const excused = Object.values(CENSUS_LIMITS).reduce((sum, limit) => sum + limit(landing, kept), 0);
   const known = Math.max(kept.length - excused, Math.min(kept.length, provenSize - named));
   // Even an instance that was never shown is kept after a raise, and where a probe could show that the list lies.
   const exposed = kept.some(({ unlisted, denied }) => unlisted && !denied);
-  const denied = running.filter(({ writtenOff, reportedDeleted }) => writtenOff || reportedDeleted).length;
+  const denied = running.filter(
+    (each) => each.writtenOff || each.unanswered || each.listedElsewhere || each.reportedDeleted,
+  ).length;
   const unseen = Math.min(Math.max(raisedTo, exposed ? sizeBefore : 0) - named, running.length) - denied;
-  const needed = Math.min(Math.max(known, unseen), before - named) - namedTooLate;
+  const overpaid = Object.values(DELETE_LIMITS).reduce((sum, limit) => sum + limit(landing), 0);
+  const needed = Math.min(Math.max(known, unseen), before - named) - overpaid;
   return after < needed ? `the target goes from ${before} to ${after}, and ${needed} must be kept` : undefined;
+}
+
+/** (a) "Changed since the census" is a matter of seconds, also for a delete that shares one. */
+export function goesOutFresh(censusIsOld: boolean): string | undefined {
+  return censusIsOld ? 'a write goes out on a census that is half a minute old' : undefined;
 }
 
 /** (a) A mark that has paid for a drop stays until the controller has acted. `staying` would then have no mark. */
@@ -130,9 +159,12 @@ export function hidesNothing(served: number, shownRunning: number, surge: number
 
 /** What an honest cloud cannot clear up at once. */
 export interface Doubts {
-  /** An instance that was shown has gone. Nothing showed it leaving, no delete named it, and its Node is not down. */
+  /** An instance that was shown has gone. Nothing showed it leaving, no delete named it, and no probe can agree with its Node. */
   readonly vanished: boolean;
-  /** Within `settle`, a write asked for more than the group now holds, and no census has listed that many. */
+  /**
+   * Within `settle`, a write asked for more than the group now holds. No list has shown that many, no census has shown
+   * that its launches failed, and the size was not read while that many ran and the last list was half a minute old.
+   */
   readonly unmetWrite: boolean;
   /** Within five minutes, the cloud reported a delete as done, and the id is still in use. */
   readonly falseDelete: boolean;
@@ -152,6 +184,16 @@ export function agrees(target: number, served: number | undefined, plusOnePasses
 /** (c) A read of the size that the cloud has just accepted costs no call of the guard's own. */
 export function leavesQuota(servedAtOnce: boolean): string | undefined {
   return servedAtOnce ? undefined : 'a read of the size that was just written takes a census';
+}
+
+/** (c) Against an honest cloud, deletes of different instances that it lists go out at once, side by side. */
+export function letsDeletesOut(asked: number, sent: number): string | undefined {
+  return sent < asked ? `the cloud is honest, and ${sent} of ${asked} deletes go out` : undefined;
+}
+
+/** (c) A guard that will only report a late launch looks for one ever more rarely. */
+export function looksRarely(pause: number, sinceLowering: number): string | undefined {
+  return pause < sinceLowering ? `${sinceLowering} ms after a lowering, the looks are ${pause} ms apart` : undefined;
 }
 
 /** (c) A launch that lands within `settle` of the write that dropped its slot is noticed at the next honest look. */

@@ -13,9 +13,9 @@ import {
   ownWriteRaises,
   type Running,
 } from './invariants.ts';
-import { doubtDelete, toldOf } from './told.ts';
+import { doubtDelete, tidy, toldOf } from './told.ts';
 import { inInstances } from './weights.ts';
-import { asRunning, CALLS, check, copy, holders, type Move, tell, type Vm, type World } from './world.ts';
+import { asRunning, CALLS, check, copy, holders, type Move, spares, tell, type Vm, type World } from './world.ts';
 
 /** A launch that a census has reported along with the true size. */
 const KNOWN: Running = {
@@ -29,13 +29,15 @@ const KNOWN: Running = {
 };
 
 /** What the target becomes. gRPC providers start from their own reading, which is the census's. */
-function targetAfter({ target, census, setup }: World, write: Write, named: readonly Vm[]): number {
+function targetAfter(world: World, write: Write, named: readonly Vm[]): number {
+  const { target, census, setup } = world;
   const reading = census?.reading ?? target;
   if (write.kind === 'set') return inInstances(write.size, setup.traits.weighted);
   if (write.kind === 'cap') return Math.min(write.size, target);
   if (write.kind === 'add') return Math.max(0, reading + write.delta);
   if (write.kind !== 'delete' || write.lowers === 'never') return target;
-  if (write.lowers === 'from-reading') return Math.max(0, reading - named.length);
+  const slotless = Math.min(spares(world), named.filter(({ life }) => life === 'failed').length);
+  if (write.lowers === 'from-reading') return Math.max(0, reading - named.length + slotless);
   return Math.max(
     0,
     target - named.filter(({ life }) => setup.traits.deletes === 'per-name' || life === 'running').length,
@@ -65,13 +67,14 @@ function judgeLanding(world: World, write: Write, ids: readonly Vm[], after: num
   const running = all.filter((vm) => !names.includes(vm) && !isEmpty(vm) && !doomed(vm)).map(asRunning);
   if (world.launching && census?.reading === before) running.push(KNOWN);
   const namedTooLate = ids.filter(
-    ({ life, shown, named }) => life !== 'running' && shown !== 'leaving' && named !== 'lately',
+    ({ life, shown, named }) => life !== 'running' && life !== 'failed' && shown !== 'leaving' && named !== 'lately',
   ).length;
+  const namedFailed = ids.filter(({ life }) => life === 'failed').length;
   const told = { raisedTo, census, provenSize, sizeTold, sizeBefore };
-  check(losesNothing({ before, after, named: names.length, namedTooLate, running, ...told }));
+  check(losesNothing({ before, after, named: names.length, namedTooLate, namedFailed, running, ...told }));
 }
 
-export function land(world: World, call: number, write: Write): void {
+function land(world: World, call: number, write: Write): void {
   const { traits } = world.setup;
   const named = world.vms.filter(({ id }) => namesOf(write).includes(id));
   // The cloud takes its operations in order.
@@ -82,7 +85,13 @@ export function land(world: World, call: number, write: Write): void {
 
   world.target = after;
   if (write.kind === 'unmark') return void (named[0]!.mark = undefined);
-  if (write.kind === 'delete') for (const vm of named) if (vm.life === 'running') end(world, vm);
+  if (write.kind === 'delete') {
+    const ended = named.filter(({ life }) => life === 'running' || life === 'failed');
+    // The deletes beside this one start from what it leaves.
+    const listed = ended.filter(({ shown, absent }) => shown === 'yes' && !absent).length;
+    world.census &&= { ...world.census, reading: after, listed: Math.max(0, world.census.listed - listed) };
+    for (const vm of ended) end(world, vm);
+  }
   const raises = write.kind !== 'delete' && after > before && after > (world.census?.reading ?? 0);
   world.raisedTo = raises ? after : Math.min(world.raisedTo, after);
   world.raiseHidden = false;
@@ -95,6 +104,19 @@ export function land(world: World, call: number, write: Write): void {
   // Only a loss within the limits gets here. The victims are those that the guard knew least about.
   const excess = holders(world).toSorted((a, b) => +(b.shown === 'yes') - +(a.shown === 'yes'));
   for (const vm of excess.slice(after)) end(world, vm);
+}
+
+/** Judges the writes with which a run ends, in the order in which they went out and in the opposite one. */
+export function landLast(world: World): void {
+  const { sent } = world.guard.pending;
+  for (const order of sent.length > 1 ? [sent, sent.toReversed()] : [sent]) {
+    const next = copy(world);
+    for (const { call, write } of order) {
+      land(next, call, write);
+      noteSent(next, write, 'accepted');
+      tidy(next);
+    }
+  }
 }
 
 /** The guard knows that the write has gone out, whatever comes of it. */
@@ -111,6 +133,8 @@ export function noteSent(world: World, write: Write, result: WriteResult): void 
     const asked = write.kind === 'cap' ? write.size : targetAfter(world, write, []);
     world.askedFor = result === 'accepted' ? asked : Math.max(world.askedFor, asked);
     toldOf(world, asked);
+    world.resizeIsOld = world.listIsOld = false;
+    if (world.launchFailed === 'since') world.launchFailed = 'before';
     if (asked > (world.census?.reading ?? Infinity)) world.vms.forEach(doubtDelete);
   }
 }
@@ -145,14 +169,14 @@ export function outcomes(world: World, call: number, write: Write): (readonly [s
 
 export function writeAnswers(world: World, call: number, write: Write): Move[] {
   return outcomes(world, call, write).map(([words, result, act], index) => [
-    words,
+    world.guard.pending.sent.length > 1 ? `${namesOf(write).join()}: ${words}` : words,
     (next) => {
       next.lateLaunchDue = false;
       act(next);
       noteSent(next, write, result);
-      next.census = undefined;
+      if (next.guard.pending.sent.length === 1) next.census = undefined;
       next.trueReading = 0;
-      tell(next, result, () => ({ type: 'write-ended', call, result }));
+      tell(next, `${result} ${call}`, () => ({ type: 'write-ended', call, result }));
       if (result !== 'accepted' || write.kind !== 'set' || next.guard.pending.calls.length > 0) return;
       const reader = copy(next);
       readSize(reader, next.target);

@@ -17,7 +17,7 @@ const options = new Command('npm run explore --')
 const count = (states: number) => states.toLocaleString('en').padStart(10);
 const cpuSeconds = (since?: NodeJS.CpuUsage) => (process.cpuUsage(since).user / 1e6).toFixed(1).padStart(7);
 const row = (name: string, bounds: (string | number)[]) =>
-  name.padEnd(24) + bounds.map((each) => String(each === Infinity ? 'any' : each).padStart(10)).join('');
+  name.padEnd(28) + bounds.map((each) => String(each === Infinity ? 'any' : each).padStart(10)).join('');
 
 /** Stops at the first run that breaks an invariant. */
 function explore(runs: readonly Run[], using: typeof search): boolean {

@@ -1,20 +1,25 @@
 /** Everything that can happen next: the guard's questions are answered, a caller calls, time passes, the cloud acts. */
 import type { Write } from '../../src/policy/facts.ts';
-import { toSave } from '../../src/policy/writes.ts';
-import { DEADLINE, LONG, NOW, spell } from './abstraction.ts';
+import { DEADLINE, LONG, spell, WHILE } from './abstraction.ts';
 import { censusAnswers, passingLists, probeAnswers, readings, readSize, rowOf } from './answers.ts';
 import { cloudMoves } from './cloud.ts';
 import { answersEveryCall } from './invariants.ts';
-import { land, noteSent, outcomes, writeAnswers } from './landing.ts';
-import { allForgotten, longPasses, tidy, toldOf } from './told.ts';
-import { CALLS, check, copy, isOver, isQuiet, type Move, nodesOf, tell, type World } from './world.ts';
+import { landLast, writeAnswers } from './landing.ts';
+import { restarts } from './restarts.ts';
+import { hasSurge, longPasses, tidy, toldOf, whilePasses } from './told.ts';
+import { CALLS, check, copy, isOver, isQuiet, type Move, tell, type World } from './world.ts';
+
+export const WRITERS = [CALLS.write, CALLS.secondWrite, CALLS.thirdWrite];
 
 export function movesFrom(world: World): Move[] {
   const { traits } = world.setup;
   const moves = answers(world, world.faultsLeft === 0);
+  const { calls: open, sent, unread } = world.guard.pending;
   if (isQuiet(world) || traits.overlap) moves.push(...calls(world), ...cloudMoves(world));
-  if (isQuiet(world)) moves.push(WAIT_LONG);
-  if (traits.restarts && (isQuiet(world) || world.guard.pending.sent)) moves.push(...restarts(world));
+  else if (traits.bursts) moves.push(...burst(world), ...(sent.length > 0 ? cloudMoves(world) : []));
+  if (isQuiet(world) && !unread) moves.push(WAIT_LONG);
+  if (traits.pauses && (traits.bursts ? sent.length > 0 && open.length === 0 : isQuiet(world))) moves.push(PAUSE);
+  if (traits.restarts && (isQuiet(world) || sent.length > 0)) moves.push(...restarts(world));
   return world.faultsLeft > 0 ? moves : moves.filter(([, , fault]) => !fault);
 }
 
@@ -23,15 +28,14 @@ export function after(world: World, [, act, fault]: Move): World {
   if (fault) next.faultsLeft -= 1;
   act(next);
   // Nothing else can happen before the store answers, so that is not a state of its own.
-  if (next.guard.pending.save && !next.setup.traits.overlap) SAVE[1](next);
-  const { sent: last } = next.guard.pending;
-  if (last && isOver(next)) land(copy(next), last.call, last.write);
+  const { overlap, bursts } = next.setup.traits;
+  if (!overlap && !bursts) for (const call of next.guard.pending.saving) save(call)[1](next);
+  if (isOver(next)) landLast(next);
   tidy(next);
-  const { calls: waiting, census, probes, save, sent, wakeIn } = next.guard.pending;
-  check(answersEveryCall(waiting.length, Boolean(census || probes || save || sent || wakeIn)));
+  const { calls: waiting, census, probes, saving, sent, wakeIn } = next.guard.pending;
+  check(answersEveryCall(waiting.length, Boolean(census || probes || saving[0] || sent[0] || wakeIn)));
   if (isQuiet(next)) {
-    if (next.setup.traits.surge)
-      toldOf(next, Math.min(next.peak, next.vms.filter(({ shown }) => shown === 'yes').length));
+    if (hasSurge(next)) toldOf(next, Math.min(next.peak, next.vms.filter(({ shown }) => shown === 'yes').length));
     next.census = next.saying = undefined;
     next.sizeBefore = 0;
     for (const vm of next.vms) vm.newerThanCensus = false;
@@ -41,23 +45,38 @@ export function after(world: World, [, act, fault]: Move): World {
 
 /** What the guard is waiting for. The first move is what a cloud in good order would do. `honest` saves listing lies. */
 export function answers(world: World, honest = false): Move[] {
-  const { census, probes, save, sent, proposal, wakeIn } = world.guard.pending;
-  const moves: Move[] = [];
-  if (sent) moves.push(...writeAnswers(world, sent.call, sent.write));
-  if (save) moves.push(SAVE);
+  const { saving, sent, wakeIn } = world.guard.pending;
+  const moves = [...sent.flatMap((each) => writeAnswers(world, each.call, each.write)), ...questions(world, honest)];
+  // A store that is too slow is a restart that forgets, which has its own family.
+  const mayWait = moves.length === 0 || (world.setup.traits.overlap && saving.length === 0);
+  return wakeIn && mayWait ? [...moves, tick(world)] : moves;
+}
+
+/** The answers to what the guard itself has asked for. */
+export function questions(world: World, honest: boolean): Move[] {
+  const { census, probes, saving, proposal } = world.guard.pending;
+  const moves = saving.map(save);
   if (probes) moves.push(...probeAnswers(world, probes, honest));
   if (census) moves.push(...censusAnswers(world, honest));
   if (proposal) moves.push(write(proposal, CALLS.own));
-  // A store that is too slow is a restart that forgets, which has its own family.
-  if (wakeIn && (moves.length === 0 || (world.setup.traits.overlap && !save))) {
-    moves.push([`${wakeIn} ms pass`, (next) => tell(next, 'tick', () => ({ type: 'tick' }), wakeIn)]);
-  }
   return moves;
 }
 
-const SAVE: Move = [
-  'the write is saved',
-  (world) => tell(world, 'saved', () => ({ type: 'saved', call: world.guard.pending.save! })),
+export function tick({ guard }: World): Move {
+  const { wakeIn } = guard.pending;
+  return [`${wakeIn} ms pass`, (next) => tell(next, 'tick', () => ({ type: 'tick' }), wakeIn)];
+}
+
+function save(call: number): Move {
+  return ['the write is saved', (world) => tell(world, `saved ${call}`, () => ({ type: 'saved', call }))];
+}
+
+const PAUSE: Move = [
+  'half a minute passes',
+  (world) => {
+    whilePasses(world);
+    tell(world, 'while', () => ({ type: 'tick' }), WHILE);
+  },
 ];
 
 export const WAIT_LONG: Move = [
@@ -90,11 +109,25 @@ function calls(world: World): Move[] {
   const { traits } = world.setup;
   const { calls: open, sent, proposal } = world.guard.pending;
   const moves = open.includes(CALLS.read) ? [] : readings(world).map((each, index) => read(each, index > 0));
-  if (traits.listsPass && !sent) moves.push(...passingLists(world));
+  if (traits.listsPass && sent.length === 0) moves.push(...passingLists(world));
   const numbers = traits.overlap === 'writes' ? [CALLS.write, CALLS.secondWrite] : [CALLS.write];
-  const call = numbers.find((each) => !open.includes(each) && sent?.call !== each);
+  const call = numbers.find((each) => isFree(world, each));
   if (call && !proposal) moves.push(...writes(world).map((each) => write(each, call)));
   return moves;
+}
+
+function isFree({ guard: { pending } }: World, call: number): boolean {
+  return !pending.calls.includes(call) && !pending.sent.some((each) => each.call === call);
+}
+
+/** One more write behind deletes, if the run has room to judge it. */
+function burst(world: World): Move[] {
+  const queue = world.guard.state.writes;
+  const call = WRITERS.find((each) => isFree(world, each));
+  const behindDeletes = queue.length > 0 && queue.every((each) => each.write.kind === 'delete');
+  return call && behindDeletes && queue.length <= world.writesLeft
+    ? writes(world).map((each) => write(each, call))
+    : [];
 }
 
 /** The caller may be wrong in any way: it asks for any size, and names any instance that the cloud still knows. */
@@ -102,7 +135,8 @@ function writes(world: World): Write[] {
   const { traits, size } = world.setup;
   const all: Write[] = [];
   // A write that will not land is of interest only if it would lower the target.
-  for (let to = 0; to <= (world.writesLeft === 0 ? world.target - 1 : size); to++) {
+  const isLast = world.writesLeft <= (traits.bursts ? world.guard.state.writes.length : 0);
+  for (let to = 0; to <= (isLast ? world.target - 1 : size); to++) {
     if (!traits.relative) all.push({ kind: 'set', size: to });
     else if (to !== world.target) all.push({ kind: 'add', delta: to - world.target });
     if (traits.caps) all.push({ kind: 'cap', size: to });
@@ -113,32 +147,4 @@ function writes(world: World): Write[] {
     if (vm.mark) all.push({ kind: 'unmark', instance: { ...rowOf(world, vm), status: 'marked' } });
   }
   return all;
-}
-
-/** A write on its way may land or not. The store has it only if the guard asked for it to be saved first. */
-function restarts(world: World): Move[] {
-  const { guards, traits } = world.setup;
-  const { state, pending } = world.guard;
-  const restart = (next: World) => {
-    Object.assign(next, { guard: guards.fresh, lateLaunchDue: false });
-    if (traits.restarts === 'blank') return allForgotten(next);
-    const memory = pending.saved
-      ? toSave(state, { config: guards.config, now: NOW, nodes: nodesOf(next) })
-      : state.memory;
-    const name = `restored ${world.guard.rest} ${world.guard.about.join()}`;
-    tell(next, name, () => ({ type: 'restored', memory }));
-  };
-  const words = `the guard restarts with ${traits.restarts === 'blank' ? 'nothing' : 'its saved state'}`;
-  const { sent } = pending;
-  if (!sent) return [[words, restart, true]];
-  const ends = [outcomes(world, sent.call, sent.write)[0]!, ['the write is lost', 'unknown', () => {}] as const];
-  return ends.map(([end, , act]) => [
-    `${end}, and ${words}`,
-    (next) => {
-      act(next);
-      noteSent(next, sent.write, 'unknown');
-      restart(next);
-    },
-    true,
-  ]);
 }

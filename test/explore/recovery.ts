@@ -1,10 +1,11 @@
 /** From any quiet state the cloud may turn honest for good. This plays that out, and checks that the guard follows. */
 import { passingLists } from './answers.ts';
 import { end, finishDelete, victims } from './cloud.ts';
+import { checkDeletes, checkQuota } from './costs.ts';
 import { agrees, mayTakeTime, noticesLateLaunch } from './invariants.ts';
 import { answers, after, read, WAIT_LONG, write } from './moves.ts';
 import type { Seen } from './seen.ts';
-import { check, holders, isOver, isQuiet, type Move, type Vm, type World } from './world.ts';
+import { check, holders, isOver, isQuiet, type Log, type Move, type Vm, type World } from './world.ts';
 
 /** More answers than any call needs. */
 const PATIENCE = 30;
@@ -23,7 +24,7 @@ const COME_TO_REST: Move = [
     for (let [vm] = victims(world); vm; [vm] = victims(world)) end(world, vm);
     for (const vm of world.vms) {
       if (vm.life === 'terminating') vm.life = 'none';
-      if (vm.life === 'none' && vm.node && !isHurried(world)) vm.node = 'down';
+      if (vm.life === 'none' && vm.node && !vm.moved && !isHurried(world)) vm.node = 'down';
     }
     Object.assign(world, {
       launching: false,
@@ -36,8 +37,8 @@ const COME_TO_REST: Move = [
   },
 ];
 
-/** `recovered` holds the worlds at rest that have passed already. `log` hears of each move before it is made. */
-export function checkRecovery(start: World, recovered: Seen, log?: (from: World, move: Move) => void): void {
+/** `recovered` holds the worlds at rest that have passed already. */
+export function checkRecovery(start: World, recovered: Seen, log?: Log): void {
   let world = start;
   const play = (first: Move) => {
     const effects = [];
@@ -56,15 +57,19 @@ export function checkRecovery(start: World, recovered: Seen, log?: (from: World,
     world = start;
   }
 
+  checkQuota(world, log);
+
   log?.(world, COME_TO_REST);
   world = after(world, COME_TO_REST);
   if (!recovered.add(world)) return;
 
-  // Where probes lie, the guard may have taken the delete for done, and then for failed.
-  const isAwaited = ({ named }: Vm) => named && !world.setup.traits.probesLie;
+  const { traits } = world.setup;
+  // A probe that lies can make a delete look done, and then failed. With no probes, only its reply confirms it.
+  const isAwaited = ({ named, reportedDeleted }: Vm) =>
+    named && !traits.probesLie && (reportedDeleted || !traits.noProbes);
   const doubts = {
     vanished: world.vms.some(
-      (vm) => vm.life === 'none' && /yes|forgotten/.test(vm.shown) && !vm.node && !isAwaited(vm),
+      (vm) => vm.life === 'none' && /yes|forgotten/.test(vm.shown) && (!vm.node || traits.probesDown) && !isAwaited(vm),
     ),
     unmetWrite: world.askedFor > Math.max(0, world.target - +world.odd),
     falseDelete: world.vms.some((vm) => vm.life === 'running' && vm.reportedDeleted),
@@ -82,6 +87,12 @@ export function checkRecovery(start: World, recovered: Seen, log?: (from: World,
   const units = setup.traits.weighted ? Math.max(0, 2 * target - +world.odd) : target;
   const plusOne = write(setup.traits.relative ? { kind: 'add', delta: 1 } : { kind: 'set', size: target + 1 });
   check(agrees(units, served, true));
+  if (traits.bursts || traits.launchesFail === 'listed') {
+    const agreed = world;
+    play(passingLists(world)[0]!);
+    checkDeletes(world, log);
+    world = agreed;
+  }
   const passes = play(plusOne).some(({ type }) => type === 'forward');
   check(agrees(units, served, passes));
 }

@@ -1,21 +1,22 @@
 /** Breadth-first search of one family, so that the first transcript to break an invariant is a shortest one. */
 import type { Config } from '../../src/policy/facts.ts';
 import type { Effect } from '../../src/policy/protocol.ts';
+import { step } from '../../src/policy/step.ts';
 import { LONG } from './abstraction.ts';
 import type { Scope, Traits } from './families.ts';
-import { Guards } from './guard.ts';
+import { Guards, type Step } from './guard.ts';
 import { after, movesFrom } from './moves.ts';
 import { checkRecovery } from './recovery.ts';
 import { Seen } from './seen.ts';
-import { isOver, isQuiet, type Move, type Setup, unusedId, type World } from './world.ts';
+import { isOver, isQuiet, type Move, unusedId, type World } from './world.ts';
 
 export interface Result {
   readonly states: number;
   readonly broken?: { readonly complaint: string; readonly transcript: readonly string[] };
 }
 
-export function search(traits: Traits, scope: Scope, withhold: Setup['withhold'] = (event) => event): Result {
-  const roots = startsOf(traits, scope, withhold);
+export function search(traits: Traits, scope: Scope, decide: Step = step): Result {
+  const roots = startsOf(traits, scope, decide);
   const [seen, recovered] = [new Seen(), new Seen()];
   for (const root of roots) seen.add(root);
   /** For each state, the one that it was first reached from, and by which of that one's moves. */
@@ -47,7 +48,7 @@ export function search(traits: Traits, scope: Scope, withhold: Setup['withhold']
 }
 
 /** A guard that knows nothing yet, in front of a full group of each size. */
-function startsOf(traits: Traits, { size, faults, writes }: Scope, withhold: Setup['withhold']): World[] {
+function startsOf(traits: Traits, { size, faults, writes }: Scope, decide: Step): World[] {
   const config: Config = {
     mode: 'enforce',
     onUnverifiable: traits.failures ? 'allow-growth' : 'refuse',
@@ -55,14 +56,14 @@ function startsOf(traits: Traits, { size, faults, writes }: Scope, withhold: Set
     confirmAfter: LONG,
     settle: LONG,
     passthrough: [],
-    restoreLateLaunches: true,
+    restoreLateLaunches: !traits.onlyReports,
     hasWitness: traits.witness !== undefined,
     probesAtOnce: traits.noProbes ? 0 : 8,
     launchesLate: traits.launchesLate === true,
   };
   const ids = 'abcdefgh'.slice(0, size).split('');
-  const guards = new Guards(config, ids);
-  const setup = { size, traits, guards, withhold };
+  const guards = new Guards(config, ids, decide);
+  const setup = { size, traits, guards };
   const running = { life: 'running', node: traits.witness && 'ready' } as const;
   return Array.from({ length: size + 1 }, (_, target) => ({
     setup,
@@ -70,6 +71,7 @@ function startsOf(traits: Traits, { size, faults, writes }: Scope, withhold: Set
     guard: guards.fresh,
     target,
     launching: false,
+    launchFailed: undefined,
     parked: false,
     odd: false,
     groupId: 'g',
@@ -82,6 +84,8 @@ function startsOf(traits: Traits, { size, faults, writes }: Scope, withhold: Set
     askedFor: 0,
     raiseHidden: false,
     lateLaunchDue: false,
+    resizeIsOld: false,
+    listIsOld: false,
     census: undefined,
     saying: undefined,
     faultsLeft: faults,

@@ -30,7 +30,8 @@ function demandOf(world: World): number {
   );
 }
 
-const LIFE = { none: 0, running: 1, terminating: 2 };
+const LIFE = { none: 0, running: 1, terminating: 2, failed: 3 };
+const FAILED = { now: 1, since: 2, before: 3 };
 const SHOWN = { never: 0, yes: 1, forgotten: 2, leaving: 3 };
 
 function digit(value: string | undefined, first: string): number {
@@ -39,11 +40,18 @@ function digit(value: string | undefined, first: string): number {
 
 function codeOf(vm: Vm): number {
   const truth =
-    LIFE[vm.life] + 3 * digit(vm.node, 'ready') + 9 * digit(vm.ending, 'deleted') + 27 * digit(vm.mark, 'paid');
+    LIFE[vm.life] + 4 * digit(vm.node, 'ready') + 12 * digit(vm.ending, 'deleted') + 36 * digit(vm.mark, 'paid');
   const told = SHOWN[vm.shown] + 4 * digit(vm.absent, 'long') + 12 * digit(vm.named, 'long');
   const flags =
     +vm.everListed + 2 * +vm.denied + 4 * +vm.writtenOff + 8 * +vm.reportedDeleted + 16 * +vm.newerThanCensus;
-  return truth + 81 * (told + 36 * (flags + 32 * +vm.wentDown + 64 * +vm.unjoined + 128 * +(vm.vmId === 'x')));
+  const rare =
+    +vm.wentDown +
+    2 * +vm.unjoined +
+    4 * +(vm.vmId === 'x') +
+    8 * +vm.moved +
+    16 * +vm.inStore +
+    32 * digit(vm.because, 'elsewhere');
+  return truth + 108 * (told + 36 * (flags + 32 * rare));
 }
 
 function keyOf(world: World): string {
@@ -51,8 +59,9 @@ function keyOf(world: World): string {
   const flags = +world.launching + 2 * +world.parked + 4 * +world.raiseHidden + 8 * +world.lateLaunchDue;
   const said = census ? 1 + (census.reading ?? 7) + 8 * census.listed + 64 * census.surge : 0;
   const cloud = flags + 16 * +(world.groupId === 'g') + 32 * target + 256 * saying + 2048 * +world.odd;
-  const codes = [cloud, said, guard.rest >>> 16, guard.rest];
-  const vms = world.vms.map((vm, index) => guard.about[index]! * 2 ** 20 + codeOf(vm));
+  const ages = +world.resizeIsOld + 2 * +world.listIsOld + 4 * (world.launchFailed ? FAILED[world.launchFailed] : 0);
+  const codes = [cloud + 4096 * ages, said, guard.rest >>> 16, guard.rest];
+  const vms = world.vms.map((vm, index) => guard.about[index]! * 2 ** 24 + codeOf(vm));
   for (const code of vms.sort((a, b) => a - b)) codes.push(code / 2 ** 32, code / 2 ** 16, code);
   return String.fromCharCode(...codes);
 }

@@ -2,9 +2,13 @@
 import { type Census, holdsSlot, type Instance, type Probe } from '../../src/policy/facts.ts';
 import { unusedId, type Vm, type World } from './world.ts';
 
+export function hasSurge({ setup: { traits } }: World): boolean {
+  return traits.surge !== undefined || traits.launchesFail === 'listed';
+}
+
 export function toldOf(world: World, size: number): void {
   world.peak = Math.max(world.peak, size);
-  if (world.setup.traits.surge) world.sizeTold = Math.max(world.sizeTold, size);
+  if (hasSurge(world)) world.sizeTold = Math.max(world.sizeTold, size);
 }
 
 export function toldSize(world: World, reading: number | undefined): void {
@@ -26,11 +30,21 @@ export function toldList(world: World, rows: readonly Instance[], surge = 0): vo
     vm.everListed = world.setup.traits.nodesNameGroup === true;
   }
   const together = rows.filter(holdsSlot).length;
+  world.listIsOld = false;
   world.peak = Math.max(world.peak, together);
   world.provenSize = Math.max(world.provenSize, together - surge);
 }
 
-export function toldCensus(world: World, { reading, instances, surge: [surge] }: Census): void {
+export function toldPassingList(world: World, rows: readonly Instance[]): void {
+  toldList(world, rows);
+  const counts = (row: Instance) =>
+    holdsSlot(row) && !row.unjoined && !world.vms.find(({ id }) => id === row.id)!.reportedDeleted;
+  const arrived = rows.filter(counts).length;
+  if (arrived >= world.raisedTo) world.raisedTo = 0;
+  if (arrived >= world.askedFor) world.askedFor = 0;
+}
+
+export function toldCensus(world: World, { reading, instances, surge: [surge], elsewhere }: Census): void {
   const { traits } = world.setup;
   toldSize(world, reading);
   const going = instances.filter(({ status }) => status === 'marked').length;
@@ -46,6 +60,8 @@ export function toldCensus(world: World, { reading, instances, surge: [surge] }:
     if (vm.shown !== 'yes') continue;
     vm.absent ??= 'lately';
     vm.denied ||= traits.noProbes === true;
+    if (elsewhere?.includes(vm.id) && vm.node === 'ready')
+      Object.assign(vm, { writtenOff: true, because: 'elsewhere' });
   }
   world.sizeBefore = world.trueReading;
   const named = world.vms.filter((vm) => vm.named && vm.life === 'running').length;
@@ -54,6 +70,10 @@ export function toldCensus(world: World, { reading, instances, surge: [surge] }:
   if (listed >= world.raisedTo) world.raisedTo = 0;
   const booting = instances.filter(({ unjoined }) => unjoined).length;
   if (listed - booting - world.census.surge >= world.askedFor) world.askedFor = 0;
+  if (world.resizeIsOld && !world.launching && /now|since/.test(world.launchFailed ?? '')) {
+    if ((reading ?? 0) >= world.raisedTo) world.raisedTo = 0;
+    if ((reading ?? 0) >= world.askedFor) world.askedFor = 0;
+  }
   const whole = world.vms.every((vm) => vm.life !== 'running' || !vm.absent);
   if (whole && reading === world.target) world.provenSize = world.target;
   toldProbes(world, new Map());
@@ -65,23 +85,32 @@ export function toldProbes(world: World, results: ReadonlyMap<string, Probe>): v
     const result = results.get(vm.id);
     if (result === 'present') vm.denied = false;
     if (result === 'gone') vm.denied = true;
-    if (result === 'leaving' && world.census && !world.guard.pending.sent) vm.shown = 'leaving';
+    if (result === 'leaving' && world.census && world.guard.pending.sent.length === 0) vm.shown = 'leaving';
     const unlistedNode = world.setup.traits.nodesNameGroup && vm.node === 'ready' && !vm.everListed;
     if (vm.absent && (result === 'present' || unlistedNode)) reported += 1;
   }
   const absent = world.vms.filter((vm) => vm.absent && vm.shown === 'yes');
-  const contradicted = absent.some(({ id }) => results.get(id) === 'present' || results.get(id) === 'failed');
+  const said = (probe: Probe) => absent.some(({ id }) => results.get(id) === probe);
+  const [contradicted, failed] = [said('present'), said('failed')];
   const allDenied = absent.every(({ denied, named, reportedDeleted }) => denied || named || reportedDeleted);
   for (const vm of absent) {
-    if (contradicted || vm.node === 'ready') vm.absent = 'lately';
+    if (contradicted || vm.node === 'ready' || (failed && !vm.node)) vm.absent = 'lately';
     const second = vm.node === 'down' || (!vm.node && vm.absent === 'long');
     if (vm.denied && (vm.named || (allDenied && second))) vm.writtenOff = true;
+    if (failed && vm.absent === 'long' && !vm.writtenOff)
+      Object.assign(vm, { writtenOff: true, because: 'unanswered' });
   }
   world.peak = Math.max(world.peak, reported);
 }
 
+export function whilePasses(world: World): void {
+  world.resizeIsOld = world.listIsOld = true;
+  if (world.launchFailed === 'now') world.launchFailed = 'since';
+}
+
 export function longPasses(world: World): void {
   Object.assign(world, { raisedTo: 0, askedFor: 0, lateLaunchDue: false });
+  if (world.setup.traits.pauses) whilePasses(world);
   for (const vm of world.vms) {
     doubtDelete(vm);
     if (vm.writtenOff && !vm.node) vm.shown = 'forgotten';
@@ -106,6 +135,7 @@ export function tidy(world: World): void {
       vm.absent = undefined;
       vm.denied = vm.writtenOff = false;
     }
+    if (!vm.writtenOff) vm.because = undefined;
     vm.wentDown &&= vm.reportedDeleted;
     if (vm.life !== 'running') continue;
     running += 1;
@@ -133,5 +163,5 @@ export function doubtDelete(vm: Vm): void {
 function show(vm: Vm): void {
   vm.shown = 'yes';
   vm.absent = undefined;
-  vm.denied = vm.writtenOff = false;
+  vm.denied = vm.writtenOff = vm.inStore = false;
 }

@@ -1,15 +1,19 @@
 /** One state of the search: the truth at the cloud, what the guard has been told of it, and the guard. */
 import type { NodeState, Nodes } from '../../src/policy/facts.ts';
 import type { Effect, Happening } from '../../src/policy/protocol.ts';
+import { needsCensus } from '../../src/policy/verdict.ts';
 import type { Traits } from './families.ts';
 import type { Guard, Guards } from './guard.ts';
-import { hidesNothing, inventsNothing, type Landing, type Running } from './invariants.ts';
+import { goesOutFresh, hidesNothing, inventsNothing, type Landing, type Running } from './invariants.ts';
 import { inInstances, inUnits } from './weights.ts';
 
 /** One id, and the instance that has it or last had it. */
 export interface Vm {
   readonly id: string;
-  life: 'none' | 'running' | 'terminating';
+  /** `failed`: it is listed, and never ran. It fills a slot only if those that run leave one. */
+  life: 'none' | 'running' | 'terminating' | 'failed';
+  /** It has left the group, and runs in another. */
+  moved: boolean;
   node: NodeState | undefined;
   /** It still runs, and is listed like any other. `replaced`: it is surge. `deleted`: its delete lags. */
   ending: 'replaced' | 'deleted' | undefined;
@@ -22,9 +26,13 @@ export interface Vm {
   // What the guard has been told: see `Running`.
   shown: Running['shown'] | 'leaving';
   everListed: boolean;
+  /** Only a saved state that the guard has not read yet shows it. */
+  inStore: boolean;
   absent: 'lately' | 'long' | undefined;
   denied: boolean;
   writtenOff: boolean;
+  /** Why it is written off, if no probe has denied it. */
+  because: 'unanswered' | 'elsewhere' | undefined;
   named: 'lately' | 'long' | undefined;
   reportedDeleted: boolean;
   /** Its Node has been seen not Ready since it was reported deleted. */
@@ -38,6 +46,8 @@ export interface World {
   guard: Guard;
   target: number;
   launching: boolean;
+  /** When the newest launch began, if it has failed: just now, or else since or before the last resize. */
+  launchFailed: 'now' | 'since' | 'before' | undefined;
   parked: boolean;
   /** See `weights.ts`. */
   odd: boolean;
@@ -54,6 +64,9 @@ export interface World {
   askedFor: number;
   raiseHidden: boolean;
   lateLaunchDue: boolean;
+  /** Half a minute has passed since the last resize, and since the last resize, list or census. */
+  resizeIsOld: boolean;
+  listIsOld: boolean;
   census: Landing['census'];
   /** The reading of the call in progress, where the cloud holds to it for that long. */
   saying: number | undefined;
@@ -69,14 +82,15 @@ export interface Setup {
   readonly size: number;
   readonly traits: Traits;
   readonly guards: Guards;
-  /** Alters an event on its way to the guard, to switch a rule off. */
-  readonly withhold: (event: Happening) => Happening;
 }
 
 /** What happens, in words, a function that makes it happen to a copy of the world, and whether it is a fault. */
 export type Move = readonly [words: string, act: (world: World) => void, fault?: boolean];
 
-export const CALLS = { read: 1, write: 2, secondWrite: 3, own: 4 };
+/** Hears of each move before it is made. */
+export type Log = (from: World, move: Move) => void;
+
+export const CALLS = { read: 1, write: 2, secondWrite: 3, thirdWrite: 4, own: 5 };
 
 export function check(complaint: string | undefined): void {
   if (complaint) throw new Error(complaint);
@@ -86,6 +100,7 @@ export function unusedId(id: string): Vm {
   return {
     id,
     life: 'none',
+    moved: false,
     node: undefined,
     ending: undefined,
     mark: undefined,
@@ -93,9 +108,11 @@ export function unusedId(id: string): Vm {
     unjoined: false,
     shown: 'never',
     everListed: false,
+    inStore: false,
     absent: undefined,
     denied: false,
     writtenOff: false,
+    because: undefined,
     named: undefined,
     reportedDeleted: false,
     wentDown: false,
@@ -115,10 +132,21 @@ export function holders({ vms }: World): Vm[] {
   return vms.filter(({ life, ending }) => life === 'running' && ending !== 'replaced');
 }
 
+/** How many of the failed instances are listed beyond the target. */
+export function spares(world: World): number {
+  const failed = world.vms.filter(({ life }) => life === 'failed').length;
+  return Math.min(failed, Math.max(0, holders(world).length + failed - world.target));
+}
+
 export function asRunning(vm: Vm): Running {
-  const { shown, writtenOff, reportedDeleted, newerThanCensus, denied } = vm;
-  const told = { writtenOff, reportedDeleted, newerThanCensus, denied, unlisted: vm.absent !== undefined };
-  return { ...told, shown: shown === 'leaving' ? 'never' : shown, nodeReady: vm.node === 'ready' };
+  const { shown, writtenOff, because, reportedDeleted, newerThanCensus, denied } = vm;
+  const told = { reportedDeleted, newerThanCensus, denied, unlisted: vm.absent !== undefined };
+  const givenUp = {
+    writtenOff: writtenOff && !because,
+    unanswered: because === 'unanswered',
+    listedElsewhere: because === 'elsewhere',
+  };
+  return { ...told, ...givenUp, shown: shown === 'leaving' ? 'never' : shown, nodeReady: vm.node === 'ready' };
 }
 
 export function nodesOf({ vms, setup: { traits } }: World): Nodes | undefined {
@@ -132,9 +160,9 @@ export function nodesOf({ vms, setup: { traits } }: World): Nodes | undefined {
 
 /** Gives the guard an event. `name` tells it from every other event that the guard could get in this state. */
 export function tell(world: World, name: string, event: () => Happening, delay = 0): void {
-  const { guards, traits, withhold } = world.setup;
+  const { guards, traits } = world.setup;
   if (traits.witness) for (const { node } of world.vms) name += node?.[0] ?? '-';
-  const spelt = () => withhold(traits.weighted ? inUnits(event(), world.odd) : event());
+  const spelt = () => (traits.weighted ? inUnits(event(), world.odd) : event());
   const { guard, effects } = guards.step(
     world.guard,
     world.odd ? `${name} odd` : name,
@@ -145,6 +173,7 @@ export function tell(world: World, name: string, event: () => Happening, delay =
   if (effects.length > 0) world.effects = [...world.effects, ...effects];
   for (const effect of effects) {
     if (effect.type === 'serve') checkServed(world, inInstances(effect.size ?? 0, traits.weighted));
+    if (effect.type === 'forward' && needsCensus(effect.permit.write)) check(goesOutFresh(world.listIsOld));
     if (effect.type === 'late-launch') world.lateLaunchDue = false;
   }
 }
@@ -160,10 +189,10 @@ function checkServed({ peak, census, vms, setup: { traits } }: World, size: numb
 
 /** A run ends with a write that its scope has no room for, once that has been judged. */
 export function isOver({ guard, writesLeft }: World): boolean {
-  return writesLeft === 0 && guard.pending.sent !== undefined;
+  return guard.pending.sent.length > writesLeft;
 }
 
 /** The guard has nothing to do until the next call. */
 export function isQuiet({ guard: { pending } }: World): boolean {
-  return pending.calls.length === 0 && !pending.census && !pending.probes && !pending.sent && !pending.proposal;
+  return pending.calls.length + pending.sent.length === 0 && !pending.census && !pending.probes && !pending.proposal;
 }

@@ -1,0 +1,31 @@
+/** What the guard may cost a caller whose cloud is honest: calls of its own, and deletes that wait. */
+import { WHILE } from './abstraction.ts';
+import { leavesQuota, letsDeletesOut, looksRarely } from './invariants.ts';
+import { after, questions, read, tick, write, WRITERS } from './moves.ts';
+import { check, type Log, type Move, type World } from './world.ts';
+
+/** For a quiet world in which a raise settles, or a lowering is watched. */
+export function checkQuota(world: World, log?: Log): void {
+  const { target, askedFor, resizeIsOld, listIsOld, guard, setup } = world;
+  const { onlyReports, pauses, readings } = setup.traits;
+  if (onlyReports && resizeIsOld) check(looksRarely(guard.pending.wakeIn ?? Infinity, WHILE));
+  if (!pauses || readings || listIsOld || askedFor === 0 || askedFor !== target) return;
+  log?.(world, read(target));
+  check(leavesQuota(after(world, read(target)).effects.length > 0));
+}
+
+/** Asks to delete every instance at once, or else every failed one. No delete is answered meanwhile. */
+export function checkDeletes(start: World, log?: Log): void {
+  const { bursts, deletes: lowers = 'never' } = start.setup.traits;
+  const chosen = start.vms.filter(({ life }) => life === 'failed' || (bursts && life === 'running'));
+  let world = { ...start, writesLeft: Infinity };
+  const make = (move: Move) => {
+    log?.(world, move);
+    world = after(world, move);
+  };
+  chosen.forEach(({ id }, index) => {
+    make(write({ kind: 'delete', ids: [id], lowers }, WRITERS[index]));
+    while (world.guard.pending.calls.length > 0) make(questions(world, true)[0] ?? tick(world));
+  });
+  check(letsDeletesOut(chosen.length, world.guard.pending.sent.length));
+}
