@@ -81,14 +81,14 @@ function verdictLines(verdicts: readonly Entry[], now: number): string[] {
 }
 
 export function reportLines(timeline: Timeline): string[] {
-  const { now, since, mode, entries } = timeline;
+  const { now, since, lastMode, entries } = timeline;
   const rows = entries.flatMap((entry): Row[] => {
     const until = entry.times > 1 ? `, the last at ${stamp(entry.lastAt)}` : '';
     const details = detailsOf(entry).map((line) => ['', '', '', `  ${line}`]);
     return [[stamp(entry.at), entry.group || undefined, entry.kind, briefly(entry) + until], ...details];
   });
   return [
-    `capacity-guard report from ${stamp(since)} to ${stamp(now)}${mode ? `, last in ${mode} mode` : ''}`,
+    `capacity-guard report from ${stamp(since)} to ${stamp(now)}${lastMode ? `, last in ${lastMode} mode` : ''}`,
     '',
     ...(rows.length > 0 ? table(rows) : ['Nothing is on record for this time.']),
     '',

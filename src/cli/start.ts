@@ -18,7 +18,7 @@ import { wireCluster } from './wire-cluster.ts';
 import { wireFindings } from './wire-findings.ts';
 import { wireProxy } from './wire-proxy.ts';
 
-const FORGET_CHECK_MS = 60_000;
+const SWEEP_MS = 60_000;
 
 export interface Running {
   readonly guard: Guard;
@@ -59,7 +59,7 @@ export async function start(settings: Settings, overrides: Overrides = {}): Prom
     const { witness, inspector, store, obstacles } = cluster;
     const report: Report = (event) => runtime.report(event);
     const guard = new Guard({ policy: settings, provider: adapter.provider, witness, inspector, store, clock, report });
-    const sweep = setInterval(() => guard.forgetUnseen(), FORGET_CHECK_MS);
+    const sweep = setInterval(() => guard.sweep(), SWEEP_MS);
     runtime.onStop(() => clearInterval(sweep));
     runtime.onStop(() => guard.stop());
     const info = { provider: providerOf(settings), mode: modeName(settings), version: manifest.version };

@@ -175,7 +175,8 @@ function holdings({ members, instances }: Evidence): string {
 function undrainedWords(undrained: readonly Undrained[]): string {
   const each = undrained
     .toSorted((a, b) => Number(b.loss === 'busy-delete') - Number(a.loss === 'busy-delete'))
-    .map(({ id, node, pods }) => {
+    .map(({ id, node, pods, loss }) => {
+      if (node === undefined && !loss) return `the guard has no view of the Nodes to show that ${id} was drained`;
       if (node === undefined) return `${id} runs, and its Node may be one that has no matching provider id`;
       const work = !pods
         ? 'its pods could not be listed'

@@ -76,6 +76,10 @@ export class Groups {
     return this.loading;
   }
 
+  leads(): boolean {
+    return this.context.clock.now() - this.lastTraffic < LIMITS.leadsMs;
+  }
+
   /** The group that traffic names, made on first sight. */
   see(id: GroupId): Group {
     const now = this.context.clock.now();

@@ -135,8 +135,11 @@ export class Guard {
     report({ type: 'operator', group: group.name, action: 'pause', message });
   }
 
-  forgetUnseen(): void {
-    this.engine.groups.forgetUnseen();
+  /** For each minute. A standby's memory is old, so only a guard with traffic looks for losses. */
+  sweep(): void {
+    const { groups, runner } = this.engine;
+    groups.forgetUnseen();
+    if (groups.leads()) for (const group of groups.all()) runner.tell(group, { type: 'swept' });
   }
 
   stop(): void {

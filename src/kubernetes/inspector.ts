@@ -49,7 +49,9 @@ export class NodeInspector implements Inspector {
       }
     };
     const named = [...new Set(ids)].map((id) => ({ id, node: witness.nodeOf(id) }));
-    await queue.addAll(named.flatMap(({ id, node }) => (node?.vouches && !node.deleted ? () => look(id, node) : [])));
+    await queue.addAll(
+      named.flatMap(({ id, node }) => (node?.vouches && !node.deleted ? (): Promise<void> => look(id, node) : [])),
+    );
     const isStray = ({ vouches, worker, instance }: Node): boolean =>
       vouches && worker && !(instance && isKnown(instance.id));
     const strays = named.every(({ node }) => node) ? [] : all.filter(isStray).map(({ createdAt }) => createdAt);

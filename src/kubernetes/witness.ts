@@ -32,7 +32,7 @@ export interface Node {
   readonly closed: boolean;
   /** When the guard saw that happen, if it did. */
   closedAt?: number | undefined;
-  deleted?: boolean;
+  deleted: boolean;
 }
 
 export class NodeWitness implements Witness {
@@ -58,6 +58,7 @@ export class NodeWitness implements Witness {
         worker: isWorker(node),
         spot: isSpot(node),
         closed: isClosed(node),
+        deleted: false,
         instance: providerId ? provider.locate(providerId) : undefined,
         vouches: isReady(node) && !isLeaving(node),
       };

@@ -28,4 +28,6 @@ export const LIMITS = {
   forgetMs: 24 * 3_600_000,
   /** After this long without traffic another replica may have led, so saved state is loaded again. */
   standbyMs: 15_000,
+  /** After this long without traffic a guard reports no loss and sets no protection of its own accord. */
+  leadsMs: 90_000,
 } as const;

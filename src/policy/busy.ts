@@ -1,6 +1,6 @@
 /** Whether a write names an instance whose Node nobody has drained. */
 import type { InstanceId, Naming, World, Write } from './facts.ts';
-import { matchesNoNode } from './lives.ts';
+import { countRunning } from './lives.ts';
 import { type Memory, membersOf } from './records.ts';
 import type { Verdict } from './verdict.ts';
 
@@ -10,11 +10,11 @@ const LISTING_LAG_MS = 5 * 60_000;
 /** A named instance that may be in service. */
 export interface Undrained {
   readonly id: InstanceId;
-  /** Undefined: it runs, and its Node cannot be told from the others. */
+  /** Undefined: its Node cannot be told from the others, or the witness has no view. */
   readonly node?: string;
   /** The pods that would be lost. Undefined if they are not known. */
   readonly pods?: readonly string[] | undefined;
-  /** What its end counts as. Undefined: its Node has no such pods. */
+  /** What its end counts as. Undefined: nothing shows that it has work to lose. */
   readonly loss: 'busy-delete' | 'unknown' | undefined;
 }
 
@@ -31,10 +31,11 @@ export function judgeBusy(write: Write, verdict: Verdict, memory: Memory, world:
 }
 
 function undrainedIn({ ids, inspection, joined }: Naming, memory: Memory, world: World): Undrained[] {
-  if (!inspection) return [];
-  const running = [...(memory.lives?.values() ?? [])].filter((life) => !life.end && life.ran).length;
+  if (!inspection) return world.config.hasWitness ? ids.map((id) => ({ id, loss: undefined })) : [];
+  const { running, unmatched } = countRunning(memory, world);
   // Nodes of other groups and clouds must not hold up the clean-up of an instance that really failed to join.
-  const hidden = matchesNoNode(memory, world) && 2 * inspection.strays.length >= running;
+  const allHidden = unmatched === running && 2 * inspection.strays.length >= running;
+  const someHidden = unmatched > 1 && inspection.strays.length >= unmatched;
   return [...new Set(ids)].flatMap((id): Undrained[] => {
     const [life, serving] = [memory.lives?.get(id), inspection.serving.get(id)];
     if (memory.records.get(id)?.is === 'gone') return [];
@@ -46,7 +47,8 @@ function undrainedIn({ ids, inspection, joined }: Naming, memory: Memory, world:
     const since = (life?.arrivedAt ?? -Infinity) - LISTING_LAG_MS;
     // Health is not saved, and the first call after a restart may be the delete that the last guard refused.
     const runs = life?.health === undefined ? life?.ran : life.health === 'running';
-    const mayBeStray = hidden && runs && inspection.strays.some((createdAt) => createdAt >= since);
-    return joined || mayBeStray ? [{ id, loss: 'busy-delete' }] : [];
+    const mayBeStray = runs && inspection.strays.some((createdAt) => createdAt >= since);
+    if (joined || (mayBeStray && allHidden)) return [{ id, loss: 'busy-delete' }];
+    return mayBeStray && someHidden ? [{ id, loss: 'unknown' }] : [];
   });
 }

@@ -89,7 +89,10 @@ export interface Nodes {
   /** The instances whose Ready Node names this group in its provider id. */
   readonly claimed: readonly InstanceId[];
   /** Has an entry wherever `states` has. `closed`: cordoned or tainted for removal, when it was last seen. */
-  readonly known?: ReadonlyMap<InstanceId, { readonly name: string; readonly spot: boolean; readonly closed: boolean }>;
+  readonly known?: ReadonlyMap<
+    InstanceId,
+    { readonly name: string; readonly spot: boolean; readonly closed: boolean; readonly deleted: boolean }
+  >;
 }
 
 /** A fresh look at the Nodes of the instances that a write names. */

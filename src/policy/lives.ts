@@ -23,6 +23,10 @@ export interface Life {
   /** The name of its Node. */
   readonly node?: string | undefined;
   readonly spot?: boolean | undefined;
+  /** Its Node was cordoned or tainted for removal when it was last seen. */
+  readonly closed?: boolean | undefined;
+  /** When a list last showed it in its slot. */
+  readonly listedAt?: number | undefined;
   /** What the latest list said. */
   readonly health?: Instance['health'];
   /** Some list has shown it running. */
@@ -71,7 +75,7 @@ export function followLives(before: Memory, after: Memory, news: News, world: Wo
     life = { ...life, spot: census?.spot || life.spot };
     if (is?.is === 'listed' && !life.end) {
       // A restart lists every member again, so only a row ends the doubt.
-      if (row) life = { ...life, ...seenIn(row, life), missingSince: undefined, targetFell: undefined };
+      if (row) life = { ...life, ...seenIn(row, life), listedAt: now, missingSince: undefined, targetFell: undefined };
     } else {
       const targetFell = census && (life.targetFell || fell);
       life = { ...life, missingSince: life.missingSince ?? now, targetFell: targetFell ?? life.targetFell };
@@ -80,6 +84,16 @@ export function followLives(before: Memory, after: Memory, news: News, world: Wo
     lives.set(id, life);
   }
   return lives;
+}
+
+/** For a group that no list speaks of any more, as when someone has deleted it: a Node that is deleted ends its life. */
+export function endByNodes(lives: Lives, world: World): Lives {
+  const { now, nodes } = world;
+  const withNodes = [...lives].filter(([, { node, end }]) => node !== undefined && !end);
+  const deleted = withNodes.filter(([id]) => nodes && (nodes.known?.get(id)?.deleted ?? !nodes.states.has(id)));
+  const [end, targetFell] = [{ at: now, stage: 'due' } as const, deleted.length === withNodes.length || undefined];
+  const over = deleted.map(([id, life]): [InstanceId, Life] => [id, { ...withNode(life, id, world), targetFell, end }]);
+  return over.length > 0 ? new Map([...lives, ...over]) : lives;
 }
 
 /** Ends the key of a life whose id another VM has taken. */
@@ -98,6 +112,7 @@ function withNode(life: Life, id: InstanceId, { nodes }: World): Life {
     ...life,
     node: missingSince === undefined ? (node?.name ?? life.node) : (life.node ?? node?.name),
     spot: node?.spot || life.spot,
+    closed: node ? node.closed || undefined : life.closed,
     named: named?.node && back ? { ...named, node: 'back' } : named,
   };
 }
@@ -133,15 +148,20 @@ export function outlivesItsAbsence(id: InstanceId, { lives }: Memory, { now, nod
   return nodes?.states.get(id) === 'ready' && now - (lives?.get(id)?.missingSince ?? now) >= NODE_LAG_MS;
 }
 
-/** The witness has a current view, and knows a Node for none of the instances that run. */
-export function matchesNoNode({ lives }: Memory, { nodes }: World): boolean {
+/** The instances that run, and how many of them have no Node that the witness knows. */
+export function countRunning({ lives }: Memory, { nodes }: World): { running: number; unmatched: number } {
   const running = [...(lives ?? [])].filter(([, life]) => !life.end && life.ran);
-  return nodes !== undefined && running.length > 0 && running.every(([id]) => !nodes.states.has(id));
+  return { running: running.length, unmatched: running.filter(([id]) => nodes && !nodes.states.has(id)).length };
 }
 
-/** The same, and some of them have had their time to join. */
+/** No running instance matches a Node, though some have had their time to join. */
 export function isUnmatched(memory: Memory, world: World): boolean {
-  const overdue = (life: Life): boolean =>
-    !life.end && life.ran === true && world.now - (life.arrivedAt ?? -Infinity) >= JOIN_MS;
-  return matchesNoNode(memory, world) && [...(memory.lives?.values() ?? [])].some(overdue);
+  const { running, unmatched } = countRunning(memory, world);
+  return (
+    unmatched === running && [...(memory.lives?.values() ?? [])].some((life) => !life.end && hasLongRun(life, world))
+  );
+}
+
+export function hasLongRun({ ran, arrivedAt = -Infinity }: Life, { now }: World): boolean {
+  return ran === true && now - arrivedAt >= JOIN_MS;
 }

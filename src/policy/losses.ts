@@ -1,7 +1,7 @@
 /** Which of the instances that have gone are losses, and why each went. */
 import type { Account, Instance, InstanceId, LossCause, World, Write } from './facts.ts';
 import { closed, followLives, isUnmatched, type Life, type Lives, type Name, NODE_LAG_MS } from './lives.ts';
-import { outlivesItsAbsence, SUCCEEDED } from './lives.ts';
+import { endByNodes, hasLongRun, outlivesItsAbsence, SUCCEEDED } from './lives.ts';
 import type { Event, GroupState, Loss, Turn } from './protocol.ts';
 import { isRecent } from './questions.ts';
 import { differ } from './records.ts';
@@ -13,9 +13,12 @@ const EXPLAINS_MS = 10 * 60_000;
 const CENSUS_WAIT_MS = 60_000;
 /** While a write is known to be ending busy instances, a read takes a census if the last is older. */
 const FOLLOW_UP_MS = 15_000;
+/** After this long with no list of a group, its Nodes alone tell which instances have gone. */
+const SILENT_MS = 5 * 60_000;
 
 /** What is known of one instance that has gone. */
 interface Case {
+  readonly id: InstanceId;
   readonly life: Life;
   readonly account: Account;
   readonly turn: Turn;
@@ -26,11 +29,14 @@ export const CAUSES: Record<string, (of: Case) => LossCause | 'none' | false | u
   'it was named though it was busy': ({ life }) => life.named?.loss === 'busy-delete' && 'busy-delete',
 
   // Cluster API, and a lifecycle hook on AWS, drain the victims of a resize once they are picked.
-  'its Node was drained first': ({ life, account: { drainedSince, said }, turn }) => {
-    const drainedAfter =
-      said?.cause === 'outside-resize' ? said.at < (drainedSince ?? 0) : turn.config.drainsOnDelete && life.targetFell;
-    return drainedSince !== undefined && !drainedAfter && 'none';
+  'its Node was drained first': ({ life, account: { drainedSince: since, said }, turn: { config } }) => {
+    if (since === undefined) return false;
+    if (said?.cause === 'outside-resize') return since <= said.at && 'none';
+    return (!config.drainsOnDelete || !life.targetFell || since <= (life.listedAt ?? -1)) && 'none';
   },
+
+  'its Node was closed, and deleted too long ago to ask': ({ life, id, turn: { nodes } }) =>
+    life.closed && nodes !== undefined && !nodes.states.has(id) && 'none',
 
   'it was named, and may have been busy': ({ life }) => life.named?.loss,
 
@@ -75,6 +81,11 @@ export function noteLosses(turn: Turn, before: GroupState, event: Event): void {
     const unmatched = isUnmatched(state.memory, turn);
     if (unmatched && !state.unmatched) effects.push({ type: 'unmatched' });
     state.unmatched = unmatched;
+  }
+  if (census || event.type === 'list-seen' || state.heardAt === undefined) state.heardAt = turn.now;
+  if (event.type === 'swept' && turn.now - state.heardAt >= SILENT_MS && state.memory.lives) {
+    const lives = endByNodes(state.memory.lives, turn);
+    if (lives !== state.memory.lives) state.memory = { ...state.memory, lives };
   }
   const outdated = event.type === 'list-seen' ? event.outdated : !census;
   weighObservedWrite(turn, before.memory.lives, outdated ? [] : shown);
@@ -134,7 +145,7 @@ function askAboutEnds(turn: Turn, onRead: boolean): void {
   for (const [id, life] of due) {
     const { at = now } = life.end ?? {};
     const named = nameOf(life, Math.min(at, life.missingSince ?? at));
-    const ran = life.node !== undefined || life.health === 'joined' || (blind && life.ran);
+    const ran = life.node !== undefined || life.health === 'joined' || (blind && life.ran) || hasLongRun(life, turn);
     if (named && named.node !== 'back' ? !named.loss : !ran) next.set(id, closed(life, now));
     else if (!named?.loss && life.targetFell === undefined && now - at < CENSUS_WAIT_MS)
       state.wantsCensus ||= at === now;
@@ -155,7 +166,7 @@ function onInquiry(turn: Turn, accounts: ReadonlyMap<InstanceId, Account>): void
   for (const [key, life] of lives) {
     const account = life.end?.stage === 'asked' && accounts.get(idOf(key));
     if (!account) continue;
-    const causes = Object.values(CAUSES).map((rule) => rule({ life, account, turn }));
+    const causes = Object.values(CAUSES).map((rule) => rule({ id: idOf(key), life, account, turn }));
     const cause = causes.find(Boolean) || 'unknown';
     lives.set(key, closed(life, now, cause === 'none' ? 'excused' : 'reported'));
     if (cause === 'none') continue;

@@ -100,6 +100,8 @@ export interface GroupState {
   readonly overruled?: boolean;
   /** When a write last went out that lowered the target. */
   readonly loweredAt?: number;
+  /** When the cloud last gave a list of the group. */
+  readonly heardAt?: number;
   /** How many instances have gone that no write had named as drained. */
   readonly departures?: number;
   /** No running instance has a Node that the witness knows. */
@@ -135,7 +137,8 @@ export type Happening =
   | { readonly type: 'paused'; readonly until: number }
   /** `late`: it could not be read at first, and the guard has been at work without it. */
   | { readonly type: 'restored'; readonly memory: Memory; readonly late?: boolean }
-  | { readonly type: 'accepted' | 'tick' };
+  /** `swept`: a minute has passed in which this guard has led. */
+  | { readonly type: 'accepted' | 'tick' | 'swept' };
 
 export type Event = Happening & { readonly at: number; readonly nodes: Nodes | undefined };
 

@@ -65,6 +65,7 @@ function note(turn: Turn, event: Event): void {
       state.latest = undefined;
       return;
     case 'inquiry-ended':
+    case 'swept':
     case 'tick':
   }
 }

@@ -29,6 +29,7 @@ const LIFE = z.object({
   arrivedAt: time.optional(),
   node: text,
   spot: z.boolean().optional(),
+  closed: z.boolean().optional(),
   ran: z.boolean().optional(),
   named: z
     .object({
@@ -142,8 +143,8 @@ function fieldsOf({ memory, seenAt }: SavedGroup): Omit<z.infer<typeof GROUP>, '
 /** A life that is over and reported is not saved. */
 function savedLife(life: Life | undefined): z.infer<typeof LIFE> | undefined {
   if (!life || (life.end && !isPending(life))) return undefined;
-  const { identity, arrivedAt, node, spot, ran, named, end, targetFell } = life;
-  return { identity, arrivedAt, node, spot, ran, named, due: end && { at: end.at, targetFell } };
+  const { identity, arrivedAt, node, spot, closed, ran, named, end, targetFell } = life;
+  return { identity, arrivedAt, node, spot, closed, ran, named, due: end && { at: end.at, targetFell } };
 }
 
 function livesIn({ members, deletes, departed }: z.infer<typeof GROUP>): Lives | undefined {

@@ -32,8 +32,11 @@ export function recordEvents(journal: Journal, clock: Clock, mode: string): Repo
     const same = (entry: JournalEntry): boolean =>
       entry.group === draft.group && entry.message === draft.message && now - entry.lastAt < REPEAT_MS;
     const earlier = folds && journal.entries.findLast(same);
-    if (earlier) journal.put({ ...earlier, lastAt: now, times: earlier.times + 1 });
-    else put(draft, now);
+    if (earlier) return journal.put({ ...earlier, lastAt: now, times: earlier.times + 1 });
+    // A reading that keeps flapping must not push losses out.
+    const alike = ({ group, kind, weight, at }: JournalEntry): boolean =>
+      group === draft.group && kind === draft.kind && weight !== 'routine' && now - at < REPEAT_MS;
+    put(event.type === 'disagreement' && journal.entries.some(alike) ? { ...draft, weight: 'routine' } : draft, now);
   };
 }
 

@@ -19,8 +19,7 @@ export interface Readiness {
 export interface Timeline {
   readonly now: number;
   readonly since: number;
-  /** As the journal last recorded it. */
-  readonly mode: string | undefined;
+  readonly lastMode: string | undefined;
   /** Oldest first. */
   readonly entries: readonly JournalEntry[];
   readonly ready: boolean;
@@ -56,8 +55,8 @@ export function timelineOf(subject: Subject, sinceMs: number, asked?: string): T
     const all = [...standing, ...none, ...stoppedWrites(own)];
     return { group, ready: all.length === 0, obstacles: all };
   });
-  const mode = subject.entries.findLast(({ kind }) => kind === 'mode')?.reason;
-  return { now, since, mode, entries, ready: readiness.every(({ ready }) => ready), readiness };
+  const lastMode = subject.entries.findLast(({ kind }) => kind === 'mode')?.reason;
+  return { now, since, lastMode, entries, ready: readiness.every(({ ready }) => ready), readiness };
 }
 
 function resolve(asked: string, names: ReadonlySet<string>, groups: Subject['groups']): string {

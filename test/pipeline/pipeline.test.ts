@@ -275,7 +275,7 @@ describe('telemetry', () => {
     fleet.pools.delete('short-lived');
     clock.skip(24 * 60 * MINUTE);
     await scaler.read(GROUP);
-    guard.forgetUnseen();
+    guard.sweep();
     const scrape = await (await fetch(`http://${metricsAddress}/metrics`)).text();
     expect([scrape.includes(GROUP), scrape.includes('short-lived')]).toEqual([true, false]);
   });

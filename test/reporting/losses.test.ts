@@ -72,12 +72,26 @@ describe.for(EVERY_CLOUD)('on %s', (name) => {
     const gone = staged.pool.live().slice(0, 2);
     await staged.drain(0, { unschedulable: true });
     await staged.edit(1, { unschedulable: true });
-    staged.pool.remove([0, 1], false);
+    await staged.loops();
+    staged.pool.remove([0, 1], true);
     await staged.nodes.leave(gone);
     // The pods of a deleted Node are cleared away before the guard sees that it has gone.
     staged.api.pods = [];
     await staged.loops(4);
     expect(logged(staged, 'instances-lost').flatMap(({ instances }) => instances)).toMatchObject([{ node: 'n1' }]);
+  });
+
+  test('a group that someone deletes whole is a loss', async () => {
+    const staged = await working(name);
+    const gone = staged.pool.live();
+    staged.fleet.pools.delete(GROUP);
+    await staged.nodes.leave(gone);
+    for (let minute = 0; minute < 8; minute += 1) {
+      await staged.scaler.read(GROUP).catch(() => {});
+      staged.guard.sweep();
+      await staged.clock.pass(MINUTE, MINUTE / 2);
+    }
+    expect(await lossesIn(staged)).toEqual({ 'outside-resize': 10 });
   });
 
   test('a loss while no guard ran is counted by the next one, and not by the one after', async () => {

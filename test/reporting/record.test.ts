@@ -3,6 +3,8 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { Journal, JOURNAL_LIMITS, type JournalEntry } from '../../src/lib/journal.ts';
+import { SYSTEM_CLOCK } from '../../src/lib/clock.ts';
+import { recordEvents } from '../../src/telemetry/recorder.ts';
 import { runAlone } from '../admin/support.ts';
 import { CLOUDS, EVERY_CLOUD, MINUTE, scene } from '../harm/support.ts';
 import { GROUP, scratch, startGuard } from '../support/stage.ts';
@@ -154,6 +156,23 @@ test('two replicas that share a state keep the entries of both', async () => {
     .catch(() => {});
   await second.stop();
   expect(savedIn(stateDir).map(({ message }) => /to (\d):/.exec(message)?.[1])).toEqual(['1', '2']);
+});
+
+test('a reading that keeps flapping pushes neither a loss nor its own start out of the record', () => {
+  const journal = new Journal();
+  const record = recordEvents(journal, SYSTEM_CLOCK, 'enforce');
+  const about = { group: GROUP, message: '' };
+  record({ ...about, type: 'instances-lost', cause: 'outside-resize', instances: [], quote: undefined });
+  for (let flap = 0; flap < JOURNAL_LIMITS.entries + 10; flap += 1) {
+    record({
+      ...about,
+      type: 'disagreement',
+      stage: flap % 2 ? 'healed' : 'wrong',
+      wasWrong: true,
+      message: `${flap}`,
+    });
+  }
+  expect(journal.entries.slice(0, 3)).toMatchObject([{ kind: 'lost' }, { message: '0' }, { message: '1' }]);
 });
 
 test.for([10, 2000])('with messages of %i bytes it stays in its bounds, and drops routine entries first', (length) => {

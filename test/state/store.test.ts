@@ -172,7 +172,7 @@ test('a group unseen for a day is forgotten, with its metrics', async () => {
   fleet.pools.delete('old-pool');
   clock.skip(25 * 3_600_000);
   await first.scaler.read(GROUP);
-  first.guard.forgetUnseen();
+  first.guard.sweep();
   await expect.poll(saved, PATIENT).toEqual([30]);
   expect(await first.metric('group_floor{group="old-pool"}')).toBeUndefined();
 });
