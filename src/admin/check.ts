@@ -3,12 +3,23 @@ import { type Config, holdsSlot } from '../policy/facts.ts';
 import { modeName, onlyObserves } from '../policy/mode.ts';
 import { counted } from '../engine/words.ts';
 import { causeOf } from '../lib/errors.ts';
-import type { Check } from '../engine/ports.ts';
+import type { Guard } from '../engine/guard.ts';
+import type { Check, Checking } from '../engine/ports.ts';
 import type { Provider } from '../engine/provider.ts';
 import { SYSTEM_CLOCK, within } from '../lib/clock.ts';
 import { type Sources, standbyNotice, trafficOf } from '../telemetry/status.ts';
 
-const ITEMS = ['settings', 'upstream', 'credentials', 'permissions', 'witness', 'state', 'traffic'] as const;
+const ITEMS = [
+  'settings',
+  'upstream',
+  'credentials',
+  'permissions',
+  'witness',
+  'state',
+  'groups',
+  'shield',
+  'traffic',
+] as const;
 const WORST_FIRST = ['fail', 'warn', 'ok'] as const;
 /** A slower part of the check fails. */
 const PART_MS = 15_000;
@@ -23,17 +34,24 @@ const FIXES = {
 };
 
 export interface Subject {
-  readonly adapter: { readonly provider: Provider; readonly upstream: URL | undefined; check?(): Promise<Check[]> };
+  readonly adapter: {
+    readonly provider: Provider;
+    readonly upstream: URL | undefined;
+    check?(checking: Checking): Promise<Check[]>;
+  };
   readonly checkCluster: () => Promise<Check[]>;
-  readonly settings: { readonly provider: string | undefined; readonly mode: Config['mode'] };
+  readonly settings: { readonly provider: string | undefined; readonly mode: Config['mode']; readonly shield: boolean };
+  readonly guard: Guard;
   /** The running guard, or why there is none to ask. */
   readonly running: Sources | string;
 }
 
 /** One line for each item, in a fixed order. */
-export async function runChecks({ adapter, checkCluster, settings, running }: Subject): Promise<Check[]> {
+export async function runChecks({ adapter, checkCluster, settings, guard, running }: Subject): Promise<Check[]> {
+  const send: Checking['send'] = (call) => guard.write(call, [{ kind: 'harmless' }], 'operator');
+  const checking = { groups: guard.status().map(({ id }) => id), send: settings.shield ? send : undefined };
   const [own, cluster, censuses] = await Promise.all([
-    inTime('upstream', async () => (await adapter.check?.()) ?? []),
+    inTime('upstream', async () => (await adapter.check?.(checking)) ?? []),
     inTime('witness', checkCluster),
     typeof running === 'string' ? [] : inTime('upstream', () => tryCensuses(running)),
   ]);

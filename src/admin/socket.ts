@@ -25,6 +25,8 @@ interface Answers {
   report: Timeline;
   accept: Override;
   pause: Override;
+  unshield: Override;
+  shield: Override;
   check: Check[] | null;
 }
 

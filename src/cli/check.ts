@@ -2,14 +2,10 @@
 import { runChecks } from '../admin/check.ts';
 import { ask, NoGuard, type Params } from '../admin/socket.ts';
 import { causeOf } from '../lib/errors.ts';
-import type { Check } from '../engine/ports.ts';
-import { SYSTEM_CLOCK } from '../lib/clock.ts';
-import { createLog } from '../telemetry/log.ts';
-import { connectProvider } from './providers.ts';
-import { Runtime } from './runtime.ts';
+import { type Check, NO_STORE } from '../engine/ports.ts';
+import { alone } from './alone.ts';
 import type { Settings } from './schema.ts';
 import { type Flags, loadSettings } from './settings.ts';
-import { wireCluster } from './wire-cluster.ts';
 
 export async function check(flags: Flags): Promise<Check[]> {
   try {
@@ -48,14 +44,8 @@ function givenIn(flags: Flags): Params {
 }
 
 /** Opens no port, and takes no traffic, so it saves no state. */
-async function checkAlone(settings: Settings, why: string): Promise<Check[]> {
-  const log = createLog('silent');
-  const adapter = await connectProvider(settings, log);
-  const runtime = new Runtime(settings, adapter, log, SYSTEM_CLOCK);
-  try {
-    const cluster = await wireCluster(runtime);
-    return await runChecks({ adapter, checkCluster: () => cluster.check(), settings, running: why });
-  } finally {
-    await runtime.stop();
-  }
+function checkAlone(settings: Settings, why: string): Promise<Check[]> {
+  return alone(settings, ({ runtime: { adapter }, cluster, guardWith }) =>
+    runChecks({ adapter, checkCluster: () => cluster.check(), settings, guard: guardWith(NO_STORE), running: why }),
+  );
 }

@@ -1,20 +1,18 @@
 /** The incident over real sockets, without the guard and then with it. Every count is the simulator's own. */
 import { setTimeout } from 'node:timers/promises';
-import { styleText } from 'node:util';
 import { defaultSocket } from '../admin/socket.ts';
 import { causeOf } from '../lib/errors.ts';
-import { Fleet, type Pool } from '../simulator/fleet.ts';
+import type { Pool } from '../simulator/fleet.ts';
 import { Rejected, type Rig, type Scaler } from '../simulator/rig.ts';
 import { createLog } from '../telemetry/log.ts';
+import { outsideWriter } from './demo-shield.ts';
+import { conclude, GROUP, paint, quote, simulate, SIZE, step } from './demo-stage.ts';
 import { type ProviderName, providerOf } from './providers.ts';
 import type { Settings } from './schema.ts';
 import { loadSettings } from './settings.ts';
 import { stopSignal } from './signals.ts';
 import { start } from './start.ts';
 
-const GROUP = 'gpu-pool';
-const SIZE = 90;
-const BAR_WIDTH = 30;
 /** With `--serve`: the time between steps, so that the plot shows each, and between the reads that follow. */
 const PACE_MS = 1000;
 
@@ -49,6 +47,7 @@ export async function demo(settings: Settings, serve: boolean): Promise<void> {
   pool.lies = {};
   await write(scaler, pool, 1, pool.target);
   conclude(pool);
+  if (provider === 'aws') await outsideWriter(rig);
   console.log();
   if (serve) {
     const stopped = stopSignal();
@@ -64,12 +63,6 @@ export async function demo(settings: Settings, serve: boolean): Promise<void> {
 async function keepReading(scaler: Scaler, stopped: Promise<void>): Promise<void> {
   do await scaler.read(GROUP).catch((error: unknown) => console.error(causeOf(error)));
   while (await Promise.race([setTimeout(PACE_MS, true, { ref: false }), stopped]));
-}
-
-async function simulate(rig: Rig): Promise<{ cloud: Awaited<ReturnType<Rig['start']>>; pool: Pool }> {
-  const fleet = new Fleet();
-  const pool = fleet.add(GROUP, SIZE);
-  return { cloud: await rig.start(fleet), pool };
 }
 
 async function replay(scaler: Scaler, pool: Pool, pace: number): Promise<void> {
@@ -101,21 +94,6 @@ async function write(scaler: Scaler, pool: Pool, target: number, believed: numbe
   } catch (error) {
     if (!(error instanceof Rejected)) throw error;
     step(pool, 'guard', 'refuses');
-    console.log(paint('dim', error.message.replace(/(.{1,84})(?:\s|$)/g, '              $1\n').trimEnd()));
+    quote(error.message);
   }
-}
-
-function step(pool: Pool, who: string, what: string): void {
-  const running = pool.running().length;
-  const filled = Math.min(BAR_WIDTH, Math.ceil((running / SIZE) * BAR_WIDTH));
-  const bar = paint('green', '█'.repeat(filled)) + paint('red', '·'.repeat(BAR_WIDTH - filled));
-  console.log(`  ${paint(who === 'guard' ? 'cyan' : 'dim', who.padEnd(12))}${what.padEnd(43)} ${bar} ${running}`);
-}
-
-function conclude(pool: Pool): void {
-  console.log(paint(pool.lost > 0 ? 'red' : 'green', `  Result: ${pool.running().length} running, ${pool.lost} lost`));
-}
-
-function paint(style: Parameters<typeof styleText>[0], text: string): string {
-  return process.stdout.isTTY && process.stdout.hasColors() ? styleText(style, text) : text;
 }

@@ -1,5 +1,6 @@
-/** The commands for whoever operates a guard: `status`, `report`, `check`, `accept` and `pause`. */
+/** The commands for whoever operates a guard: `status`, `report`, `check` and the overrides. */
 import type { Command } from 'commander';
+import type { Override } from '../admin/overrides.ts';
 import { ask, type Handlers, NoGuard, type Params } from '../admin/socket.ts';
 import { checkLines, jsonLines, print, reportLines, statusLines } from '../admin/terminal.ts';
 import { addSettings, type Flags, loadSettings } from './settings.ts';
@@ -45,11 +46,31 @@ export function addOperatorCommands(program: Command): void {
     .option('--for <time>', 'how long, up to 24h; 0 ends a pause', '15m')
     .option('--yes', 'do it; without this, only show what is at risk')
     .action((group: string, flags: Flags) => override('pause', flags, { group, time: String(flags.for) }));
+
+  const switching = (name: 'shield' | 'unshield', description: string): Command =>
+    addSettings(program.command(`${name} <group>`).description(description), [
+      ...readsState,
+      'upstream',
+      'upstreamProxy',
+      'upstreamCa',
+    ])
+      .addHelpText('after', '\nWith no guard running, it needs the saved state, AWS_REGION and AWS credentials.')
+      .action(async (group: string, flags: Flags) => {
+        const { switchShield } = await import('./shield.ts');
+        show(await switchShield(name, group, flags));
+      });
+  switching('unshield', "aws: lift the guard's scale-in protection from a group, and keep it off")
+    .option('--yes', 'do it; without this, only show what is at risk')
+    .option('--terminate', 'even if the group stands above its target, so that AWS terminates instances');
+  switching('shield', 'aws: undo unshield');
 }
 
 async function override(name: 'accept' | 'pause', flags: Flags, params: Params): Promise<void> {
   const yes = String(flags.yes === true);
-  const { lines, unconfirmed } = await askGuard(flags, name, { ...params, yes });
+  show(await askGuard(flags, name, { ...params, yes }));
+}
+
+function show({ lines, unconfirmed }: Override): void {
   print(unconfirmed ? [...lines, 'Nothing was changed. To go ahead, add --yes.'] : lines);
   if (unconfirmed) process.exitCode = 1;
 }

@@ -19,13 +19,21 @@ const PROVIDERS: Record<ProviderName, () => Promise<{ connect: Connect }>> = {
   'cluster-api': () => import('../providers/cluster-api/index.ts'),
 };
 
+const NO_SHIELD: Record<Exclude<ProviderName, 'aws'>, string> = {
+  azure: "Azure's instance protection is not confirmed to hold against a capacity write",
+  grpc: 'the gRPC interface has no call that protects an instance',
+  'cluster-api': 'Cluster API cannot protect a Machine from a drop of replicas',
+};
+
 export function providerOf({ provider }: Settings): ProviderName {
   if (!provider) throw new Error(`--provider is required: one of ${PROVIDER_NAMES.join(', ')}`);
   return provider;
 }
 
 export async function connectProvider(settings: Settings, log: Log, clock: Clock = SYSTEM_CLOCK): Promise<Adapter> {
-  const { connect } = await PROVIDERS[providerOf(settings)]();
+  const name = providerOf(settings);
+  if (settings.shield && name !== 'aws') throw new Error(`--shield is for --provider aws: ${NO_SHIELD[name]}`);
+  const { connect } = await PROVIDERS[name]();
   return connect({ ...settings, log, clock, transport: transportOf(settings) });
 }
 

@@ -29,6 +29,7 @@ export const SCHEMA = {
   settle: { type: duration, value: 'time', default: '2m', help: 'how long a raised target stays a floor' },
   passthrough: { type: list(text), value: 'pattern', default: '', repeats: true, help: 'unknown mutating calls to forward unchecked; * is any text' },
   restoreLateLaunches: { type: toggle, default: 'false', help: 'aws: raise the target to keep a launch that landed after a lowering' },
+  shield: { type: toggle, default: 'false', help: 'aws: keep scale-in protection on each instance that has a Ready Node' },
 
   stateDir: { type: text, value: 'folder', help: 'keep ledgers, and the key behind --cert-dir, in this folder' },
   stateConfigmap: { type: text, value: 'name', help: 'keep ledgers in this ConfigMap: NAME or NAMESPACE/NAME' },

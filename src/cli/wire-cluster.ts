@@ -59,11 +59,19 @@ export async function wireCluster(runtime: Runtime): Promise<Cluster> {
   const client =
     config && new KubeClient(config, { timeoutMs: API_TIMEOUT_MS, onAccess: permissions.note.bind(permissions) });
   runtime.onStop(() => client?.close());
+  if (runtime.settings.shield && !client) {
+    throw new Error('--shield needs the Node witness: run in a pod with a service account, or set --kubeconfig');
+  }
 
   const witness = client && wireWitness(runtime, client, permissions);
   const events = client && wireEvents(runtime, client, permissions);
   const backend = backendOf(runtime.settings, client);
   if (backend instanceof ConfigMapBackend) permissions.needs.push(...needsOf(backend));
+  if (runtime.settings.shield && !backend) {
+    const message =
+      "With no saved state, a restart forgets which protection is the guard's, and unshield cannot lift it";
+    runtime.log.warn({ event: 'shield-unsaved' }, message);
+  }
   const store = await wireStore(runtime, backend);
   const review = async (): Promise<Check[]> => (client ? permissions.review(client) : []);
   const timer = setInterval(() => permissions.denied.size > 0 && void review(), REVIEW_EVERY_MS);

@@ -59,10 +59,7 @@ export class Budget {
     const errand = { need, order: ++this.errands, deadline: clock.now() + ms };
     return async (send) => {
       for (let repeats = 0; ; repeats++) {
-        await new Promise<void>((go, fail) => {
-          this.queue.push({ ...errand, go, fail });
-          this.admit();
-        });
+        await this.turnOf(errand);
         try {
           return await this.run(send, Math.min(LIMITS.ownCallMs, errand.deadline - clock.now()));
         } catch (error) {
@@ -73,6 +70,13 @@ export class Budget {
         }
       }
     };
+  }
+
+  /** Waits for room for one write of the guard's own, which the relay then sends. Throws if none comes within `ms`. */
+  async token(need: Need, ms: number): Promise<void> {
+    await this.turnOf({ need: () => need, order: ++this.errands, deadline: this.context.clock.now() + ms });
+    this.running -= 1;
+    this.admit();
   }
 
   /** For any throttled call, the caller's too: they share one quota. After the pause, calls start one by one. */
@@ -92,6 +96,13 @@ export class Budget {
   stop(): void {
     this.stopped = true;
     this.admit();
+  }
+
+  private turnOf(errand: Errand): Promise<void> {
+    return new Promise((go, fail) => {
+      this.queue.push({ ...errand, go, fail });
+      this.admit();
+    });
   }
 
   private async run<T>(send: (signal: AbortSignal) => Promise<T>, ms: number): Promise<T> {

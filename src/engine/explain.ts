@@ -112,6 +112,9 @@ const CAUSES: Partial<Record<Reason, string>> = {
   'ambiguous-marks':
     'more Machines are marked for deletion, or missing from the list, than the drop would take, so it may take a busy one',
   'mark-in-use': 'the size was lowered for this Machine, and without its mark any other could be deleted',
+  'not-its-protection': 'the guard did not set that protection',
+  'shield-off': 'an operator has turned the shield off for this group',
+  'would-terminate': 'the group stands above its target, so the cloud would terminate instances',
   'may-be-running': 'the Machine may be running',
   'already-paid': 'it would lower the target again for instances that are already leaving',
   'no-reading': 'the provider reports no size to add it to',
@@ -152,6 +155,7 @@ function describe(group: string, write: Write, target: number | undefined): stri
   if ('ids' in write) return `delete ${counted(write.ids.length, 'instance')} of ${group || 'an unknown group'}`;
   if ('instance' in write) return `${write.kind} ${causeOf(write.instance.id)} of ${group}`;
   if (write.kind === 'add' && target === undefined) return `change ${group} by ${write.delta}`;
+  if ('instances' in write) return `${write.kind === 'lift' ? 'unprotect' : 'protect'} instances of ${group}`;
   if (write.kind === 'harmless') return 'make a change';
   return `${write.kind === 'cap' ? 'limit' : 'set'} ${group} to ${target}`;
 }

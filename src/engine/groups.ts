@@ -7,7 +7,7 @@ import type { Memory } from '../policy/records.ts';
 import { toSave } from '../policy/writes.ts';
 import type { Disagreement } from './disagreements.ts';
 import type { Evidence } from './explain.ts';
-import { type Context, type Ledgers, NO_WITNESS } from './ports.ts';
+import { type Context, type Ledgers, NO_WITNESS, type SavedGroup } from './ports.ts';
 import type { Call } from './provider.ts';
 
 /** `seenAt` moves in steps this large, so that steady traffic changes no saved state. */
@@ -33,14 +33,24 @@ export interface Group {
   disagreement?: Disagreement | undefined;
   /** From the latest census. */
   evidence?: Evidence;
-  /** From the latest reading. `confirmed` is what enforce mode serves. */
-  lastRead?: { readonly reported: number | undefined; readonly served: number | undefined; readonly confirmed: number };
+  /** From the latest reading. */
+  lastRead?: {
+    readonly reported: number | undefined;
+    readonly served: number | undefined;
+    readonly correcting: boolean;
+  };
 }
 
 type Restore = (group: Group, memory: Memory, late: boolean) => void;
 
 export function newGroup(id: GroupId, name: string, seenAt: number): Group {
   return { id, name, state: NEW_GROUP, seenAt, written: 0, sending: 0 };
+}
+
+/** Protection outlives the traffic, and only the memory tells that it is the guard's, or that it is to stay off. */
+export function isRemembered({ seenAt, memory: { shield } }: SavedGroup, now: number): boolean {
+  const shielded = shield !== undefined && (shield.off || shield.ours.size > 0);
+  return now - seenAt < (shielded ? LIMITS.forgetShieldedMs : LIMITS.forgetMs);
 }
 
 export class Groups {
@@ -139,7 +149,7 @@ export class Groups {
       if (!group.state.memory.records.has(id) || !this.byId.has(group.id)) this.lastListedBy.delete(id);
     }
     for (const group of this.all()) {
-      if (now - group.seenAt < LIMITS.forgetMs) continue;
+      if (isRemembered({ seenAt: group.seenAt, memory: group.state.memory }, now)) continue;
       this.byId.delete(group.id);
       this.byName.delete(group.name);
       this.context.report({ type: 'group-forgotten', group: group.name });

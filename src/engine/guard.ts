@@ -1,60 +1,39 @@
 /** The engine's front door: every call comes in through `handle`, and operators and repairs through the rest. */
 import { causeOf } from '../lib/errors.ts';
 import { LIMITS } from '../lib/limits.ts';
-import type { Census, GroupId, InstanceId, World } from '../policy/facts.ts';
-import { floorOf } from '../policy/floor.ts';
+import type { Census, InstanceId, World } from '../policy/facts.ts';
 import { type Permit, waitFor, type WaitingWrite, WAITS } from '../policy/protocol.ts';
-import { membersOf } from '../policy/records.ts';
+import { liftable, weightAtRisk } from '../policy/shield.ts';
 import { Budget } from './budget.ts';
-import type { Evidence } from './explain.ts';
 import { type Group, Groups, newGroup } from './groups.ts';
 import type { Context } from './ports.ts';
 import { type Call, type Intent, type Reply, Unanswered, type WriteIntent } from './provider.ts';
 import { read } from './reads.ts';
 import { Relay } from './relay.ts';
 import { type Engine, Runner } from './runner.ts';
+import { liftAll, protect } from './shield.ts';
+import { describe, type GroupStatus } from './status.ts';
 import { onLateLaunch, partsOf, write } from './writes.ts';
-
-export interface GroupStatus {
-  readonly id: GroupId;
-  readonly name: string;
-  /** From the latest reading. */
-  readonly reported: number | undefined;
-  readonly served: number | undefined;
-  /** The latest reading was wrong, whether or not the mode let the guard correct it. */
-  readonly correcting: boolean;
-  readonly trusted: number | undefined;
-  readonly floor: number;
-  readonly instances: number;
-  /** Members that the latest census lacked: what `accept` would release. */
-  readonly missing: readonly InstanceId[];
-  readonly pendingDeletes: readonly InstanceId[];
-  readonly suspect: boolean;
-  /** No running instance has a Node that the witness knows. */
-  readonly unmatched: boolean;
-  readonly pausedUntil: number | undefined;
-  /** From the latest census. */
-  readonly evidence: Evidence | undefined;
-}
 
 export class Guard {
   private readonly engine: Engine;
 
   constructor(context: Context) {
     const means = { ...context, groups: new Groups(context), budget: new Budget(context) };
-    const runner = new Runner(means, (group, effect) => void onLateLaunch(this.engine, group, effect));
+    const runner = new Runner(means, (group, effect) => {
+      void (effect.type === 'protect'
+        ? protect(this.engine, group, effect.proposal)
+        : onLateLaunch(this.engine, group, effect));
+    });
     this.engine = { ...means, runner, relay: new Relay(means) };
   }
 
   /** Answers one call. Never rejects. */
   async handle(call: Call): Promise<Reply> {
     const { engine } = this;
-    const { provider, groups, runner, relay, report } = engine;
-    report({ type: 'request' });
+    const { provider, relay } = engine;
     try {
-      await groups.wake((group, memory, late) =>
-        runner.tell(Object.assign(group, { via: call }), { type: 'restored', memory, late }),
-      );
+      await this.noteTraffic(call);
       const intent = await this.classify(call);
       if (intent.kind === 'pass') return await relay.pass(call);
       if (intent.kind === 'read') return await read(engine, call, intent);
@@ -63,6 +42,12 @@ export class Guard {
     } catch (error) {
       return provider.refusal({ kind: 'upstream', message: `capacity-guard got no usable reply: ${causeOf(error)}` });
     }
+  }
+
+  /** For a command that runs with no autoscaler: loads the saved state, and reaches the cloud as this call would. */
+  async wake(call: Call): Promise<void> {
+    await this.noteTraffic(call);
+    this.engine.lastCall = call;
   }
 
   /** Judges a write and sends it if it passes. A repair's is `by` the guard. */
@@ -78,13 +63,13 @@ export class Guard {
   }
 
   status(): GroupStatus[] {
-    return this.engine.groups.all().map((group) => this.describe(group));
+    return this.engine.groups.all().map((group) => describe(this.engine.groups, group));
   }
 
   /** By name or id. */
   find(name: string): GroupStatus | undefined {
     const group = this.engine.groups.find(name);
-    return group && this.describe(group);
+    return group && describe(this.engine.groups, group);
   }
 
   world(name: string): World {
@@ -118,7 +103,7 @@ export class Guard {
   /** Releases the members that the cloud no longer lists, and returns them. */
   accept(name: string): readonly InstanceId[] {
     const group = this.named(name);
-    const { missing } = this.describe(group);
+    const { missing } = describe(this.engine.groups, group);
     if (missing.length === 0) return missing;
     this.engine.runner.tell(group, { type: 'accepted' });
     const message = `An operator accepted that ${missing.length} instances of ${group.name} are gone`;
@@ -135,6 +120,30 @@ export class Guard {
     report({ type: 'operator', group: group.name, action: 'pause', message });
   }
 
+  /** Whose the group's protection is, by a fresh census, and what lifting it would terminate. */
+  async shielding(name: string): Promise<{ ours: InstanceId[]; others: number; atRisk: number } | undefined> {
+    const [group, census] = [this.named(name), await this.peek(name)];
+    if (!census) return undefined;
+    const ours = liftable(group.state.memory, census);
+    const others = census.instances.filter(({ protection }) => protection === 'on').length - ours.length;
+    return { ours, others, atRisk: weightAtRisk(group.state.memory, census, this.world(name)) };
+  }
+
+  switchShield(name: string, on: boolean): void {
+    const group = this.named(name);
+    this.engine.runner.tell(group, { type: 'shield-switched', on });
+    const message = `An operator turned the shield ${on ? 'on' : 'off'} for ${group.name}`;
+    this.engine.report({ type: 'operator', group: group.name, action: on ? 'shield' : 'unshield', message });
+  }
+
+  /** Lifts the guard's own protection, and returns from how many instances. Throws if it cannot finish. */
+  async lift(name: string, evenIfItTerminates: boolean): Promise<number> {
+    const group = Object.assign(this.named(name), { via: this.engine.lastCall });
+    const { ours } = (await this.shielding(name)) ?? {};
+    if (!ours) throw new Error('a census failed, so no protection was lifted. Run this again.');
+    return liftAll(this.engine, group, ours, evenIfItTerminates);
+  }
+
   /** For each minute. A standby's memory is old, so only a guard with traffic looks for losses. */
   sweep(): void {
     const { groups, runner } = this.engine;
@@ -145,6 +154,14 @@ export class Guard {
   stop(): void {
     this.engine.runner.stop();
     this.engine.budget.stop();
+  }
+
+  private noteTraffic(call: Call): Promise<void> | undefined {
+    const { groups, runner, report } = this.engine;
+    report({ type: 'request' });
+    return groups.wake((group, memory, late) =>
+      runner.tell(Object.assign(group, { via: call }), { type: 'restored', memory, late }),
+    );
   }
 
   private async classify(call: Call): Promise<Intent> {
@@ -164,28 +181,5 @@ export class Guard {
     const group = this.engine.groups.find(name);
     if (!group) throw new Error(`no group named ${JSON.stringify(name)} has passed through this guard`);
     return group;
-  }
-
-  private describe(group: Group): GroupStatus {
-    const { id, name, state, lastRead, evidence } = group;
-    const world = this.engine.groups.world(group);
-    const floor = floorOf(state.memory, undefined, world);
-    const members = membersOf(state.memory.records);
-    return {
-      id,
-      name,
-      reported: lastRead?.reported,
-      served: lastRead?.served,
-      correcting: lastRead !== undefined && lastRead.reported !== lastRead.confirmed,
-      trusted: state.memory.trusted,
-      floor: floor.size,
-      instances: members.length,
-      missing: members.filter(({ is }) => is === 'unlisted').map((member) => member.id),
-      pendingDeletes: members.filter(({ deleteSent }) => deleteSent).map((member) => member.id),
-      suspect: floor.counts.suspect,
-      unmatched: state.unmatched ?? false,
-      pausedUntil: state.pausedUntil > world.now ? state.pausedUntil : undefined,
-      evidence,
-    };
   }
 }

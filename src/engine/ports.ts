@@ -5,7 +5,8 @@ import type { Memory } from '../policy/records.ts';
 import type { DisagreementEvent } from './disagreements.ts';
 import type { Evidence, WriteEvent } from './explain.ts';
 import type { LossEvent } from './losses.ts';
-import type { Provider } from './provider.ts';
+import type { Call, Provider, Reply } from './provider.ts';
+import type { ShieldEvent } from './shield.ts';
 
 export interface Witness {
   /** Resolves at the first sync, or after a brief wait without one. Never rejects. */
@@ -50,7 +51,7 @@ export interface Store {
 export type WriteOutcome = WriteEvent['outcome'];
 /** `ok`: the cloud answered, even if with a no. */
 export type CallResult = 'ok' | 'throttled' | 'failed';
-export type ReadingOutcome = 'accepted' | 'corrected' | 'would_correct';
+export type ReadingOutcome = 'accepted' | 'corrected' | 'would_correct' | 'protected';
 
 /** `group` is the name that operators see; it is empty for a call that names no known group. */
 export type GuardEvent =
@@ -69,11 +70,17 @@ export type GuardEvent =
     }
   | WriteEvent
   | LossEvent
+  | ShieldEvent
   | DisagreementEvent
   | { readonly type: 'unmatched'; readonly group: string; readonly message: string }
   | { readonly type: 'census-failed' | 'probe-failed'; readonly group: string; readonly cause: string }
   | { readonly type: 'late-launch'; readonly group: string; readonly restored: boolean; readonly message: string }
-  | { readonly type: 'operator'; readonly group: string; readonly action: 'accept' | 'pause'; readonly message: string }
+  | {
+      readonly type: 'operator';
+      readonly group: string;
+      readonly action: 'accept' | 'pause' | 'unshield' | 'shield';
+      readonly message: string;
+    }
   | { readonly type: 'cache'; readonly result: 'hit' | 'miss' | 'shared' | 'stale' }
   | { readonly type: 'cloud-call'; readonly by: 'caller' | 'guard'; readonly result: CallResult }
   | { readonly type: 'upstream'; readonly seconds: number }
@@ -91,10 +98,19 @@ export type Log = Record<'debug' | 'info' | 'warn' | 'error', (fields: object, m
 
 /** One line of `capacity-guard check`. */
 export interface Check {
-  readonly item: 'settings' | 'upstream' | 'credentials' | 'permissions' | 'witness' | 'state' | 'traffic';
+  readonly item:
+    'settings' | 'upstream' | 'credentials' | 'permissions' | 'witness' | 'state' | 'groups' | 'shield' | 'traffic';
   readonly result: 'ok' | 'warn' | 'fail';
   readonly detail: string;
   readonly fix?: string;
+}
+
+/** What a provider's own checks are given. */
+export interface Checking {
+  /** Those that traffic has named. */
+  readonly groups: readonly GroupId[];
+  /** With `--shield`: sends a write that changes nothing, to try the permission. */
+  readonly send: ((call: Call) => Promise<Reply>) | undefined;
 }
 
 /** What became of a repair. */

@@ -166,6 +166,8 @@ export interface Provider {
   readonly probeBatch?: number;
   /** A call that sets a target, modelled on a caller's. Present where a launch can land after its slot was dropped. */
   raise?(like: Call, group: GroupId, size: number): Call;
+  /** A call that sets or lifts scale-in protection, modelled on a caller's. */
+  protect?(like: Call, group: GroupId, ids: readonly InstanceId[], on: boolean): Call;
   /** The instance behind a Node's `spec.providerID`, and its group if the id names one. */
   locate(providerId: string): Located | undefined;
   /** The short name by which operators know a group. */

@@ -106,17 +106,18 @@ function reportReading(
   { report, clock }: Engine,
   group: Group,
   reported: number | undefined,
-  { size, enforced, confirmed, floor, running }: EffectOf<'serve'>,
+  { size, enforced, confirmed, floor, running, held }: EffectOf<'serve'>,
   exhibit: (() => Exhibit) | undefined,
 ): void {
   if (size === undefined) return;
-  const differs = size !== reported;
+  const differs = size !== reported && !held;
   const wrong = differs && (reported ?? 0) < running;
   const served = enforced ? size : reported;
-  if (exhibit || differs) group.lastRead = { reported, served, confirmed: size };
-  const outcome = differs ? (enforced ? 'corrected' : 'would_correct') : 'accepted';
+  if (exhibit || differs) group.lastRead = { reported, served, correcting: differs };
+  const outcome = differs ? (enforced ? 'corrected' : 'would_correct') : held ? 'protected' : 'accepted';
   const evidence = differs && confirmed ? group.evidence : undefined;
   report({ type: 'reading', group: group.name, outcome, reported, served, floor: floor.size, wrong, evidence });
+  if (held) return void (group.disagreement = undefined);
   const event = follow(group, { reported, held: size, enforced, wrong }, clock.now(), exhibit);
   if (event) report(event);
 }

@@ -65,7 +65,7 @@ export class Relay {
       throw error;
     } finally {
       report({ type: 'upstream', seconds: (clock.now() - start) / 1000 });
-      report({ type: 'cloud-call', by, result });
+      report({ type: 'cloud-call', by: by === 'caller' ? by : 'guard', result });
     }
   }
 

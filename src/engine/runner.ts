@@ -7,6 +7,7 @@ import type { Group } from './groups.ts';
 import { inquire, lossEvent } from './losses.ts';
 import type { Call } from './provider.ts';
 import type { Relay } from './relay.ts';
+import { heldEvent } from './shield.ts';
 import { type Means, probe, takeCensus } from './surveyor.ts';
 
 export type EffectOf<Type extends Effect['type']> = Extract<Effect, { type: Type }>;
@@ -24,15 +25,16 @@ type Waiting<Answer> = Map<CallId, { readonly call?: Call; readonly resolve: (an
 
 export class Runner {
   private readonly context: Means;
-  private readonly onLateLaunch: (group: Group, effect: EffectOf<'late-launch'>) => void;
+  /** For the effects that lead to a write of the guard's own. */
+  private readonly onProposal: (group: Group, effect: EffectOf<'late-launch' | 'protect'>) => void;
   private readonly reads: Waiting<EffectOf<'serve'>> = new Map();
   private readonly writes: Waiting<EffectOf<'forward' | 'refuse'>> = new Map();
   private calls = 0;
   private stopped = false;
 
-  constructor(context: Means, onLateLaunch: Runner['onLateLaunch']) {
+  constructor(context: Means, onProposal: Runner['onProposal']) {
     this.context = context;
-    this.onLateLaunch = onLateLaunch;
+    this.onProposal = onProposal;
   }
 
   read(group: Group, happening: (id: CallId) => Happening): Promise<EffectOf<'serve'>> {
@@ -109,8 +111,11 @@ export class Runner {
       case 'forward':
       case 'refuse':
         return answer(this.writes, effect);
+      case 'held':
+        return report(heldEvent(group.name, effect.held));
       case 'late-launch':
-        return this.onLateLaunch(group, await Promise.resolve(effect));
+      case 'protect':
+        return this.onProposal(group, await Promise.resolve(effect));
       case 'wake-at':
         if (this.stopped) return;
         group.cancelWake = clock.after(effect.at - clock.now(), () => this.tell(group, { type: 'tick' }));

@@ -1,6 +1,7 @@
 /** `unfilled-target`: slots that a group's target has held for a long time, and that nothing has filled. */
 import { type Census, holdsSlot, type InstanceId, weightOf } from '../policy/facts.ts';
-import type { Guard, GroupStatus } from '../engine/guard.ts';
+import type { Guard } from '../engine/guard.ts';
+import type { GroupStatus } from '../engine/status.ts';
 import type { Attempt } from '../engine/ports.ts';
 import type { Clock } from '../lib/clock.ts';
 import type { Detector, Problem } from './detector.ts';

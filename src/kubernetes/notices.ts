@@ -10,6 +10,12 @@ const REASONS: Partial<Record<WriteOutcome, string>> = {
   would_refuse: 'CapacityGuardWouldRefuse',
 };
 
+const SHIELD_REASONS: Record<string, string> = {
+  holds: 'CapacityGuardShieldHolds',
+  'protected-by-others': 'CapacityGuardAboveTarget',
+  denied: 'CapacityGuardShieldDenied',
+};
+
 export function postNotices(post: (notice: Notice) => void): Report {
   return (event) => {
     const [type, reason] = kindOf(event) ?? [];
@@ -25,6 +31,8 @@ function kindOf(event: GuardEvent): [Notice['type'], string | undefined] | undef
       return event.cause === 'evicted'
         ? ['Normal', 'CapacityGuardInstancesEvicted']
         : ['Warning', 'CapacityGuardInstancesLost'];
+    case 'shield':
+      return ['Warning', SHIELD_REASONS[event.stage]];
     case 'unmatched':
       return ['Warning', 'CapacityGuardUnmatched'];
     case 'disagreement':

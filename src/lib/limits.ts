@@ -26,8 +26,10 @@ export const LIMITS = {
   groups: 10_000,
   /** A group unseen for this long is forgotten, with its metrics. */
   forgetMs: 24 * 3_600_000,
+  /** The same, for one in which the guard has protected instances. */
+  forgetShieldedMs: 365 * 24 * 3_600_000,
   /** After this long without traffic another replica may have led, so saved state is loaded again. */
   standbyMs: 15_000,
-  /** After this long without traffic a guard reports no loss and sets no protection of its own accord. */
+  /** After this long without traffic a guard reports no loss by the Nodes alone. */
   leadsMs: 90_000,
 } as const;

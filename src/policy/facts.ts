@@ -12,6 +12,7 @@ export interface Config {
   readonly settle: number;
   readonly passthrough: readonly string[];
   readonly restoreLateLaunches: boolean;
+  readonly shield: boolean;
   /** The guard is set up to watch Nodes, though its view may not be current. */
   readonly hasWitness: boolean;
   /** How many instances the cloud may be asked about at a time. 0: it cannot be asked by id. */
@@ -42,6 +43,8 @@ export interface Instance {
   readonly createdAt?: number | undefined;
   /** `running` unless given. `joined`: the cloud knows a healthy Node of it. No floor depends on this. */
   readonly health?: 'starting' | 'unhealthy' | 'running' | 'joined' | undefined;
+  /** AWS: whether a drop of the target passes it over. `pending`: that cannot be set yet. */
+  readonly protection?: 'on' | 'off' | 'pending' | undefined;
   /** The cloud could not create it. */
   readonly failed?: boolean | undefined;
 }
@@ -70,6 +73,10 @@ export interface Census {
   readonly unfilled?: number;
   /** No Machine is marked, so a drop is no scale-down but the autoscaler's size repair. */
   readonly dropIsRepair?: boolean;
+  /** Its maximum is 0, and so is its target. */
+  readonly retired?: boolean;
+  /** The cloud's own words, where it says that protection keeps the group above its target. */
+  readonly heldBack?: string | undefined;
   /** The cloud may take these instances back. */
   readonly spot?: boolean;
 }
@@ -157,9 +164,18 @@ export interface Delete extends Naming {
   readonly lowers: 'never' | 'per-instance' | 'per-name' | 'from-reading';
 }
 
+/** Sets or lifts scale-in protection. */
+export interface Protection {
+  readonly kind: 'protect' | 'lift';
+  readonly instances: readonly InstanceId[];
+  /** An operator's word, for a group that stands above its target. */
+  readonly evenIfItTerminates?: boolean;
+}
+
 export type Write =
   | Resize
   | Delete
+  | Protection
   /** Cluster API: a caller marks or deletes a Machine. That changes no target. */
   | ({ readonly kind: 'pick' } & Naming)
   /** The guard's repair marks a Machine, or anyone takes a mark back. */

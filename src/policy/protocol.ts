@@ -1,5 +1,6 @@
 /** What goes into `step` and what comes out. All of it is plain data, so any state can be compared and printed. */
-import type { Account, Census, Instance, InstanceId, LossCause, Nodes, Probe, World, Write } from './facts.ts';
+import type { Account, Census, Instance, InstanceId, LossCause, Nodes, Probe } from './facts.ts';
+import type { Protection, World, Write } from './facts.ts';
 import type { Floor } from './floor.ts';
 import { type Memory, NO_MEMORY } from './records.ts';
 import type { Reason, Verdict } from './verdict.ts';
@@ -31,6 +32,11 @@ export const WAITS = {
   refresh: 2 * 60_000,
   /** While a raise settles, a read takes a census if the last list is older, to see whether its instances have come. */
   raiseCheck: 30_000,
+  /**
+   * The shield looks for new Ready Nodes, takes a census for one that was `pending`, and tries again after a call that
+   * `failed` or was `denied`. It `leads` for this long after a read.
+   */
+  shield: { look: 2000, pending: 15_000, failed: 30_000, denied: 10 * 60_000, leads: 90_000 },
   /** Between two looks for a late launch: the shortest pause, and the longest if the guard would restore it. */
   lateLaunch: [100, 2000],
 } as const;
@@ -63,7 +69,8 @@ export interface WaitingRead {
 export interface WaitingWrite {
   readonly call: CallId;
   readonly write: Write;
-  readonly by: 'caller' | 'guard';
+  /** The guard's own writes stop in observe mode, and an operator's do not. Neither goes out against its verdict. */
+  readonly by: 'caller' | 'guard' | 'operator';
   /** When the caller stops waiting, or stopped. */
   readonly deadline: number;
   readonly phase: 'queued' | 'census' | 'confirming' | 'saving' | 'sent';
@@ -73,6 +80,19 @@ export interface WaitingWrite {
   /** From `saving` on: the verdict, and the target that goes out. */
   readonly verdict?: Verdict;
   readonly resized?: Omit<Resized, 'certain'> | undefined;
+}
+
+/** A group that stands above its target because of scale-in protection, or that has been retired. */
+export interface Held {
+  readonly reading: number;
+  /** How many instances stand only because they are protected. */
+  readonly count: number;
+  /** The weight of all that stand. */
+  readonly size: number;
+  readonly retired: boolean;
+  /** Some of the protection is the guard's. */
+  readonly byShield: boolean;
+  readonly quote: string | undefined;
 }
 
 export interface GroupState {
@@ -106,6 +126,13 @@ export interface GroupState {
   readonly departures?: number;
   /** No running instance has a Node that the witness knows. */
   readonly unmatched?: boolean;
+  /** When the autoscaler last read the size. */
+  readonly readAt?: number;
+  /** As the latest list shows it, with the guard's writes since. */
+  readonly protection?: ReadonlyMap<InstanceId, NonNullable<Instance['protection']>>;
+  /** Infinity while a call to protect is under way. */
+  readonly protectsAgainAt?: number | undefined;
+  readonly held?: Held | undefined;
 }
 
 export const NEW_GROUP: GroupState = { memory: NO_MEMORY, pausedUntil: 0, reads: [], writes: [], epoch: 0 };
@@ -134,6 +161,8 @@ export type Happening =
   | { readonly type: 'census-ended'; readonly epoch: number; readonly census?: Census; readonly cause?: string }
   | { readonly type: 'probes-ended'; readonly results: ReadonlyMap<InstanceId, Probe> }
   | { readonly type: 'inquiry-ended'; readonly accounts: ReadonlyMap<InstanceId, Account> }
+  | { readonly type: 'protection-ended'; readonly write: Protection; readonly result: 'accepted' | 'failed' | 'denied' }
+  | { readonly type: 'shield-switched'; readonly on: boolean }
   | { readonly type: 'paused'; readonly until: number }
   /** `late`: it could not be read at first, and the guard has been at work without it. */
   | { readonly type: 'restored'; readonly memory: Memory; readonly late?: boolean }
@@ -169,6 +198,8 @@ export type Effect =
       readonly floor: Floor;
       /** The weight that a census has just shown to run, beyond any surge. A reading below it is wrong for sure. */
       readonly running: number;
+      /** The reading is true, and protection keeps the group above it. */
+      readonly held: boolean;
     }
   /** Save `toSave(state)` now, and answer with `saved`. */
   | { readonly type: 'save'; readonly call: CallId }
@@ -188,6 +219,9 @@ export type Effect =
   | { readonly type: 'inquire'; readonly ids: readonly InstanceId[] }
   | { readonly type: 'lost'; readonly cause: LossCause; readonly instances: readonly Loss[] }
   | { readonly type: 'unmatched' }
+  /** The `proposal` comes back as a write of the guard's, and then as `protection-ended`. */
+  | { readonly type: 'protect'; readonly proposal: Protection }
+  | { readonly type: 'held'; readonly held: Held }
   /** Send a `tick` by then. It replaces any earlier one. */
   | { readonly type: 'wake-at'; readonly at: number };
 

@@ -3,7 +3,7 @@ import { weightOf } from './facts.ts';
 import { floorOf } from './floor.ts';
 import { outlivesItsAbsence } from './lives.ts';
 import { enforces } from './mode.ts';
-import { type CallId, type Event, type Turn, waitFor, type WaitingRead, WAITS } from './protocol.ts';
+import { type CallId, type Effect, type Event, type Turn, waitFor, type WaitingRead, WAITS } from './protocol.ts';
 import { isRecent, onOutdatedList } from './questions.ts';
 import { differ, type Memory, membersOf } from './records.ts';
 import { contest, dropDoubts, noteList } from './sightings.ts';
@@ -42,7 +42,8 @@ export function onList(turn: Turn, { instances, whole, outdated }: Extract<Event
 
 export function onReadFailed(turn: Turn, call: CallId): void {
   const { trusted } = turn.state.memory;
-  serve(turn, call, trusted === undefined ? undefined : standingSize(turn, trusted), false);
+  const size = trusted === undefined ? undefined : standingSize(turn, trusted);
+  serve(turn, { call, size, confirmed: false, running: 0, held: false });
 }
 
 export function serveReads(turn: Turn): void {
@@ -56,8 +57,11 @@ export function serveReads(turn: Turn): void {
     // A read that runs out of time still leaves its census to be taken.
     if (!agreed && !read.census) state.wantsCensus = true;
     const confirmed = agreed || (read.census === 'taken' && memory.trusted !== undefined);
-    const size = confirmed ? memory.trusted : standingSize(turn, read.reading);
-    serve(turn, read.call, size, confirmed, confirmed && !agreed ? surelyRunning(turn) : 0);
+    const held = !agreed && state.held !== undefined && state.held.reading === read.reading;
+    // A retired group is served as it is, so that the autoscaler leaves it alone. Its floor still stops any write.
+    const size = held && state.held?.retired ? 0 : confirmed ? memory.trusted : standingSize(turn, read.reading);
+    const running = confirmed && !agreed && !held ? surelyRunning(turn) : 0;
+    serve(turn, { call: read.call, size, confirmed, running, held });
     return false;
   });
 }
@@ -74,10 +78,10 @@ function standingSize(turn: Turn, reading: number | undefined): number | undefin
   return Math.max(reading ?? 0, floorOf(memory, undefined, turn).size);
 }
 
-function serve(turn: Turn, call: CallId, size: number | undefined, confirmed: boolean, running: number = 0): void {
+function serve(turn: Turn, answer: Omit<Extract<Effect, { type: 'serve' }>, 'type' | 'floor' | 'enforced'>): void {
   const { state, config, now, effects } = turn;
   const floor = floorOf(state.memory, undefined, turn);
-  effects.push({ type: 'serve', call, size, confirmed, floor, running, enforced: enforces(config, state, now) });
+  effects.push({ type: 'serve', ...answer, floor, enforced: enforces(config, state, now) });
 }
 
 function surelyRunning(turn: Turn): number {

@@ -1,6 +1,7 @@
 /** One record for each instance, and the one table that moves it between listed, unlisted and gone. */
 import { holdsSlot, type Instance, type InstanceId, type NodeState, type Probe, type World } from './facts.ts';
 import type { Lives } from './lives.ts';
+import type { Shield } from './shield.ts';
 
 /** How long a delete is believed against the list, and how long an instance that has gone is remembered. */
 export const REMEMBER_MS = 5 * 60_000;
@@ -67,6 +68,7 @@ export interface Memory {
   /** The last write, if it lowered the target. `contested`: the cloud has reported a larger size since. */
   readonly lowering?: (Change & { readonly contested?: boolean | undefined }) | undefined;
   readonly lives?: Lives | undefined;
+  readonly shield?: Shield | undefined;
   /** The last unsafe write that went out unenforced. Unless `harmful`, it ends nothing if the missing instances are gone. */
   readonly observedWrite?: { readonly at: number; readonly harmful: boolean } | undefined;
 }

@@ -28,6 +28,9 @@ export function fillIn(current: Memory, saved: Memory): Memory {
   const remembered = saved.trusted && Math.min(saved.trusted, weightOf(membersOf(records)));
   const trusted = current.trusted === undefined ? saved.trusted : Math.max(current.trusted, remembered ?? 0);
   const lives = new Map([...(saved.lives ?? []), ...(current.lives ?? [])]);
+  const ours = new Map([...(saved.shield?.ours ?? []), ...(current.shield?.ours ?? [])]);
+  const off = saved.shield?.off === true || current.shield?.off === true;
+  const shield = ours.size > 0 || off ? { ours, off } : undefined;
   const written = current.lastWritten === undefined ? { ...saved, raise: current.raise ?? saved.raise } : current;
-  return { ...written, identity: current.identity ?? saved.identity, records, trusted, lives };
+  return { ...written, identity: current.identity ?? saved.identity, records, trusted, lives, shield };
 }

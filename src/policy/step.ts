@@ -6,6 +6,7 @@ import { type Effect, type Event, type GroupState, type Turn, WAITS } from './pr
 import { askCensus, askProbes, onCensus, onProbes } from './questions.ts';
 import { onList, onRead, onReadFailed, serveReads } from './reads.ts';
 import { fillIn, restore } from './restore.ts';
+import { keepShield, nextShieldLook } from './shield.ts';
 import { acceptUnlisted } from './sightings.ts';
 import { advanceWrites, onSaved, onWrite, onWriteEnded } from './writes.ts';
 
@@ -14,6 +15,7 @@ export function step(config: Config, before: GroupState, event: Event): { state:
   const { state, effects, now } = turn;
   note(turn, event);
   noteLosses(turn, before, event);
+  keepShield(turn, event);
   advanceWrites(turn);
   askProbes(turn);
   serveReads(turn);
@@ -25,7 +27,7 @@ export function step(config: Config, before: GroupState, event: Event): { state:
 
   const timers = [...state.reads, ...state.writes].map(({ until }) => until);
   const rechecks = state.writes.flatMap(({ recheck }) => recheck?.at ?? []);
-  const at = Math.min(...[...timers, ...rechecks, nextLook(turn)].filter((time) => time > now));
+  const at = Math.min(...[...timers, ...rechecks, nextLook(turn), nextShieldLook(turn)].filter((time) => time > now));
   if (at < Infinity) effects.push({ type: 'wake-at', at });
   return { state, effects };
 }
@@ -65,6 +67,8 @@ function note(turn: Turn, event: Event): void {
       state.latest = undefined;
       return;
     case 'inquiry-ended':
+    case 'protection-ended':
+    case 'shield-switched':
     case 'swept':
     case 'tick':
   }

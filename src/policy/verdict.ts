@@ -5,6 +5,7 @@ import { firstToGo, type Floor, floorOf, floorWithout, mayRun } from './floor.ts
 import { outlivesItsAbsence } from './lives.ts';
 import { trustInList } from './probes.ts';
 import { lingers, type Memory, membersOf } from './records.ts';
+import { judgeProtection } from './shield.ts';
 import { isUnpaidMark, payFor } from './written.ts';
 
 export interface Verdict {
@@ -31,6 +32,7 @@ export interface Verdict {
 export type Reason =
   | keyof typeof OBJECTIONS
   | ('reaches-floor' | 'cut-to-floor' | 'names-its-instances' | 'harmless' | 'allow-listed' | 'growth-unverified')
+  | ('not-its-protection' | 'shield-off' | 'would-terminate')
   | ('busy-node' | 'already-paid' | 'may-be-running' | 'unknown-call' | 'unreadable' | 'lookup-failed' | 'forbidden')
   | ('census-failed' | 'no-reading' | 'unconfirmed' | 'queue-full' | 'caller-left' | 'not-enforcing');
 
@@ -90,7 +92,7 @@ export const OBJECTIONS = {
 
 /** The writes that are judged on a census of their own. */
 export function needsCensus(write: Write): boolean {
-  return write.kind === 'delete' ? write.lowers === 'from-reading' : /^(set|cap|add|unmark)$/.test(write.kind);
+  return write.kind === 'delete' ? write.lowers === 'from-reading' : /^(set|cap|add|unmark|lift)$/.test(write.kind);
 }
 
 /** Judges a write on a memory that has just taken this census in. */
@@ -184,6 +186,8 @@ export function judgeAlone(write: Write, memory: Memory, world: World): Verdict 
   switch (write.kind) {
     case 'delete':
       return judgeDelete(write, memory);
+    case 'protect':
+      return judgeProtection(write, memory, undefined, world);
     case 'pick':
       return { outcome: 'forwarded', reason: 'names-its-instances' };
     case 'harmless':

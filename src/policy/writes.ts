@@ -7,6 +7,7 @@ import { type CallId, type Event, type GroupState, MAX_WRITES, type Permit, type
 import { waitFor, type WaitingWrite, WAITS } from './protocol.ts';
 import { askCensus } from './questions.ts';
 import { type Memory, membersOf } from './records.ts';
+import { judgeProtection } from './shield.ts';
 import { editMembers } from './sightings.ts';
 import { isWorthWaiting, judge, judgeAlone, judgeBlind, needsCensus, targetOf, type Verdict } from './verdict.ts';
 import { mayLaunch, noteDelete, noteResize, type WriteResult } from './written.ts';
@@ -113,6 +114,7 @@ function check(turn: Turn, waiting: WaitingWrite): void {
   const { call, write, deadline, phase } = waiting;
   if (!needsCensus(write)) return decide(turn, waiting, judgeAlone(write, memory, turn));
   if (!census) return decide(turn, waiting, judgeBlind(write, memory, cause, turn));
+  if (write.kind === 'lift') return decide(turn, waiting, judgeProtection(write, memory, census, turn));
   const verdict = judge(write, memory, census, turn);
   const shares = write.kind === 'delete' && verdict.outcome === 'forwarded';
   if (shares) state.shared = { census, memory, ids: write.ids, until: now + WAITS.shared };
@@ -152,7 +154,7 @@ function decide(turn: Turn, waiting: WaitingWrite, bySize: Verdict): void {
   if (by === 'guard' && !enforced && write.kind !== 'unmark') {
     return refuse(turn, call, { outcome: 'deferred', reason: 'not-enforcing' });
   }
-  if (!passes && (enforced || by === 'guard' || write.kind === 'forbidden' || now >= deadline)) {
+  if (!passes && (enforced || by !== 'caller' || write.kind === 'forbidden' || now >= deadline)) {
     return refuse(turn, call, verdict);
   }
 

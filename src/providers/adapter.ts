@@ -1,7 +1,7 @@
 /** What each provider's folder exports as `connect`: the provider, and what the wiring must know about it. */
 import type { GroupId, World } from '../policy/facts.ts';
 import { causeOf } from '../lib/errors.ts';
-import type { Attempt, Check, Log } from '../engine/ports.ts';
+import type { Attempt, Check, Checking, Log } from '../engine/ports.ts';
 import type { Clock } from '../lib/clock.ts';
 import { type Call, type Provider, type Reply, Unanswered, type WriteIntent } from '../engine/provider.ts';
 import type { Address, Listener, Service } from '../transport/listener.ts';
@@ -24,7 +24,9 @@ export interface Adapter {
   /** For a wire other than HTTP/1.1. */
   listen?(address: Address, service: Service): Promise<Listener>;
   /** Tries the guard's own credentials and permissions against the cloud, changing nothing. Never rejects. */
-  check?(): Promise<Check[]>;
+  check?(checking: Checking): Promise<Check[]>;
+  /** A call in the guard's own name, for a command that runs with no autoscaler. Throws if it lacks a setting. */
+  ownCall?(): Call;
   /** Takes unfilled slots off a group's target, where the provider can name them. Throws if that fails. */
   trim?(order: Trim): Promise<Attempt>;
 }

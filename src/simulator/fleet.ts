@@ -9,6 +9,8 @@ export interface Machine {
   /** When its deletion began. */
   deletedAt?: number;
   evictedAt?: number;
+  /** A drop of the target passes it over. */
+  protected?: boolean;
 }
 
 /** What the cloud's API says in place of the truth. */
@@ -124,7 +126,7 @@ export class Pool {
     let total = live.reduce((sum, { weight }) => sum + weight, 0);
     for (let count = live.length; total < this.target && count < this.quota; count += 1) total += this.launch().weight;
     for (const machine of live) {
-      if (total - machine.weight < this.target) continue;
+      if (machine.protected || total - machine.weight < this.target) continue;
       machine.deletedAt = this.fleet.now();
       total -= machine.weight;
       this.lost += 1;

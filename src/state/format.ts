@@ -8,6 +8,7 @@ import * as z from 'zod';
 import type { GroupId, InstanceId } from '../policy/facts.ts';
 import { GONE_REASONS, type InstanceRecord, type Memory, membersOf } from '../policy/records.ts';
 import { isPending, type Life, type Lives } from '../policy/lives.ts';
+import type { Shield } from '../policy/shield.ts';
 import { type JournalEntry, WEIGHTS } from '../lib/journal.ts';
 import { causeOf } from '../lib/errors.ts';
 import type { SavedGroup } from '../engine/ports.ts';
@@ -59,6 +60,7 @@ const GROUP = z.object({
   raise: change.optional(),
   lowering: change.optional(),
   observedWrite: z.object({ at: time, harmful: z.boolean() }).optional(),
+  shield: z.object({ set: z.array(z.string()), tried: z.array(z.string()), off: z.boolean() }).optional(),
 });
 const date = time.max(LAST_DATE);
 const JOURNAL_ENTRY = z.object({
@@ -119,7 +121,7 @@ export function decode(data: Buffer): Decoded {
 /** Timers and doubts are left out: after a restart the cloud is asked again. */
 function fieldsOf({ memory, seenAt }: SavedGroup): Omit<z.infer<typeof GROUP>, 'id' | 'changedAt'> {
   const { identity, trusted, largestListSeen: shown, lastWritten, records, raise, lowering, ...more } = memory;
-  const { lives, observedWrite, ...rest } = more;
+  const { lives, observedWrite, shield, ...rest } = more;
   // A new field of `Memory` fails to compile here until it is saved or left out on purpose.
   rest satisfies Record<string, never>;
   const fields = { seenAt, identity, trusted, shown, lastWritten, observedWrite };
@@ -137,7 +139,15 @@ function fieldsOf({ memory, seenAt }: SavedGroup): Omit<z.infer<typeof GROUP>, '
     return { id, weight, identity, neverListed, markPaidFor, life: savedLife(lives?.get(id)) };
   });
   const [raised, lowered] = [raise, lowering].map((each) => each && { target: each.to, at: each.at });
-  return { ...fields, members, deletes, departed, raise: raised, lowering: lowered };
+  return {
+    ...fields,
+    members,
+    deletes,
+    departed,
+    raise: raised,
+    lowering: lowered,
+    shield: shield && savedShield(shield),
+  };
 }
 
 /** A life that is over and reported is not saved. */
@@ -145,6 +155,18 @@ function savedLife(life: Life | undefined): z.infer<typeof LIFE> | undefined {
   if (!life || (life.end && !isPending(life))) return undefined;
   const { identity, arrivedAt, node, spot, closed, ran, named, end, targetFell } = life;
   return { identity, arrivedAt, node, spot, closed, ran, named, due: end && { at: end.at, targetFell } };
+}
+
+function savedShield({ ours, off }: Shield): z.infer<typeof GROUP>['shield'] {
+  const ids = [...ours.keys()].sort();
+  return { set: ids.filter((id) => ours.get(id) === 'set'), tried: ids.filter((id) => ours.get(id) === 'tried'), off };
+}
+
+function shieldIn({ shield }: z.infer<typeof GROUP>): Shield | undefined {
+  const claims = (['tried', 'set'] as const).flatMap(
+    (claim) => shield?.[claim].map((id) => [id, claim] as const) ?? [],
+  );
+  return shield && { ours: new Map(claims), off: shield.off };
 }
 
 function livesIn({ members, deletes, departed }: z.infer<typeof GROUP>): Lives | undefined {
@@ -172,5 +194,9 @@ function entryOf(group: z.infer<typeof GROUP>): Entry {
     else if (member?.is === 'listed') records.set(id, { ...member, deleteSent: { at, shrinks }, nodeWentDown });
   }
   const memory: Memory = { identity, trusted, largestListSeen, lastWritten, records, raise, lowering };
-  return { changedAt, seenAt, memory: { ...memory, lives: livesIn(group), observedWrite: group.observedWrite } };
+  return {
+    changedAt,
+    seenAt,
+    memory: { ...memory, lives: livesIn(group), shield: shieldIn(group), observedWrite: group.observedWrite },
+  };
 }

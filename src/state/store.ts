@@ -6,7 +6,7 @@ import PQueue from 'p-queue';
 import type { GroupId } from '../policy/facts.ts';
 import { causeOf } from '../lib/errors.ts';
 import type { Journal } from '../lib/journal.ts';
-import { LIMITS } from '../lib/limits.ts';
+import { isRemembered } from '../engine/groups.ts';
 import type { Check, Ledgers, Store } from '../engine/ports.ts';
 import { type Clock, waitAtMost } from '../lib/clock.ts';
 import { statusOf } from '../kubernetes/access.ts';
@@ -125,9 +125,9 @@ export class SavedState implements Store {
 
   /** The entries that `base` lacks or has in an earlier form, less the forgotten ones. */
   private laterThan(base: Entries, entries: Entries): [GroupId, Entry][] {
-    const oldest = this.clock.now() - LIMITS.forgetMs;
+    const now = this.clock.now();
     return [...entries].filter(
-      ([id, { seenAt, changedAt }]) => seenAt > oldest && changedAt > (base.get(id)?.changedAt ?? -1),
+      ([id, entry]) => isRemembered(entry, now) && entry.changedAt > (base.get(id)?.changedAt ?? -1),
     );
   }
 

@@ -65,6 +65,8 @@ export class History {
         return this.add(event.group, event.action, event.message);
       case 'instances-lost':
         return this.add(event.group, 'lost', event.message);
+      case 'shield':
+        return event.stage === 'set' ? undefined : this.add(event.group, 'shield', event.message);
       case 'late-launch':
         return this.add(event.group, 'late_launch', event.message);
       case 'census-failed':
@@ -85,7 +87,7 @@ export class History {
     const last = track.points.at(-1);
     if (last && last.reported === reported && last.served === served && last.floor === floor) return;
     if (track.points.push({ at: this.now(), reported, served, floor }) > KEPT.points) track.points.shift();
-    if (outcome === 'accepted') return;
+    if (outcome === 'accepted' || outcome === 'protected') return;
     const action = outcome === 'corrected' ? `the guard served ${served}` : 'enforce mode would have corrected it';
     this.add(group, outcome, `The cloud reported ${reported ?? 'no size'}, and ${action}`, evidence);
   }

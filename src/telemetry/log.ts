@@ -15,7 +15,7 @@ export function logEvents(log: Log): Report {
       case 'reading': {
         const { type, ...fields } = event;
         const verb = event.outcome === 'corrected' ? 'corrected' : 'would correct';
-        if (event.outcome !== 'accepted')
+        if (event.outcome === 'corrected' || event.outcome === 'would_correct')
           log.warn(
             { event: type, ...fields },
             `${verb} ${event.wrong ? 'a wrong' : 'an unconfirmed'} reading of ${event.group}`,
@@ -28,6 +28,10 @@ export function logEvents(log: Log): Report {
         const { type, message, ...fields } = event;
         const routine = 'stage' in event ? event.stage !== 'wrong' : 'cause' in event && event.cause === 'evicted';
         return log[routine ? 'info' : 'warn']({ event: type, ...fields }, message);
+      }
+      case 'shield': {
+        const { type, message, ...fields } = event;
+        return log[event.stage === 'set' ? 'info' : 'warn']({ event: type, ...fields }, message);
       }
       case 'write':
       case 'late-launch':

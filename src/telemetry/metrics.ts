@@ -1,6 +1,6 @@
 /** The pipeline's Prometheus metrics. Other parts of the program register theirs on the same registry. */
 import { collectDefaultMetrics, type Counter, Histogram, type Registry } from 'prom-client';
-import type { GroupStatus } from '../engine/guard.ts';
+import type { GroupStatus } from '../engine/status.ts';
 import type { GuardEvent, ReadingOutcome, Report, WriteOutcome } from '../engine/ports.ts';
 import { type Config, LOSS_CAUSES } from '../policy/facts.ts';
 import { counter, gauge, type Labels, type LabelValues, seriesOf } from './instruments.ts';
@@ -14,7 +14,7 @@ const WRITE_OUTCOMES: WriteOutcome[] = [
   'would_refuse',
   'would_wait',
 ];
-const READING_OUTCOMES: ReadingOutcome[] = ['accepted', 'corrected', 'would_correct'];
+const READING_OUTCOMES: ReadingOutcome[] = ['accepted', 'corrected', 'would_correct', 'protected'];
 const CACHE_RESULTS = ['hit', 'miss', 'shared', 'stale'];
 const UPSTREAM_ERRORS = ['transport', 'throttled', 'server', 'unreadable'];
 
@@ -68,6 +68,15 @@ export function registerGauges(registry: Registry, info: Info, status: () => rea
   perGroup('suspect', '1 while probes contradict the instance list, or fail', (group) => Number(group.suspect));
   perGroup('unmatched', '1 while no running instance matches a Node', (group) => Number(group.unmatched));
   perGroup('paused', '1 while an operator has paused the guard', (group) => Number(group.pausedUntil !== undefined));
+  perGroup('shielded_instances', 'Instances that are protected from scale-in', (group) => group.shielded);
+  const help = 'Instances that stand above the target only because they are protected';
+  gauge(registry, 'capacity_guard_group_held_instances', help, ['group', 'by'], () =>
+    status().map(({ name, held }) => {
+      // Retiring a group that someone else has protected is a deliberate act.
+      const counts = held && (held.byShield || !held.retired);
+      return [{ group: name, by: held?.byShield ? 'shield' : 'others' }, counts ? held.count : undefined];
+    }),
+  );
   collectDefaultMetrics({ register: registry });
 }
 
@@ -81,7 +90,7 @@ export function countEvents(registry: Registry): Report {
     restored: ['false', 'true'],
   });
   const actions = new GroupCounter(registry, 'operator_actions_total', 'Operator overrides', {
-    action: ['accept', 'pause'],
+    action: ['accept', 'pause', 'unshield', 'shield'],
   });
   const stops = new GroupCounter(registry, 'size_repairs_stopped_total', 'Size repairs that were not let through');
   const lost = new GroupCounter(registry, 'instances_lost_total', 'Instances that ran, and went undrained', {
@@ -90,7 +99,8 @@ export function countEvents(registry: Registry): Report {
   const wrong = new GroupCounter(registry, 'wrong_readings_total', 'Readings below the instances that run', {
     corrected: ['false', 'true'],
   });
-  const perGroup = [lost, wrong, stops, writes, readings, censuses, probes, late, actions];
+  const unshielded = new GroupCounter(registry, 'shield_failures_total', 'Calls to protect instances that failed');
+  const perGroup = [unshielded, lost, wrong, stops, writes, readings, censuses, probes, late, actions];
   writes.start('');
 
   const cache = counter(registry, 'capacity_guard_cache_requests_total', 'Cacheable reads', { result: CACHE_RESULTS });
@@ -122,6 +132,8 @@ export function countEvents(registry: Registry): Report {
       case 'reading':
         if (event.wrong) wrong.add(event.group, { corrected: String(event.outcome === 'corrected') });
         return readings.add(event.group, { outcome: event.outcome });
+      case 'shield':
+        return event.stage === 'failed' || event.stage === 'denied' ? unshielded.add(event.group) : undefined;
       case 'cloud-call':
         return calls.inc({ by: event.by, result: event.result });
       case 'write':

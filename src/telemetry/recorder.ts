@@ -9,6 +9,8 @@ const REPEAT_MS = 60 * 60_000;
 /** Of one loss. Its log line names them all. */
 const INSTANCES_KEPT = 250;
 
+const SHIELD_WEIGHTS: Record<string, JournalEntry['weight']> = { set: 'routine', holds: 'grave' };
+
 type Draft = Omit<JournalEntry, 'id' | 'at' | 'lastAt' | 'times'>;
 
 export function recordEvents(journal: Journal, clock: Clock, mode: string): Report {
@@ -28,7 +30,8 @@ export function recordEvents(journal: Journal, clock: Clock, mode: string): Repo
     }
     const draft = draftOf(event);
     if (!draft) return;
-    const folds = event.type === 'write' && event.outcome !== 'forwarded';
+    const folds =
+      event.type === 'write' ? event.outcome !== 'forwarded' : event.type === 'shield' && event.stage !== 'set';
     const same = (entry: JournalEntry): boolean =>
       entry.group === draft.group && entry.message === draft.message && now - entry.lastAt < REPEAT_MS;
     const earlier = folds && journal.entries.findLast(same);
@@ -65,6 +68,14 @@ function draftOf(event: GuardEvent): Draft | undefined {
       const weight = event.wasWrong ? 'grave' : 'routine';
       return { group, message, kind: `reading_${event.stage}`, weight, ...event.exhibit };
     }
+    case 'shield':
+      return {
+        group,
+        message,
+        kind: 'protection',
+        reason: event.stage,
+        weight: SHIELD_WEIGHTS[event.stage] ?? 'notable',
+      };
     case 'operator':
       return { group, message, kind: event.action, weight: 'grave' };
     default:

@@ -1,5 +1,5 @@
 /** What `capacity-guard report` and the status page tell: a timeline, and what stands against enforce mode. */
-import type { GroupStatus } from '../engine/guard.ts';
+import type { GroupStatus } from '../engine/status.ts';
 import { counted } from '../engine/words.ts';
 import type { JournalEntry } from '../lib/journal.ts';
 import { type Sources, standbyNotice } from './status.ts';

@@ -1,7 +1,8 @@
 /** A running guard's status, and the words for it that the terminal and the page share. */
 import { type Evidence } from '../engine/explain.ts';
 import { counted } from '../engine/words.ts';
-import type { GroupStatus, Guard } from '../engine/guard.ts';
+import type { Guard } from '../engine/guard.ts';
+import type { GroupStatus } from '../engine/status.ts';
 import type { Clock } from '../lib/clock.ts';
 import type { Journal } from '../lib/journal.ts';
 import type { Finding } from './finding.ts';
@@ -26,7 +27,17 @@ export interface Sources {
 
 export interface GroupView extends GroupStatus {
   readonly state:
-    'paused' | 'correcting' | 'would correct' | 'suspect' | 'confirming' | 'lost nodes' | 'unmatched' | 'unread' | 'ok';
+    | 'paused'
+    | 'correcting'
+    | 'would correct'
+    | 'suspect'
+    | 'confirming'
+    | 'protected'
+    | 'retired'
+    | 'lost nodes'
+    | 'unmatched'
+    | 'unread'
+    | 'ok';
   /** Newest first. */
   readonly verdicts: readonly Entry[];
 }
@@ -79,6 +90,7 @@ export function groupNamed({ guard, history, clock }: Sources, name: string): Gr
 
 function stateOf(group: GroupStatus, lostNodes: boolean): GroupView['state'] {
   if (group.pausedUntil !== undefined) return 'paused';
+  if (group.held) return group.held.retired ? 'retired' : 'protected';
   if (group.correcting) return group.served === group.reported ? 'would correct' : 'correcting';
   if (group.suspect) return 'suspect';
   if (group.missing.length > 0) return 'confirming';

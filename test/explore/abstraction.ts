@@ -14,6 +14,10 @@ export const DEADLINE = NOW + 1000;
 /** These differ from a confirmed delete only in what a report says. */
 const ALIKE = new Set(['node-down', 'absent-long-enough']);
 
+/** What only reports of losses and the shield go by. The simulation checks those. */
+const NO_REPORTS = { lives: undefined, observedWrite: undefined };
+const NO_TALLIES = { heardAt: undefined, readAt: undefined, loweredAt: undefined, departures: undefined, unmatched: undefined };
+
 /**
  * Moves the clock back to NOW. What is past is "just now", "long ago" or, where a rule can tell, "a while ago". A call's
  * timers keep their distance.
@@ -34,6 +38,7 @@ export function rebase(state: GroupState, now: number, watchesLowerings: boolean
         };
   const remembered = (memory: Memory): Memory => ({
     ...memory,
+    ...NO_REPORTS,
     records: new Map([...memory.records].map(([id, record]) => [id, rebased(record)] as const).toSorted(byId)),
     raise: unexpired(memory.raise),
     lowering: watchesLowerings ? unexpired(memory.lowering) : undefined,
@@ -48,6 +53,7 @@ export function rebase(state: GroupState, now: number, watchesLowerings: boolean
   const sharing = shared && now < shared.until;
   return {
     ...state,
+    ...NO_TALLIES,
     memory,
     epoch: 0,
     // The cache is off, so nothing asks which reading a census was for.

@@ -141,6 +141,8 @@ function asked(pending: Pending, effect: Effect, now: number): Pending {
     case 'late-launch':
       return { ...pending, proposal: effect.proposal };
     case 'census-failed':
+    case 'inquire':
+    case 'unmatched':
       return pending;
     default: {
       if (!pending.calls.includes(effect.call)) throw new Error('a call is answered twice');

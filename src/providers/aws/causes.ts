@@ -1,4 +1,4 @@
-/** Why AWS says that it ended an instance. */
+/** Why AWS says that it ended an instance, or could not. */
 import type { Activity } from '@aws-sdk/client-auto-scaling';
 import { causeOf } from '../../lib/errors.ts';
 import type { Account, InstanceId, LossCause } from '../../policy/facts.ts';
@@ -21,4 +21,14 @@ export function endsIn(activities: readonly Activity[]): Map<InstanceId, Account
     ends.set(subjectOf(activity) ?? '', { at: Number(StartTime), cause, quote: causeOf(text) });
   }
   return ends;
+}
+
+/** The newest activity, but for terminations, if it is a scale-in that protection has stopped. */
+export function heldBackIn(activities: readonly Activity[]): string | undefined {
+  const {
+    Description = '',
+    StatusMessage = '',
+    Cause = '',
+  } = activities.find((each) => !does('Terminating', each)) ?? {};
+  return /protected from scale.in/.test(Description + StatusMessage) ? causeOf(`${Description} ${Cause}`) : undefined;
 }

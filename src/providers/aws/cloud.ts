@@ -14,7 +14,7 @@ import type { Clock } from '../../lib/clock.ts';
 import type { Ask, Cloud, Reply } from '../../engine/provider.ts';
 import { Pages } from '../../transport/pages.ts';
 import { isLaunching, lastFailure, launchedAhead, wasDetached } from './activities.ts';
-import { endsIn } from './causes.ts';
+import { endsIn, heldBackIn } from './causes.ts';
 import { AwsError, type Connection } from './connection.ts';
 import { statusOf, type Zones } from './instances.ts';
 import { withParams } from './query.ts';
@@ -59,6 +59,7 @@ export class AwsCloud implements Cloud {
       surge: [...census.surge, { units, why: 'replacement' }],
       // With no answer a launch may be under way. That holds back a lowering, and never a raise.
       launchUnderWay: !activities || isLaunching(activities, census.instances, this.clock.now()),
+      heldBack: heldBackIn(activities ?? []),
       launchFailedAt: lastFailure(activities ?? []),
     };
   }

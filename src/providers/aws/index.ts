@@ -1,11 +1,12 @@
 /** AWS Auto Scaling groups, through the Query API. A group's id is its name. */
 import { randomUUID } from 'node:crypto';
 import { causeOf } from '../../lib/errors.ts';
-import type { Check } from '../../engine/ports.ts';
+import type { Check, Checking } from '../../engine/ports.ts';
 import type { Call, Intent, Located, Outcome, Provider, Refusal, Reply } from '../../engine/provider.ts';
 import { type Adapter, type AdapterOptions, expectNoPath } from '../adapter.ts';
 import { outcomeOfStatus, REFUSAL_CODES, refusalStatus } from '../http.ts';
 import { checkAccess, notTried } from './check.ts';
+import { checkGroups, NO_INSTANCE } from './check-groups.ts';
 import { classify } from './classify.ts';
 import { AwsCloud, IDS_PER_PROBE } from './cloud.ts';
 import { Connection } from './connection.ts';
@@ -27,17 +28,32 @@ export function connect({ upstream, transport, log, clock }: AdapterOptions): Ad
     return cloud;
   }
 
-  async function check(): Promise<Check[]> {
-    if (cloud) return checkAccess(cloud.connection);
-    let trial: Connection;
+  /** Stands in for a call of the autoscaler's, from which only the region is taken. */
+  function ownCall(): Call {
+    const region = cloud?.connection.region ?? (process.env.AWS_REGION || process.env.AWS_DEFAULT_REGION);
+    if (!region) throw new Error('no call has named a region yet, and AWS_REGION is not set');
+    const authorization = `AWS4-HMAC-SHA256 Credential=guard/00000000/${regionOf(region)}/autoscaling/aws4_request,`;
+    const headers = { authorization, 'user-agent': 'capacity-guard' };
+    return { method: 'POST', path: '/', origin: '', headers, body: Buffer.alloc(0), gone: () => false };
+  }
+
+  async function check({ groups, send }: Checking): Promise<Check[]> {
+    let like: Call;
     try {
-      const region = process.env.AWS_REGION || process.env.AWS_DEFAULT_REGION;
-      if (!region) throw new Error('no call has named a region yet');
-      trial = new Connection(regionOf(region), upstream, transport);
+      like = ownCall();
     } catch (error) {
       return notTried(causeOf(error));
     }
-    return checkAccess(trial).finally(() => trial.upstream.close());
+    // The region of a trial must not fix that of the calls to come.
+    const connection = cloud?.connection ?? new Connection(callerOf(like).region, upstream, transport);
+    try {
+      const access = await checkAccess(connection);
+      if (access.some(({ result }) => result === 'fail')) return access;
+      const trial = send && ((group: string): Promise<Reply> => send(protect(like, group, [NO_INSTANCE], true)));
+      return [...access, ...(await checkGroups(connection, groups, trial))];
+    } finally {
+      if (connection !== cloud?.connection) await connection.upstream.close();
+    }
   }
 
   const provider: Provider = {
@@ -59,6 +75,7 @@ export function connect({ upstream, transport, log, clock }: AdapterOptions): Ad
       return withParams({ ...like, gone: () => false }, { Action: 'SetDesiredCapacity', ...params });
     },
     strictIds: true,
+    protect,
     locate: (providerId) => locate(providerId, zones),
     nameOf: (group) => group,
     close: async () => cloud?.connection.upstream.close(),
@@ -70,7 +87,19 @@ export function connect({ upstream, transport, log, clock }: AdapterOptions): Ad
     },
     lendsCredentials: true,
     check,
+    ownCall,
   };
+}
+
+function protect(like: Call, group: string, ids: readonly string[], on: boolean): Call {
+  const members = Object.fromEntries(ids.map((id, index) => [`InstanceIds.member.${index + 1}`, id]));
+  const params = {
+    Action: 'SetInstanceProtection',
+    AutoScalingGroupName: group,
+    ...members,
+    ProtectedFromScaleIn: `${on}`,
+  };
+  return withParams({ ...like, deadline: undefined, gone: () => false }, params);
 }
 
 function outcome(reply: Reply, call: Call): Outcome {

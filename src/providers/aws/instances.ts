@@ -15,6 +15,7 @@ export interface Row {
   readonly AvailabilityZone?: string | undefined;
   readonly LifecycleState?: string | undefined;
   readonly WeightedCapacity?: string | undefined;
+  readonly ProtectedFromScaleIn?: string | boolean | undefined;
 }
 
 export interface GroupModel {
@@ -59,9 +60,16 @@ export function instancesOf(group: GroupModel, zones: Zones): Instance[] {
     const id = kept(row.InstanceId);
     zones.note(id, row.AvailabilityZone);
     const [status, health] = [statusOf(row), row.LifecycleState === 'Pending' ? ('starting' as const) : undefined];
-    instances.set(id, { id, status, health, weight: status === 'counts' ? weightOf(row, weighted, unit) : 1 });
+    const weight = status === 'counts' ? weightOf(row, weighted, unit) : 1;
+    instances.set(id, { id, status, health, weight, protection: protectionOf(row) });
   }
   return [...instances.values()];
+}
+
+/** AWS sets and lifts protection in these states alone. */
+function protectionOf({ LifecycleState: state = '', ProtectedFromScaleIn: on }: Row): Instance['protection'] {
+  if (/^(InService|(Entering)?Standby)$/.test(state)) return String(on).toLowerCase() === 'true' ? 'on' : 'off';
+  return state.startsWith('Pending') ? 'pending' : undefined;
 }
 
 function weightOf(row: Row, weighted: readonly Row[], unit: string): number {

@@ -74,6 +74,7 @@ function rowOf(row: XmlElement): Row {
     AvailabilityZone: textAt(row, 'AvailabilityZone'),
     LifecycleState: textAt(row, 'LifecycleState'),
     WeightedCapacity: textAt(row, 'WeightedCapacity'),
+    ProtectedFromScaleIn: textAt(row, 'ProtectedFromScaleIn'),
   };
 }
 
@@ -90,8 +91,9 @@ function censusOf(group: XmlElement, { identity, size }: Reading, zones: Zones):
   // The last launch may overshoot the target by all but one unit of its weight, and AWS leaves it at that.
   const units = instances.filter(holdsSlot).reduce((most, { weight }) => Math.max(most, weight - 1), 0);
   const standing = rows.filter(({ LifecycleState = '' }) => /Standby|Retained/.test(LifecycleState));
+  const retired = size === 0 && sizeIn(textAt(group, 'MaxSize')) === 0;
   const parked = standing.length + (sizeIn(textAt(group, 'WarmPoolSize')) ?? 0);
-  return { identity, reading: size, instances, surge: [{ units, why: 'weight-remainder' }], parked };
+  return { identity, reading: size, instances, surge: [{ units, why: 'weight-remainder' }], parked, retired };
 }
 
 /** Parses the reply again, so that the cache holds its bytes and not its much larger tree. */

@@ -21,6 +21,8 @@ export const TAGS = [
   'AvailabilityZone',
   'LifecycleState',
   'WeightedCapacity',
+  'ProtectedFromScaleIn',
+  'MaxSize',
 ] as const;
 
 type Tag = (typeof TAGS)[number];

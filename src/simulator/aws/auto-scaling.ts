@@ -90,6 +90,8 @@ export class AutoScalingApi {
       case 'SetDesiredCapacity':
       case 'UpdateAutoScalingGroup':
         return this.update(this.named(params), params);
+      case 'SetInstanceProtection':
+        return this.protect(this.named(params), params);
       case 'TerminateInstanceInAutoScalingGroup':
         return this.terminate(params);
       case 'DeleteAutoScalingGroup':
@@ -120,10 +122,11 @@ export class AutoScalingApi {
       if (!listIn(params, `Filters.member.${index}.Values`).some((value) => held.includes(value))) return [];
     }
     const names = listIn(params, 'AutoScalingGroupNames');
+    const SuspendedProcesses = this.options.suspended?.map((ProcessName) => ({ ProcessName }));
     const omitted = params.get('IncludeInstances') === 'false' ? { Instances: undefined } : {};
     return this.groups()
       .filter(({ pool }) => names.length === 0 || names.includes(pool.name))
-      .map(({ pool, bounds }) => ({ ...models.groupModel(pool, bounds), ...omitted }));
+      .map(({ pool, bounds }) => ({ ...models.groupModel(pool, bounds), SuspendedProcesses, ...omitted }));
   }
 
   private describeInstances(ids: readonly string[]): Fields[] {
@@ -144,6 +147,21 @@ export class AutoScalingApi {
     if (!(min <= desired && desired <= max)) throw new Fault(`The desired capacity must be from ${min} to ${max}.`);
     Object.assign(group.bounds, { min, max });
     group.setDesired(desired);
+  }
+
+  private protect(group: Scaling, params: URLSearchParams): Fields {
+    const { pool } = group;
+    const ids = listIn(params, 'InstanceIds');
+    if (ids.length === 0 || ids.length > 50) throw new Fault('From 1 to 50 instance ids must be given.');
+    const machines = ids.map((wanted) => {
+      const machine = pool.all().find(({ id }) => models.instanceId(id) === wanted);
+      if (!machine) throw new Fault(`${wanted} is no member of the group.`);
+      if (pool.stateOf(machine) !== 'running') throw new Fault(`${wanted} is not in service.`);
+      return machine;
+    });
+    for (const machine of machines) machine.protected = params.get('ProtectedFromScaleIn') === 'true';
+    group.advance();
+    return {};
   }
 
   private terminate(params: URLSearchParams): Fields {

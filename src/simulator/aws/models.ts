@@ -19,6 +19,8 @@ export interface AwsOptions {
   quota?: Rate;
   /** Actions that the role may not call. */
   denied?: readonly string[];
+  /** Processes that are suspended in every group. */
+  suspended?: readonly string[];
 }
 
 export interface Bounds {
@@ -58,7 +60,7 @@ export function instanceModel(pool: Pool, machine: Machine): Fields {
     AvailabilityZone: zoneOf(machine.id),
     LifecycleState: STATES[pool.stateOf(machine)],
     HealthStatus: 'Healthy',
-    ProtectedFromScaleIn: false,
+    ProtectedFromScaleIn: machine.protected ?? false,
     WeightedCapacity: machine.weight > 1 ? machine.weight : undefined,
   };
 }

@@ -4,12 +4,16 @@ import { type AwsOptions, type Bounds, type Fields, instanceId } from './models.
 
 const RETRY_MS = 60_000;
 const DIFFERENCE = 'in response to a difference between desired and actual capacity';
+const ALL_PROTECTED =
+  'Could not scale to desired capacity because all remaining instances are protected from scale-in.';
 
 export class Scaling {
   readonly bounds: Bounds = { min: 0, max: 1000 };
   /** Every machine that the group has had, and the cause of its end if a call named it. */
   private readonly history = new Map<Machine, string | undefined>();
   private readonly failures: number[] = [];
+  /** When a scale-in last came to a stop at protected instances, and its target. */
+  private readonly blocked: { at: number; target: number }[] = [];
   private retryAt = 0;
   private aboveSince: number | undefined;
 
@@ -27,6 +31,10 @@ export class Scaling {
     const above = pool.live().some(({ weight }) => total - weight >= pool.target);
     this.aboveSince = above ? (this.aboveSince ?? now) : undefined;
     if (now >= (this.aboveSince ?? -Infinity) + (this.options.scaleInDelay ?? 0)) pool.converge();
+    const left = this.total();
+    const excess = pool.live().filter(({ weight }) => left - weight >= pool.target);
+    const stuck = excess.length > 0 && excess.every((machine) => machine.protected);
+    if (stuck && this.blocked.at(-1)?.target !== pool.target) this.blocked.push({ at: now, target: pool.target });
     if (this.total() < pool.target && now >= this.retryAt) {
       this.failures.push(now);
       this.retryAt = now + RETRY_MS;
@@ -57,6 +65,10 @@ export class Scaling {
       ...this.activity('Launching a new EC2 instance.  Status Reason: no capacity.', DIFFERENCE, at, at),
       StatusCode: 'Failed',
     }));
+    const cancelled = this.blocked.map(({ at, target }) => ({
+      ...this.activity(ALL_PROTECTED, `a user request explicitly set group desired capacity to ${target}`, at, at),
+      StatusCode: 'Cancelled',
+    }));
     const { list = 0, boot = 0 } = this.fleet.delays;
     const recorded = [...this.history.keys()].flatMap((machine) => {
       const { id, launchedAt: at, evictedAt, deletedAt = evictedAt } = machine;
@@ -64,7 +76,7 @@ export class Scaling {
       const launch = this.activity(description, `an instance was started ${DIFFERENCE}`, at, at + Math.max(list, boot));
       return deletedAt === undefined ? [launch] : [launch, this.termination(machine, deletedAt)];
     });
-    return [...recorded, ...failed].sort((a, b) => a.StartTime.localeCompare(b.StartTime)).reverse();
+    return [...recorded, ...failed, ...cancelled].sort((a, b) => a.StartTime.localeCompare(b.StartTime)).reverse();
   }
 
   private total(): number {

@@ -1,9 +1,7 @@
 /** A simulated management cluster, and a client that calls it as cluster-autoscaler does. */
-import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
-import { tmpdir } from 'node:os';
-import { join } from 'node:path';
 import type { Fleet } from '../fleet.ts';
 import { serveHttp } from '../http.ts';
+import { withKubeconfig } from '../nodes.ts';
 import { Rejected, type Rig, type Scaler, type SimulatedCloud } from '../rig.ts';
 import { ApiServer, BASE, MARK } from './api-server.ts';
 
@@ -20,16 +18,11 @@ export const rig: Rig = { describes: 'a simulated Cluster API MachineDeployment'
 async function start(fleet: Fleet): Promise<SimulatedCloud> {
   const server = new ApiServer(fleet);
   const served = await serveHttp((asked) => server.answer(asked));
-  // With a kubeconfig of its own, a guard in a pod does not bring that pod's token here.
-  const folder = mkdtempSync(join(tmpdir(), 'capacity-guard-'));
-  const upstreamKubeconfig = join(folder, 'kubeconfig');
-  const clusters = [{ name: 'simulated', cluster: { server: served.url } }];
-  const contexts = [{ name: 'simulated', context: { cluster: 'simulated' } }];
-  writeFileSync(upstreamKubeconfig, JSON.stringify({ clusters, contexts, 'current-context': 'simulated' }));
+  const kept = withKubeconfig(served);
   return {
     ...served,
-    settings: { upstream: served.url, upstreamKubeconfig },
-    close: () => served.close().finally(() => rmSync(folder, { recursive: true, force: true })),
+    settings: { upstream: served.url, upstreamKubeconfig: kept.kubeconfig },
+    close: () => kept.close(),
   };
 }
 
