@@ -21,6 +21,8 @@ export interface Site {
   defer: Defer;
   /** The cloud holds its callers to its quotas, or on gRPC takes a second for each delete. */
   strict?: boolean;
+  /** The Nodes have no provider id. Not on Cluster API. */
+  blankIds?: boolean;
 }
 
 export interface Cloud {
@@ -43,10 +45,10 @@ export interface Cloud {
   throttled?: string[];
 }
 
-export async function startFleet({ cluster, defer }: Site, providerId: (id: number) => string) {
+export async function startFleet({ cluster, defer, blankIds }: Site, providerId: (id: number) => string) {
   const fleet = new Fleet({ list: 500, boot: 3000, delete: 8000 });
   const pool = fleet.add(GROUP, 90);
-  defer(await runKubelets(cluster, pool, providerId));
+  defer(await runKubelets(cluster, pool, blankIds ? () => '' : providerId));
   return {
     fleet,
     state: async () => ({ target: pool.target, running: pool.running().length, lost: pool.lost }),

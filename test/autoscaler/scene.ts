@@ -62,6 +62,7 @@ function folderFor({ onTestFinished }: TestContext) {
 export interface Setup {
   guarded: boolean;
   strict?: Site['strict'];
+  blankIds?: Site['blankIds'];
   guardArgs?: string[];
   /** The autoscaler's. */
   flags?: string[];
@@ -83,7 +84,7 @@ export async function startScene(context: TestContext, binary: string, route: Ro
   const cluster = await startCluster();
   defer(cluster.stop);
   const outside = await startOutside(folder, defer);
-  const cloud = await route.start({ cluster, outside, folder, defer, strict: setup.strict });
+  const cloud = await route.start({ cluster, outside, folder, defer, strict: setup.strict, blankIds: setup.blankIds });
   const workload = workloadOf(cluster);
   await workload.fillNodes();
 
@@ -150,5 +151,5 @@ export async function startScene(context: TestContext, binary: string, route: Ro
     context.expect(await cloud.state()).toEqual(wanted);
   };
   await until('the autoscaler has read the group', async () => (await believed()) === 90);
-  return { cloud, guard, workload, refused: outside.refused, until, said, loops, believed, restsAt };
+  return { cluster, cloud, guard, workload, refused: outside.refused, until, said, loops, believed, restsAt };
 }
