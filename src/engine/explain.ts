@@ -176,9 +176,10 @@ function holdings({ members, instances }: Evidence): string {
   return `it has ${counted(instances, 'instance')}${members === instances ? '' : ` (${members} units)`}`;
 }
 
+/** The same for any order of the names, so that a call which is tried again counts as a repeat. */
 function undrainedWords(undrained: readonly Undrained[]): string {
   const each = undrained
-    .toSorted((a, b) => Number(b.loss === 'busy-delete') - Number(a.loss === 'busy-delete'))
+    .toSorted((a, b) => Number(b.loss === 'busy-delete') - Number(a.loss === 'busy-delete') || (a.id < b.id ? -1 : 1))
     .map(({ id, node, pods, loss }) => {
       if (node === undefined && !loss) return `the guard has no view of the Nodes to show that ${id} was drained`;
       if (node === undefined) return `${id} runs, and its Node may be one that has no matching provider id`;

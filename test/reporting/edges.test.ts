@@ -1,4 +1,6 @@
 /** Busy deletes and losses around a restart, beside other people's Nodes, and by other people's calls. */
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { NodeInspector } from '../../src/kubernetes/inspector.ts';
 import { NodeWitness } from '../../src/kubernetes/witness.ts';
@@ -79,4 +81,13 @@ test('a busy delete that passed is not shown as routine, nor pushed out by routi
   for (let size = 10; size < 25; size += 1) await scaler.write(GROUP, size, size - 1);
   const page = await (await fetch(`http://${metricsAddress}/?group=${GROUP}`)).text();
   expect(page.split('id="record"')[0]).toMatch(/"tag warn">undrained<[^]*ml\/trainer-n4/);
+});
+
+test('a refusal that comes again with its names in another order is one entry of the record', async () => {
+  const stateDir = scratch();
+  const { scaler, stop } = await working('gRPC', { settings: { ...settings, stateDir } });
+  for (const first of [1, 5, 9]) await complaintOf(scaler.remove(GROUP, [...new Set([first, 1, 5, 9])]));
+  await stop();
+  const { journal } = JSON.parse(readFileSync(join(stateDir, 'state.json'), 'utf8'));
+  expect(journal.filter(({ kind }: any) => kind === 'refused')).toMatchObject([{ times: 3 }]);
 });
