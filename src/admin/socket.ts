@@ -35,7 +35,10 @@ export type Handlers = { readonly [K in keyof Answers]: (params: Params) => Answ
 
 export class NoGuard extends Error {}
 
-/** A container with a read-only root may have no writable temporary folder, but it does have `/dev/shm`. */
+/**
+ * A container with a read-only root may have no writable temporary folder, but it does have `/dev/shm`. A pod's
+ * containers share that, so an `emptyDir` at `/tmp` keeps the socket to the guard's own.
+ */
 export function defaultSocket(name: string = 'admin', bases: readonly string[] = [tmpdir(), '/dev/shm']): string {
   return join(bases.find(isWritable) ?? tmpdir(), FOLDER, `${name}.sock`);
 }

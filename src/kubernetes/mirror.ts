@@ -1,4 +1,7 @@
-/** A reduced copy of one kind of object, kept current by list and watch. */
+/**
+ * A reduced copy of one kind of object, kept current by list and watch. The official client would do this, but it
+ * crashes on Node 20 (2.x) or adds 65 MiB (1.4).
+ */
 import { setTimeout as sleep } from 'node:timers/promises';
 import { causeOf } from '../lib/errors.ts';
 import type { Log } from '../engine/ports.ts';

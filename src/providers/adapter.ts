@@ -1,4 +1,8 @@
-/** What each provider's folder exports as `connect`: the provider, and what the wiring must know about it. */
+/**
+ * What each provider's folder exports as `connect`: the provider, and what the wiring must know about it.
+ * To add one, name it in `cli/schema.ts` and `cli/providers.ts`, give it a simulator for `cli/demo.ts`, and run the
+ * transcripts against it.
+ */
 import type { GroupId, World } from '../policy/facts.ts';
 import { causeOf } from '../lib/errors.ts';
 import type { Attempt, Check, Checking, Log } from '../engine/ports.ts';

@@ -1,4 +1,7 @@
-/** gRPC's own layer over HTTP/2: frames, statuses and time-outs. Unary calls only. */
+/**
+ * gRPC's own layer over HTTP/2: frames, statuses and time-outs. Unary calls only. It is not `@grpc/grpc-js`, which
+ * cannot relay a method that it does not know, and forwards frames that the guard must refuse.
+ */
 import { gunzipSync } from 'node:zlib';
 import { LIMITS } from '../lib/limits.ts';
 import type { Headers, Reply } from '../engine/provider.ts';

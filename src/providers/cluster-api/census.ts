@@ -13,6 +13,7 @@ export function censusOf(snapshot: Snapshot, { api, plural, version }: Scalable)
   const rivals = machines.filter((each) => mayTie && each.unhealthy && each.hasNode && !each.marked && !each.deleting);
   const poolIgnoresMarks = at(object, 'spec', 'template', 'spec', 'infrastructureRef', 'kind') === 'AWSMachinePool';
   // A rollout splits a drop between its MachineSets without regard to marks, unless only one of them can take it.
+  // By its source, autoscaler 1.36.1 attempts no scale-down during one.
   const shrinking = oldSets.filter((set) => machines.some(({ owner, deleting }) => owner === set && !deleting));
   const takesDrop = (owner: string | undefined): boolean =>
     !rolling || (shrinking.length === 1 && shrinking[0] === owner);
