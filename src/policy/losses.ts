@@ -36,7 +36,7 @@ export const CAUSES: Record<string, (of: Case) => LossCause | 'none' | false | u
   },
 
   'its Node was closed, and deleted too long ago to ask': ({ life, id, turn: { nodes } }) =>
-    life.closed && nodes !== undefined && !nodes.states.has(id) && 'none',
+    life.closed && !nodes?.states.has(id) && 'none',
 
   'it was named, and may have been busy': ({ life }) => life.named?.loss,
 

@@ -16,7 +16,13 @@ const ALIKE = new Set(['node-down', 'absent-long-enough']);
 
 /** What only reports of losses and the shield go by. The simulation checks those. */
 const NO_REPORTS = { lives: undefined, observedWrite: undefined };
-const NO_TALLIES = { heardAt: undefined, readAt: undefined, loweredAt: undefined, departures: undefined, unmatched: undefined };
+const NO_TALLIES = {
+  heardAt: undefined,
+  readAt: undefined,
+  loweredAt: undefined,
+  departures: undefined,
+  unmatched: undefined,
+};
 
 /**
  * Moves the clock back to NOW. What is past is "just now", "long ago" or, where a rule can tell, "a while ago". A call's
