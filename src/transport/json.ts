@@ -41,14 +41,19 @@ export function jsonReply(status: number, value: unknown): Reply {
 
 /** `what` names the body in the error, which quotes none of it. */
 export function parseJson(body: Buffer, what: string): unknown {
-  let brackets = 0;
-  for (const byte of body) if (byte === OPEN_OBJECT || byte === OPEN_LIST) brackets += 1;
-  if (brackets > MAX_BRACKETS) throw new Error(`${what} holds over ${MAX_BRACKETS} objects and lists`);
+  if (body.length > MAX_BRACKETS && bracketsIn(body) > MAX_BRACKETS)
+    throw new Error(`${what} holds over ${MAX_BRACKETS} objects and lists`);
   try {
     return JSON.parse(UTF8.decode(body));
   } catch {
     throw new Error(`${what} is not valid JSON`);
   }
+}
+
+function bracketsIn(body: Buffer): number {
+  let brackets = 0;
+  for (const byte of body) if (byte === OPEN_OBJECT || byte === OPEN_LIST) brackets += 1;
+  return brackets;
 }
 
 /** Parses a request body, and throws where two parsers could differ: on keys that `fold` makes equal. */
