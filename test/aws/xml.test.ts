@@ -61,6 +61,8 @@ test.each<[string, string | Buffer]>([
   ['an entity of its own', '<!DOCTYPE a [<!ENTITY b "0">]><a>&b;</a>'],
   ['an unknown declaration', '<a>9<!b>0</a>'],
   ['an unquoted attribute', '<a b=c/>'],
+  ['a huge attribute', `<a b="${'c'.repeat(200_000)}"/>`],
+  ['a huge comment', `<a><!--${'c'.repeat(200_000)}--></a>`],
   ['a control character', '<a>\0</a>'],
   ['a non-character', '<a>\uFFFE</a>'],
   ['bad UTF-8', Buffer.from('<a>\xE9</a>', 'latin1')],
@@ -71,4 +73,18 @@ test.each<[string, string | Buffer]>([
 test('elements may nest 64 deep', () => {
   expect(read(nested(64)).name).toBe('a');
   expect(() => read(nested(65))).toThrow('not a whole XML document');
+});
+
+test('a long document keeps its text and places, wherever the parser takes it up again', () => {
+  const member = '<member>é&amp;\u{1F600}9</member>';
+  const xml = `<a>${member.repeat(70_000)}<member>${'9'.repeat(200_000)}</member></a>`;
+  const { children } = read(xml);
+  expect(children.pop()?.text).toHaveLength(200_000);
+  const seen = new Set(children.map(({ start, end, text }) => xml.slice(start, end) + text));
+  expect([...seen]).toEqual([`${member}é&\u{1F600}9`]);
+});
+
+test('over 500,000 attributes and kept elements are an error', () => {
+  const members = '<member/>'.repeat(500_000);
+  expect(() => read(`<a b="">${members}</a>`)).toThrow('over 500000 attributes and elements');
 });

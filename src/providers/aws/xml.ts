@@ -6,6 +6,10 @@ import { TAGS, type XmlElement } from './xml-model.ts';
 
 /** Deeper nesting is an error. */
 const MAX_DEPTH = 64;
+/** So are more attributes and kept elements, since each costs far more than its bytes. */
+const MAX_ITEMS = 500_000;
+/** `sax` refuses a name, attribute or comment of over 64 KiB, but looks only between two writes. */
+const CHUNK = 64 * 1024;
 const KEPT = new Set<string>(TAGS);
 const OPTIONS = { position: true, strictEntities: true, maxTagDepth: MAX_DEPTH };
 /** XML forbids these, and `sax` lets them pass. */
@@ -19,14 +23,22 @@ export function readXml(body: Buffer): { text: string; root: XmlElement } {
   const open: XmlElement[] = [];
   let root: XmlElement | undefined;
   let latest: XmlElement | undefined;
+  let items = 0;
+  const count = (): void => {
+    if (++items > MAX_ITEMS) throw new Error(`the reply holds over ${MAX_ITEMS} attributes and elements to read`);
+  };
 
   parser.onerror = parser.onsgmldeclaration = reject;
+  parser.onattribute = count;
   parser.onopentag = ({ name }): void => {
     const parent = open.at(-1);
     if (root && !parent) reject();
     if (parent) parent.text = '';
     latest = { name, start: parser.startTagPosition - 1, end: 0, text: '', children: [] };
-    if (KEPT.has(name)) parent?.children.push(latest);
+    if (KEPT.has(name)) {
+      count();
+      parent?.children.push(latest);
+    }
     open.push(latest);
     root ??= latest;
   };
@@ -38,7 +50,8 @@ export function readXml(body: Buffer): { text: string; root: XmlElement } {
     closed.end = parser.position;
     if (!parser.tag.isSelfClosing) closed.endTag = parser.startTagPosition - 1;
   };
-  parser.write(text).close();
+  for (let at = 0; at < text.length; at += CHUNK) parser.write(text.slice(at, at + CHUNK));
+  parser.close();
   return { text, root: root ?? reject() };
 }
 
