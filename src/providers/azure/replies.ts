@@ -2,6 +2,7 @@
 import { asSize, type Census, type GroupId, type Instance, type InstanceId } from '../../policy/facts.ts';
 import type { Readings, Reply } from '../../engine/provider.ts';
 import { at, isObject, listAt, parseJson, textAt } from '../../transport/json.ts';
+import { bounded } from '../lists.ts';
 import { jsonReadings, type Placed } from '../sizes.ts';
 import { isSet, ROUTES, sizeIn } from './paths.ts';
 
@@ -59,7 +60,7 @@ export function readVms(reply: Reply, group: GroupId | undefined, whole: boolean
 export function instancesOf(vms: readonly unknown[]): { instances: Instance[]; unnamed: Census['surge'][number] } {
   const instances = new Map<InstanceId, Instance>();
   let units = 0;
-  for (const vm of vms) {
+  for (const vm of bounded(vms)) {
     const id = textAt(vm, 'id')?.toLowerCase() || `(unnamed ${++units})`;
     const status = isState(at(vm, 'properties', 'provisioningState'), 'deleting') ? 'terminating' : 'counts';
     instances.set(id, {

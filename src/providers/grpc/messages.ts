@@ -1,6 +1,7 @@
 /** The few protobuf fields of `externalgrpc` that the guard reads. Their numbers hold from autoscaler 1.28 to 1.36. */
 import { BinaryReader, BinaryWriter, WireType } from '@bufbuild/protobuf/wire';
 import { asSize, type GroupId, type Instance } from '../../policy/facts.ts';
+import { bounded } from '../lists.ts';
 
 export const SERVICE = '/clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider/';
 
@@ -104,7 +105,7 @@ export function readDelete(bytes: Buffer): { group: GroupId; ids: string[] } {
 /** An id that is listed twice counts once. Each instance with no id counts, by its place in the list. */
 export function readInstances(bytes: Buffer): Instance[] {
   const instances = new Map<string, Instance>();
-  for (const entry of new Message(bytes).list(1)) {
+  for (const entry of bounded(new Message(bytes).list(1))) {
     const instance = new Message(entry);
     const id = instance.id(1) || `(unnamed ${instances.size + 1})`;
     const status = new Message(instance.nested(2));
