@@ -16,8 +16,8 @@ export async function days({ providers, days: count, hours, verbose }: Options):
     const { guarded, bare } = await running[index]!;
     const ratio = (what: string, own: number, other: number, target?: Target) =>
       figure(what, own === other ? 1 : own / other, '×', target, against(own, other));
-    const plain = (what: string, key: 'failedBesideEvicted' | 'aborted' | 'throttled' | 'lost') =>
-      figure(what, guarded[key], '', undefined, `${bare[key]} with no guard`);
+    const plain = (what: string, key: 'failedBesideEvicted' | 'aborted' | 'throttled' | 'lost', target?: Target) =>
+      figure(what, guarded[key], '', target, `${bare[key]} with no guard`);
 
     heading(`days, ${provider}`, `${count} of ${hours} hours, against no guard`);
     const scalings = `of ${guarded.scalings}; ${bare.failed} with no guard`;
@@ -29,7 +29,7 @@ export async function days({ providers, days: count, hours, verbose }: Options):
     ratio('cloud calls', guarded.total, bare.total, CALLS[provider]);
     plain('calls throttled', 'throttled');
     plain('loops that an error ended', 'aborted');
-    plain('instances deleted unnamed', 'lost');
+    plain('instances deleted unnamed', 'lost', { most: 0 });
     if (verbose) remarks(details({ guarded, bare }));
   }
   const comparisons = await Promise.all(running);

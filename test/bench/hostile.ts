@@ -21,8 +21,10 @@ import { startGuard } from './processes.ts';
 type Input = () => { readonly call: Request; readonly reply?: Buffer };
 
 const { requestBytes: REQUEST, replyBytes: REPLY } = LIMITS;
+/** The guard's limits on a reply's items and on a list. Input just within them is read to the end. */
+const [MOST_ITEMS, MOST_LISTED] = [500_000, 50_000];
 /** A guard that is still at it by then has no peak to show, which is a miss. */
-const PATIENCE_S = 30;
+const PATIENCE_S = 60;
 /** An id that `filled` makes different in each item. */
 const ID = 1_111_111_111;
 
@@ -52,11 +54,11 @@ const put = (body: Buffer) => ({ call: { method: 'PUT', path: setId('pool') + VE
 const get = (path: string, reply: Buffer) => ({ call: { path: path + VERSION, headers: HEADERS }, reply });
 const patch = (body: Buffer) => ({ call: { ...request('PATCH', scaleOf('pool')), body } });
 
-function groupWith(item: string) {
+function groupWith(item: string, before = '', after = '', bytes = REPLY) {
   const path = ['DescribeAutoScalingGroupsResponse', 'DescribeAutoScalingGroupsResult', 'AutoScalingGroups', 'member'];
   const fields = toXml({ AutoScalingGroupName: 'pool', DesiredCapacity: 1 });
   const [head, tail] = [`<${path.join('><')}>${fields}<Instances>`, `</Instances></${path.reverse().join('></')}>`];
-  return { call: query('DescribeAutoScalingGroups', {}), reply: filled(REPLY, head, item, tail) };
+  return { call: query('DescribeAutoScalingGroups', {}), reply: filled(bytes, head + before, item, after + tail) };
 }
 
 export const HOSTILE: Record<Provider, Record<string, Input>> = {
@@ -68,6 +70,10 @@ export const HOSTILE: Record<Provider, Record<string, Input>> = {
       const reply = filled(REPLY, '{"value":[', vm, `${JSON.stringify(vmModel(pool, pool.all()[0]!, {}))}]}`);
       return get(`${setId('pool')}/virtualMachines`, reply);
     },
+    'the most VMs that are read': () =>
+      get(`${setId('pool')}/virtualMachines`, emptyObjects(3 * MOST_LISTED, '{"value"')),
+    'the most objects that are read': () =>
+      get(`${setId('pool')}/virtualMachines`, emptyObjects(3 * (MOST_ITEMS - 100), '{"value"')),
     'the largest reply, of empty objects': () =>
       get(`${COMPUTE}/virtualMachineScaleSets`, emptyObjects(REPLY, '{"value"')),
   },
@@ -79,6 +85,9 @@ export const HOSTILE: Record<Provider, Record<string, Input>> = {
     'the largest list of instances': () =>
       groupWith(toXml([{ ...instanceModel(pool, machine), InstanceId: `i-${ID}` }])),
     'the largest reply, of empty elements': () => groupWith('<member/>'),
+    'the most elements that are read': () => groupWith('<member/>', '', '', 9 * (MOST_ITEMS - 100)),
+    'the largest reply, of one attribute': () => groupWith('a', '<a b="', '"/>'),
+    'the largest reply, of attributes': () => groupWith(` a${ID}=""`, '<a', '/>'),
   },
   grpc: {
     'a delete of the most nodes': () => ({
@@ -88,6 +97,11 @@ export const HOSTILE: Record<Provider, Record<string, Input>> = {
       call: { path: 'NodeGroupNodes', body: pack({ 1: 'pool' }) },
       reply: framed(GRPC_LIMITS.replyBytes, pack({}), pack({ 1: { 1: providerId('pool', ID), 2: { 1: 1 } } })),
     }),
+    'the most instances that are read': () => {
+      const item = pack({ 1: { 1: providerId('pool', ID) } });
+      const reply = framed(MOST_LISTED * (item.length - 5), pack({}), item);
+      return { call: { path: 'NodeGroupNodes', body: pack({ 1: 'pool' }) }, reply };
+    },
   },
   'cluster-api': {
     'a request of nested brackets': () => patch(nested(REQUEST)),

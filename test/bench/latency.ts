@@ -1,11 +1,12 @@
 /** The time that the built guard adds to a call, beside what nginx adds. */
+import { loadavg } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Provider } from './model/cloud.ts';
 import { startNginx } from './processes.ts';
 import { figure, heading, type Options } from './report.ts';
 import { openSite } from './site.ts';
 
-const [WARM_UP, ROUNDS] = [2, 7];
+const WARM_UP = 2;
 /** Between two writes, so that the guard's call budget is not what is measured. */
 const WRITE_PAUSE_MS = 200;
 const [MOST_MS, MOST_GROWTH] = [50, 12];
@@ -25,11 +26,13 @@ async function measure(provider: Provider, groups: number, instances: number, ki
   await callers[2]!.read();
   await site.settle();
 
+  // A read of many groups takes seconds.
+  const rounds = groups > 20 ? 3 : 7;
   const added: Added[] = [];
   for (const kind of kinds) {
     const samples = callers.map(() => [] as Record<'ms' | 'calls' | 'busy', number>[]);
     // They take turns, so that a slow spell of the machine falls on all three.
-    for (let round = 0; round < WARM_UP + ROUNDS; round++) {
+    for (let round = 0; round < WARM_UP + rounds; round++) {
       for (const [index, caller] of callers.entries()) {
         const [busy, calls, cloudMs, began] = [guard.busyMs(), cloud.total, cloud.busyMs, performance.now()];
         await caller[kind](round);
@@ -60,14 +63,14 @@ export async function latency({ providers }: Options): Promise<void> {
     // The simulated groups hold at most 1,000.
     const [largeWrite] = await measure(provider, 3, 990, ['raise']);
 
-    heading(`latency, ${provider}`, "time added, beyond the cloud's own");
+    heading(`latency, ${provider}`, `time added, beyond the cloud's own, at a load of ${loadavg()[0]!.toFixed(1)}`);
     for (const [what, tenfold, small, large] of [
       ['a read of 20 groups of 100', 'a read of 200 groups', read!, largeRead!],
       ['a write to a group of 100', 'a write to a group of 990', write!, largeWrite!],
     ] as const) {
       figure(what, small.ms, 'ms', { under: MOST_MS }, small.note);
       figure(tenfold, large.ms, 'ms', undefined, large.note);
-      figure(`${tenfold}, against that`, large.ms / small.ms, '×', { most: MOST_GROWTH });
+      figure(`${tenfold}, against that`, large.ms / Math.max(0, small.ms), '×', { most: MOST_GROWTH });
     }
   }
 }

@@ -3,7 +3,11 @@ import { coldStart, massEviction } from './model/scenarios.ts';
 import { compare, details } from './model/compare.ts';
 import { figure, heading, type Options, remarks } from './report.ts';
 
-const SCENARIOS = { 'cold start with 200 groups': coldStart(), '1,000 instances evicted': massEviction() };
+const SCENARIOS = {
+  'cold start with 200 groups': coldStart(),
+  '1,000 evicted from 10 groups of 120': massEviction(10),
+  '1,000 evicted from 2 groups of 600': massEviction(2),
+};
 
 export async function quota({ providers, verbose }: Options): Promise<void> {
   // The other two publish no quota.
@@ -17,6 +21,13 @@ export async function quota({ providers, verbose }: Options): Promise<void> {
       // A guard could spare the quota by holding up the autoscaler.
       const failed = [guarded, bare].map((each) => each.failed + each.failedBesideEvicted).join(' against ');
       figure('  its instance-minutes short', guarded.short / bare.short, '×', undefined, `failed scale-ups: ${failed}`);
+      figure(
+        '  its first loop',
+        guarded.firstLoopMs / 1000,
+        's',
+        undefined,
+        `${(bare.firstLoopMs / 1000).toFixed(1)} with no guard`,
+      );
       if (verbose) remarks(details(comparisons[index]!));
     }
   }

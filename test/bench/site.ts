@@ -11,7 +11,10 @@ import { type Request, Wire } from './clients/wire.ts';
 import { settingsFor } from './guard-settings.ts';
 import { Cloud, type Provider } from './model/cloud.ts';
 import { Cluster } from './model/cluster.ts';
-import { startGuard } from './processes.ts';
+import { startGuard, until } from './processes.ts';
+
+/** Longer than any call budget takes to allow one more call. */
+const QUIET_MS = 1500;
 
 type Send = (request: Request) => Promise<string>;
 
@@ -83,12 +86,13 @@ export async function openSite(provider: Provider, groups: number, instances: nu
     };
   }
 
-  /** Waits for a pause in the guard's own calls, but not for long: its budget may spread them over minutes. */
-  async function settle(): Promise<void> {
-    for (let [before, tries] = [-1, 0]; before !== cloud.total && tries < 10; tries++) {
-      before = cloud.total;
-      await sleep(300);
-    }
+  /** Waits out the censuses of first sight, which the call budget may spread over minutes. */
+  function settle(): Promise<void> {
+    return until("the guard's own calls to end", async () => {
+      const before = cloud.total;
+      await sleep(QUIET_MS);
+      return cloud.total === before;
+    });
   }
 
   async function close(): Promise<void> {

@@ -66,6 +66,8 @@ export type Watcher = (what: 'scale-up' | 'delete', group: string) => (error: un
 export class Autoscaler {
   /** Loops that an error ended before any scaling. */
   aborted = 0;
+  /** From the start until a loop first ran to its end. */
+  firstLoopMs: number | undefined;
   private readonly world: World;
   private readonly client: Client;
   private readonly clock: Clock;
@@ -84,11 +86,14 @@ export class Autoscaler {
 
   /** Loops start on a fixed beat, so that a slow call does not put two runs out of step for good. */
   async run(): Promise<never> {
-    for (;;) {
-      await this.loop().catch((error: unknown) => {
+    for (const began = this.clock.now(); ;) {
+      try {
+        await this.loop();
+        this.firstLoopMs ??= this.clock.now() - began;
+      } catch (error) {
         if (error instanceof TypeError) throw error;
         this.aborted++;
-      });
+      }
       await sleep(this.clock, SCAN - (this.clock.now() % SCAN));
     }
   }

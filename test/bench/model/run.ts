@@ -77,6 +77,8 @@ export async function run({ provider, scenario, guarded }: Job) {
 
   // A model that no longer fits its simulator would otherwise pass every comparison.
   if (!guarded && counts.scalings === 0) throw new Error(`the autoscaler never scaled on ${provider}`);
+  if (running?.guard.status().some(({ name }) => !running.guard.world(name).nodes?.states.size))
+    throw new Error(`the witness knows no Node on ${provider}`);
   const { calls, total, throttled } = cloud;
   const lost = [...world.groups.values()].reduce((sum, group) => sum + group.lost, 0);
   return {
@@ -85,6 +87,7 @@ export async function run({ provider, scenario, guarded }: Job) {
     spare: world.spare,
     lost,
     aborted: autoscaler.aborted,
+    firstLoopMs: autoscaler.firstLoopMs ?? Infinity,
     calls,
     total,
     throttled,

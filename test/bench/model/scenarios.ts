@@ -58,10 +58,11 @@ export function coldStart(): Scenario {
   return { lasts: 10 * MINUTE, groups, happenings: [{ at: MINUTE, group: 'pool199', type: 'demand', nodes: 8 }] };
 }
 
-/** Two groups of 600 lose 500 each. They are bought back, and one group has to grow meanwhile. */
-export function massEviction(): Scenario {
-  const groups = { spot0: 600, spot1: 600 };
+/** Equal groups of 1,200 instances in all lose 1,000. They are bought back, and one group has to grow meanwhile. */
+export function massEviction(count: number): Scenario {
+  const size = 1200 / count;
+  const groups = Object.fromEntries(Array.from({ length: count }, (_, index) => [`spot${index}`, size]));
   const evict = (group: string) => ({ at: 3.5 * MINUTE, group, type: 'eviction', share: 5 / 6 }) as const;
-  const growth = { at: 6 * MINUTE, group: 'spot0', type: 'demand', nodes: 610 } as const;
+  const growth = { at: 6 * MINUTE, group: 'spot0', type: 'demand', nodes: size + 10 } as const;
   return { lasts: 20 * MINUTE, groups, happenings: [...Object.keys(groups).map(evict), growth] };
 }
