@@ -23,7 +23,7 @@ export async function alone<T>(settings: Settings, work: (parts: Alone) => Promi
     const cluster = await wireCluster(runtime);
     const guardWith = (store: Store): Guard => {
       const context = { policy: { ...settings, shield: false }, provider: adapter.provider, witness: cluster.witness };
-      const guard = new Guard({ ...context, store, clock: SYSTEM_CLOCK, report: (event) => runtime.report(event) });
+      const guard = new Guard({ ...context, store, clock: SYSTEM_CLOCK, report: runtime.report.bind(runtime) });
       runtime.onStop(() => guard.stop());
       return guard;
     };

@@ -31,8 +31,8 @@ export const SCHEMA = {
   restoreLateLaunches: { type: toggle, default: 'false', help: 'aws: raise the target to keep a launch that landed after a lowering' },
   shield: { type: toggle, default: 'false', help: 'aws: keep scale-in protection on each instance that has a Ready Node' },
 
-  stateDir: { type: text, value: 'folder', help: 'keep ledgers, and the key behind --cert-dir, in this folder' },
-  stateConfigmap: { type: text, value: 'name', help: 'keep ledgers in this ConfigMap: NAME or NAMESPACE/NAME' },
+  stateDir: { type: text, value: 'folder', help: 'the folder for the saved state, and for the key behind --cert-dir' },
+  stateConfigmap: { type: text, value: 'name', help: 'the ConfigMap for the saved state: NAME or NAMESPACE/NAME' },
   kubeconfig: { type: text, value: 'file', help: 'the cluster with the Nodes (default: in-cluster if present, else no witness)' },
   pod: { type: text, value: 'name', help: "the autoscaler's pod, for events: NAME or NAMESPACE/NAME (default: this pod)" },
 
@@ -52,7 +52,7 @@ export const SCHEMA = {
   unfilledAfter: { type: duration, value: 'time', default: '15m', help: 'how long a target must stay unfilled to be a finding' },
   startupTaint: { type: list(text), value: 'key', default: 'ebs.csi.aws.com/agent-not-ready', repeats: true, help: 'CSI start-up taints to watch' },
 
-  adminSocket: { type: text, value: 'path', help: 'the socket behind status, accept and pause' },
+  adminSocket: { type: text, value: 'path', help: 'the socket behind status and the other commands' },
   logLevel: { type: choice(['debug', 'info', 'warn', 'error', 'silent']), value: 'level', default: 'info', help: 'debug, info, warn, error or silent' },
 } as const satisfies Record<string, Setting>;
 

@@ -89,9 +89,11 @@ export async function wireCluster(runtime: Runtime): Promise<Cluster> {
       return [witness?.check() ?? WITHOUT_WITNESS, state ?? WITHOUT_STATE, ...granted];
     },
     obstacles: () =>
-      [witness?.check() ?? WITHOUT_WITNESS, store ? store.errors.check() : WITHOUT_STATE].flatMap((check) =>
-        check && check.result !== 'ok' ? `${check.item}: ${check.detail}. ${check.fix}` : [],
-      ),
+      [
+        witness?.check() ?? WITHOUT_WITNESS,
+        store ? store.errors.check() : WITHOUT_STATE,
+        ...permissions.gaps(),
+      ].flatMap((check) => (check && check.result !== 'ok' ? `${check.item}: ${check.detail}. ${check.fix}` : [])),
     reload: async () => store?.open(),
   };
 }

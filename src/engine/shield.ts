@@ -7,7 +7,7 @@ import { IDS_PER_CALL } from '../policy/shield.ts';
 import type { Group } from './groups.ts';
 import type { Engine } from './runner.ts';
 import { counted } from './words.ts';
-import { write } from './writes.ts';
+import { hushed, write } from './writes.ts';
 
 export interface ShieldEvent {
   readonly type: 'shield';
@@ -64,10 +64,7 @@ async function sendProtection(
     const call = group.via && provider.protect?.(group.via, group.id, change.instances, change.kind === 'protect');
     if (!call) throw new Error('no call has shown a way to the cloud yet');
     await budget.token(change.kind === 'protect' ? 'first-sight' : 'confirm', WAITS.census);
-    const quiet: Engine = {
-      ...engine,
-      report: (event) => void (event.type === 'write' && (cause = `rule ${event.reason}`)),
-    };
+    const quiet = hushed(engine, (reason) => (cause = `rule ${reason}`));
     const reply = await write(
       quiet,
       call,

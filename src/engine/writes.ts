@@ -111,6 +111,11 @@ export async function write(
 /** The writes that change a target, or end an instance. */
 const SIZED = /^(set|cap|add|delete)$/;
 
+/** For a write of the guard's own, whose sender reports what became of it. */
+export function hushed(engine: Engine, onVerdict: (reason: string | undefined) => void): Engine {
+  return { ...engine, report: (event) => (event.type === 'write' ? onVerdict(event.reason) : engine.report(event)) };
+}
+
 /** Reports a late launch, and sends the raise that the policy proposes as a write like any other. Never rejects. */
 export async function onLateLaunch(engine: Engine, group: Group, late: EffectOf<'late-launch'>): Promise<void> {
   const { provider, report } = engine;
@@ -123,7 +128,7 @@ export async function onLateLaunch(engine: Engine, group: Group, late: EffectOf<
   if (!proposal || !call) return tell(false, 'The cloud may terminate a running instance.');
   try {
     let verdict = '';
-    const quiet: Engine = { ...engine, report: (event) => (verdict = 'reason' in event ? `, ${event.reason}` : '') };
+    const quiet = hushed(engine, (reason) => (verdict = `, ${reason}`));
     const reply = await write(quiet, call, [{ group, intent: proposal }], 'guard');
     if (provider.outcome(reply, call) !== 'accepted') throw new Error(`status ${reply.status}${verdict}`);
     tell(true, `capacity-guard raised the target to ${size}.`);

@@ -89,7 +89,7 @@ export class UnfilledTargets implements Detector {
     return {
       subject: group.name,
       cause: `${group.name} has a target of ${target} with ${filled} filled, and ${slots} have stayed unfilled for ${minutes} min, so the provider keeps retrying.`,
-      fix: `Look for quota or capacity errors at the provider. If the nodes are no longer needed, ${lower}.`,
+      fix: `Look for quota or capacity errors at the provider. If the nodes are no longer needed, ${lower}. From 1.36 the autoscaler reverts a failed scale-up itself.`,
       repair: trim && checked ? (): Promise<Attempt> => this.repair(group, trim) : undefined,
     };
   }

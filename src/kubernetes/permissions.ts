@@ -44,8 +44,13 @@ export class Permissions {
     }
     if (this.denied.size === 0)
       return [{ item, result: 'ok', detail: 'the guard has the Kubernetes permissions that it needs' }];
+    return this.gaps();
+  }
+
+  /** As far as they are known. */
+  gaps(): Check[] {
     return [...this.denied.values()].map((access) => ({
-      item,
+      item: 'permissions',
       result:
         (access.resource === 'nodes' && access.verb !== 'get') || access.resource === 'configmaps' ? 'fail' : 'warn',
       detail: this.explain(access),

@@ -108,7 +108,7 @@ export const TRANSITIONS: Record<string, Transition> = {
     const listed = { is: 'listed', weight: row.weight, identity: row.identity } as const;
     if (record.is === 'gone') return record.why !== 'delete-accepted' && listed;
     const { deleteSent, nodeWentDown, markPaidFor } = record;
-    return { ...listed, deleteSent, nodeWentDown, markPaidFor };
+    return { deleteSent, nodeWentDown, markPaidFor, ...listed };
   },
 
   'a census lacks it, so it is in doubt': (record, { row }) =>

@@ -64,8 +64,19 @@ const GROUP = z.object({
 });
 const date = time.max(LAST_DATE);
 const JOURNAL_ENTRY = z.object({
-  ...{ id: z.string(), at: date, lastAt: date, times: size, group: z.string(), kind: z.string(), message: z.string() },
-  ...{ weight: z.enum(WEIGHTS), reason: text, call: text, requestId: text, quote: text, count: size.optional() },
+  id: z.string(),
+  at: date,
+  lastAt: date,
+  times: size,
+  group: z.string(),
+  kind: z.string(),
+  message: z.string(),
+  weight: z.enum(WEIGHTS),
+  reason: text,
+  call: text,
+  requestId: text,
+  quote: text,
+  count: size.optional(),
   instances: z.array(z.object({ id: z.string(), node: text })).optional(),
 });
 const STATE = z.object({

@@ -139,7 +139,9 @@ async function snapshot(group: ReturnType<typeof groupOf>, object: object, machi
       return { items: machines.map(reduce) };
     },
   };
-  const names = (await snapshotOf(client, group, (send) => send(AbortSignal.timeout(1000)))).machines.map(({ name }) => name);
+  const names = (await snapshotOf(client, group, (send) => send(AbortSignal.timeout(1000)))).machines.map(
+    ({ name }) => name,
+  );
   return { selector, names };
 }
 

@@ -42,7 +42,10 @@ export async function working(name: CloudName, setup: Setup = {}) {
 }
 
 /** The autoscaler reads the group once a minute. */
-export async function loops({ scaler, clock }: Awaited<ReturnType<typeof witnessed>> | any, minutes = 3) {
+export async function loops(
+  { scaler, clock }: Pick<Awaited<ReturnType<typeof witnessed>>, 'scaler' | 'clock'>,
+  minutes = 3,
+) {
   for (let minute = 0; minute < minutes; minute += 1) {
     await scaler.read(GROUP);
     await clock.wait(1500);

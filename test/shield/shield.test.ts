@@ -81,7 +81,7 @@ test('neither a guard in observe mode nor a standby protects anything', async ()
 });
 
 test('when it holds it says so once, and a scale-up starts from the instances that stand', async () => {
-  const staged = await shielded();
+  const staged = await shielded({ settings: { stateDir: scratch() } });
   await staged.direct.write(GROUP, 3, 10);
   await staged.loops();
   expect(await staged.metric(held('shield'))).toBe(7);

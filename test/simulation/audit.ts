@@ -45,7 +45,8 @@ export class Audit {
       const times = this.reports.get(vm) ?? [];
       const unsaved = (at: number) =>
         this.restarts.some((restart) => restart >= at && (!world.traits.saves || restart - at < UNSAVED_MS));
-      if (times.slice(0, -1).some((at) => !unsaved(at))) harm.breach('losses counted twice', `${vm.id} at ${times}`);
+      if (times.slice(0, -1).some((at) => !unsaved(at)))
+        harm.breach('losses counted twice', `${vm.id} at ${times.join()}`);
       if (times.length > 0 && isLive(vm)) tally['reported, though it runs'] += 1;
       if (vm.nodeAtEnd !== 'ready') continue;
       tally['lost with a Ready Node'] += 1;

@@ -9,6 +9,7 @@ export type Op =
   | { do: 'set'; to: number }
   | { do: 'add'; by: number }
   | { do: 'delete'; ids: string[]; keepsTarget?: boolean }
+  | { do: 'protect'; ids: readonly string[] }
   | { do: 'mark' | 'unmark'; serial: number };
 
 export interface Answer {
@@ -51,6 +52,7 @@ export class Cloud {
     if (op.do === 'set') this.set(op.to);
     if (op.do === 'add') this.resize((api.believed() ?? 0) + op.by);
     if (op.do === 'delete') this.delete(op);
+    if (op.do === 'protect') for (const vm of world.live()) vm.protected ||= op.ids.includes(vm.id);
     if (op.do === 'mark') world.vms[op.serial]!.mark = 'fresh';
     if (op.do === 'unmark') {
       const doomed = world.victims();

@@ -18,8 +18,9 @@ export function instanceOf(row: Readonly<Vm>, { flavour, showsVmId }: Traits): I
   const health = state === 'pending' || state === 'starting' ? 'starting' : undefined;
   if (flavour !== 'cluster-api') {
     const identity = showsVmId ? `${serial}` : undefined;
+    const protection = flavour !== 'aws' ? undefined : health ? 'pending' : row.protected ? 'on' : 'off';
     return isLive(row)
-      ? { id, weight, identity, health, status: 'counts' }
+      ? { id, weight, identity, health, protection, status: 'counts' }
       : { id, weight: 1, identity, status: 'terminating' };
   }
   const formerId = `machine/${serial}`;
@@ -64,12 +65,17 @@ const isDrained = (vm: Vm | undefined) => (vm?.nodeAtEnd ?? vm?.node) === 'taint
 
 export function nodesOf({ vms, traits }: World): Nodes {
   const states = new Map<string, NodeState>();
-  const known = new Map<string, { name: string; spot: boolean; closed: boolean }>();
+  const known = new Map<string, { name: string; spot: boolean; closed: boolean; deleted: boolean }>();
   for (const vm of vms) {
     const { id, node } = vm;
     if (node === 'none') continue;
     if (states.get(id) !== 'ready') states.set(id, node === 'ready' ? 'ready' : 'down');
-    known.set(id, { name: `node-${vm.id}`, spot: traits.flavour === 'grpc', closed: isDrained(vm) });
+    known.set(id, {
+      name: `node-${vm.id}`,
+      spot: traits.flavour === 'grpc',
+      closed: isDrained(vm),
+      deleted: node === 'deleted',
+    });
   }
   const claimed = traits.flavour === 'azure' ? [...states.keys()].filter((id) => states.get(id) === 'ready') : [];
   return { states, known, claimed };

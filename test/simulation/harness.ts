@@ -23,7 +23,10 @@ export class Harness {
 
   readonly audit: Audit;
 
-  constructor(private readonly stage: Stage) {
+  constructor(
+    private readonly stage: Stage,
+    private readonly shield: boolean,
+  ) {
     this.audit = new Audit(stage);
   }
 
@@ -47,6 +50,8 @@ export class Harness {
     });
     this.waiting = undefined;
     if (!answer) return { outcome: 'error' };
+    for (const row of op.do === 'read' ? (answer.rows ?? []) : [])
+      if (row.node === 'ready') row.vm.readReadyAt ??= clock.now();
     if (world.traits.observes) {
       this.stage.tally['calls observed'] += 1;
       const asItCame = sent.length === 1 && (sent[0] ? answer === sent[0] : answer.outcome === 'error');
@@ -63,6 +68,7 @@ export class Harness {
       this.guard.stop();
       this.waiting?.cutOff();
       this.audit.restarted();
+      for (const vm of world.vms) vm.readReadyAt = undefined;
       told.restart(this.saved?.told);
       world.note('the guard restarts');
     }
@@ -72,6 +78,7 @@ export class Harness {
         mode: traits.observes ? 'observe' : 'enforce',
         onUnverifiable: 'refuse',
         busyDeletes: 'report',
+        shield: this.shield,
         cacheTtl: 5000,
         staleFor: 0,
         confirmAfter: CONFIRM_MS,

@@ -65,6 +65,7 @@ export function providerOf(
     budget: flavour === 'aws' ? { burst: 20, perSecond: 4 } : { burst: 100, perSecond: 10 },
     ...(hasProbes && { probeBatch: flavour === 'aws' ? 50 : 1 }),
     ...(flavour === 'aws' && { raise: (_like: Call, _group: string, to: number) => callOf({ do: 'set', to }) }),
+    protect: (_like, _group, ids) => callOf({ do: 'protect', ids }),
     evictionsShrink: flavour === 'azure' || flavour === 'grpc',
     drainsOnDelete: flavour === 'cluster-api',
     locate: () => undefined,

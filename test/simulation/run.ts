@@ -12,6 +12,8 @@ const MINUTE = 60_000;
 const ACTIVE_MS = 30 * MINUTE;
 /** The longest lie, and then the guard's longest memory with a margin. */
 const QUIET_MS = 20 * MINUTE;
+/** The time that the shield gets for an instance that a read has shown it. */
+const PROTECT_MS = 5000;
 
 export interface Result {
   readonly seed: number;
@@ -19,13 +21,22 @@ export interface Result {
   readonly tally: Tally;
 }
 
-export async function simulate(seed: number, { guarded = true, transcript = undefined as string[] | undefined } = {}) {
+export async function simulate(
+  seed: number,
+  { guarded = true, shield = false, transcript = undefined as string[] | undefined } = {},
+) {
   const fate = randomOf(seed);
   const traits = traitsOf(fate);
   transcript?.push(`seed ${seed}: ${JSON.stringify(traits)}`);
   const stage = stageOf(seed, { ...traits }, transcript);
   const { clock, world, tally } = stage;
-  const harness = new Harness(stage);
+  const harness = new Harness(stage, shield);
+  const scaledIn = { ready: 0, shieldable: 0 };
+  world.onScaleIn = (victims) => {
+    const ready = victims.filter(({ node }) => node === 'ready');
+    scaledIn.ready += ready.length;
+    scaledIn.shieldable += ready.filter(({ readReadyAt = Infinity }) => clock.now() - readReadyAt > PROTECT_MS).length;
+  };
   if (guarded) harness.boot();
   const autoscaler = new Autoscaler(stage, harness);
   for (let count = fate.between(2, 10); count > 0; count--) {
@@ -40,11 +51,12 @@ export async function simulate(seed: number, { guarded = true, transcript = unde
       await autoscaler.step(randomOf(fate.between(0, 2 ** 30)));
     }
     await clock.sleep(ACTIVE_MS - clock.now());
-    if (guarded) await quietSpell(stage, harness, autoscaler);
+    // A group that the shield holds never comes to rest at its target.
+    if (guarded && !shield) await quietSpell(stage, harness, autoscaler);
   }
   await clock.run(live());
   harness.guard?.stop();
-  return { seed, traits, tally, minutes };
+  return { seed, traits, tally, minutes, scaledIn };
 }
 
 async function quietSpell({ clock, world, harm }: Stage, harness: Harness, autoscaler: Autoscaler) {
@@ -75,9 +87,16 @@ export async function transcriptOf(seed: number) {
 
 /** Runs a seed with the guard and without. In observe mode the guard is to prevent nothing, so only its calls count. */
 export async function compare(seed: number): Promise<Result> {
-  const { traits, tally, minutes } = await simulate(seed);
+  const { traits, tally, minutes, scaledIn } = await simulate(seed);
   tally.seeds = 1;
   if (traits.observes) return { seed, traits, tally };
+  if (traits.flavour === 'aws' && traits.witness) {
+    const shielded = (await simulate(seed, { shield: true })).scaledIn;
+    tally['Ready, and scaled in without the shield'] = scaledIn.ready;
+    tally['Ready, and scaled in before it was protected'] = shielded.ready;
+    // A cloud that lies or fails can keep the guard from protecting an instance.
+    if (traits.honest) tally['lost through the shield'] = shielded.shieldable;
+  }
   const unguarded = await simulate(seed, { guarded: false });
   tally['lost without the guard'] = lostIn(unguarded.tally);
   // Instances that the guard saves are no cost, so only a careful autoscaler that loses none without it can show one.

@@ -1,6 +1,7 @@
 import { afterEach, describe, expect, test, vi } from 'vitest';
 import { Relay } from '../../src/engine/relay.ts';
 import { TERMS } from '../../src/policy/floor.ts';
+import { CAUSES } from '../../src/policy/losses.ts';
 import { TRANSITIONS } from '../../src/policy/records.ts';
 import { CENSUS_RULES } from '../../src/policy/sightings.ts';
 import { OBJECTIONS } from '../../src/policy/verdict.ts';
@@ -13,12 +14,13 @@ import { type Traits, traitsOf } from './traits.ts';
 
 afterEach(() => void vi.restoreAllMocks());
 
-test('both promises hold over 120 seeds', { timeout: 180_000 }, async () => {
+test('the three promises hold over 120 seeds', { timeout: 180_000 }, async () => {
   const results = await sweep(120);
   expect(failuresOf(results), 'npm run simulate -- --seed N prints a run').toEqual([]);
   const total = totalOf(results);
   expect(total['lost without the guard']).toBeGreaterThan(300);
   expect(total['safe writes']).toBeGreaterThan(300);
+  expect(total['lost and reported']).toBeGreaterThan(100);
   expect(total['calls observed']).toBeGreaterThan(300);
 });
 
@@ -87,6 +89,17 @@ describe('the checker notices a change to the rule', { timeout: 180_000 }, () =>
   });
 });
 
+test('outside lowerings and late launches take Ready Nodes without the shield, and none with it', async () => {
+  const lost = { bare: 0, shielded: 0 };
+  for (let seed = 0; seed < 500; seed++) {
+    const { flavour, witness, honest, observes } = traitsOf(randomOf(seed));
+    if (flavour !== 'aws' || !witness || !honest || observes) continue;
+    lost.bare += (await simulate(seed)).scaledIn.shieldable;
+    lost.shielded += (await simulate(seed, { shield: true })).scaledIn.shieldable;
+  }
+  expect([lost.bare > 0, lost.shielded]).toEqual([true, 0]);
+});
+
 describe('the checker notices an engine that', () => {
   test('sends a write twice in observe mode', async () => {
     const { write } = Relay.prototype;
@@ -96,6 +109,16 @@ describe('the checker notices an engine that', () => {
         return write.apply(this, sent);
       });
     expect(await seedShowing('calls changed in observe mode', { observes: true }, 0, fault)).toBeDefined();
+  });
+
+  test('reports no loss', async () => {
+    const fault = () => vi.spyOn(CAUSES, 'it was named though it was busy').mockReturnValue('none');
+    expect(await seedShowing('losses not reported', { witness: true }, 0, fault)).toBeDefined();
+  });
+
+  test('pages for an eviction', async () => {
+    const fault = () => vi.spyOn(CAUSES, 'it was a spot instance').mockReturnValue(false);
+    expect(await seedShowing('pages for nothing', { flavour: 'azure', honest: true }, 0, fault)).toBeDefined();
   });
 
   test('never answers a write', async () => {

@@ -10,6 +10,7 @@ export const BREACHES = [
   'losses not reported',
   'losses counted twice',
   'pages for nothing',
+  'lost through the shield',
 ] as const;
 
 /** For 10,000 seeds: in those with a witness and saved state, and in the rest. `losses.ts` defines each. */
@@ -46,6 +47,8 @@ export const REPORTING = [
   'lost before any list showed it',
   'lost to a VM with the same id',
   'reported, though it runs',
+  'Ready, and scaled in without the shield',
+  'Ready, and scaled in before it was protected',
 ] as const;
 
 const COUNTS = [

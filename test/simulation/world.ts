@@ -17,6 +17,9 @@ export interface Vm {
   /** What its Node was when its end began. */
   nodeAtEnd?: Vm['node'];
   endedBy?: 'evicted' | 'replaced';
+  protected?: boolean;
+  /** When a read of the autoscaler's first showed it running, with its Node Ready. */
+  readReadyAt?: number | undefined;
   /** `stale`: left behind, and nobody wants the Machine gone now. */
   mark?: 'fresh' | 'stale' | undefined;
   /** Launched above the target, ahead of the instance that it replaces. */
@@ -45,6 +48,7 @@ export class World {
   stockouts = 0;
   /** Hears of the instances that a scale-in takes some time after its cause. */
   onLateScaleIn = (_victims: Vm[], _cause: Excess) => {};
+  onScaleIn = (_victims: Vm[]) => {};
   private excess: Excess | undefined;
 
   constructor(
@@ -77,7 +81,7 @@ export class World {
       mark ? name : node === 'none' || node === 'not-ready' ? 1e6 + name : 2e6;
     const queue = this.traits.flavour === 'cluster-api' ? holders.toSorted((a, b) => rank(a) - rank(b)) : holders;
     let spare = weigh(holders) - Math.max(0, target);
-    return queue.filter(({ weight }) => weight <= spare && ((spare -= weight), true));
+    return queue.filter((vm) => !vm.protected && vm.weight <= spare && ((spare -= vm.weight), true));
   }
 
   resize(target: number, by: 'caller' | 'outsider') {
@@ -100,7 +104,9 @@ export class World {
   reconcile() {
     const onClusterApi = this.traits.flavour === 'cluster-api';
     if (this.excess && onClusterApi) return;
-    if (!this.excess) for (const vm of this.victims()) this.remove(vm);
+    const victims = this.excess ? [] : this.victims();
+    this.onScaleIn(victims);
+    for (const vm of victims) this.remove(vm);
     while ((this.stockouts === 0 || onClusterApi) && this.unfilled() > 0) this.launch();
     if (this.stockouts === 0) for (const vm of this.vms) if (vm.state === 'pending') this.boot(vm);
   }

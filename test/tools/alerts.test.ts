@@ -210,6 +210,19 @@ const STORIES: Record<string, Story> = {
     leader: { 'group_unmatched{group="gpu"}': during(20, 60, 1, 0) },
     fires: { GroupUnmatched: [30, 30, 59] },
   },
+  'a lowering that the shield holds': {
+    leader: { 'group_held_instances{group="gpu",by="shield"}': during(20, 60, 87) },
+    fires: { ShieldHolds: [20, 20, 59] },
+  },
+  "a lowering that someone else's protection holds": {
+    leader: { 'group_held_instances{group="gpu",by="others"}': during(20, 60, 13) },
+    fires: { AboveTarget: [35, 35, 59] },
+  },
+  'one failed call to protect': { leader: { 'shield_failures_total{group="gpu"}': counts([20]) } },
+  'a shield without its permission': {
+    leader: { 'shield_failures_total{group="gpu"}': counts(span(20, END, 10)) },
+    fires: { ShieldFailing: [30, 30] },
+  },
   'a long pause': {
     leader: { 'group_paused{group="gpu"}': during(20, 140, 1, 0) },
     fires: { LeftPaused: [80, 80, 139] },

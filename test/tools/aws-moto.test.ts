@@ -8,7 +8,8 @@ import { request } from 'undici';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { signedHeaders } from '../../src/simulator/aws/index.ts';
 import { serveHttp } from '../../src/simulator/http.ts';
-import { runProgram, serve } from '../support/command.ts';
+import { serveNodes } from '../../src/simulator/nodes.ts';
+import { run, runProgram, serve } from '../support/command.ts';
 import { scratch } from '../support/stage.ts';
 
 const region = 'eu-west-1';
@@ -186,4 +187,37 @@ test('a call with its parameters in the URL is signed correctly too', async () =
   const response = await fetch(`${guard.url}/?${query}`, { headers: signedHeaders('caller', region) });
   expect(response.status, await response.text()).toBe(200);
   expect(await running('by-url')).toHaveLength(13);
+});
+
+test('the shield keeps instances through an outside drop, lets a named terminate through, and can be lifted', async () => {
+  const [bare, ids] = [await createGroup('bare'), await createGroup('shielded')];
+  const nodes = await serveNodes([...bare, ...ids].map((id) => `aws:///${region}a/${id}`));
+  onTestFinished(() => nodes.close());
+  const settings = {
+    provider: 'aws',
+    upstream: moto,
+    shield: 'true',
+    kubeconfig: nodes.kubeconfig,
+    stateDir: scratch(),
+  };
+  const guard = await serve(settings, envOf(credentials));
+  const autoscaler = clientOf(guard.url, STRANGER);
+  const read = async (client: AutoScaling) =>
+    (await client.describeAutoScalingGroups({ AutoScalingGroupNames: ['shielded'] })).AutoScalingGroups![0]!;
+  const protectedCount = async () => (await read(direct)).Instances!.filter((each) => each.ProtectedFromScaleIn).length;
+  const command = (...args: string[]) => run([...args, '--admin-socket', guard.adminSocket]);
+
+  await read(autoscaler);
+  await expect.poll(protectedCount, { timeout: 30_000 }).toBe(SIZE);
+  await autoscaler.terminateInstanceInAutoScalingGroup({ InstanceId: ids[0], ShouldDecrementDesiredCapacity: true });
+  for (const AutoScalingGroupName of ['bare', 'shielded'])
+    await direct.setDesiredCapacity({ AutoScalingGroupName, DesiredCapacity: 3 });
+  expect([(await running('bare')).length, await running('shielded')]).toEqual([3, ids.slice(1)]);
+  expect((await read(autoscaler)).DesiredCapacity).toBe(SIZE - 1);
+  expect(await guard.metric('group_held_instances{group="shielded",by="shield"}')).toBe(SIZE - 1 - 3);
+
+  expect((await command('unshield', 'shielded', '--yes')).stderr).toContain('above its target');
+  await direct.setDesiredCapacity({ AutoScalingGroupName: 'shielded', DesiredCapacity: SIZE - 1 });
+  expect((await command('unshield', 'shielded', '--yes')).code).toBe(0);
+  expect([await protectedCount(), await running('shielded')]).toEqual([0, ids.slice(1)]);
 });

@@ -82,8 +82,10 @@ test('the incident fires the alerts, and fills every panel of the dashboard', as
     .poll(firing, PATIENT)
     .toEqual([
       `critical CapacityGuardWouldRefuse observing-capacity-guard ${GROUP}`,
+      `critical CapacityGuardWrongReadingUncorrected observing-capacity-guard ${GROUP}`,
       `warning CapacityGuardRefused enforcing-capacity-guard ${GROUP}`,
       `warning CapacityGuardWouldRefuseAfterEviction evicted-capacity-guard ${GROUP}`,
+      `warning CapacityGuardWrongReadingCorrected enforcing-capacity-guard ${GROUP}`,
     ]);
 
   const dashboard = JSON.parse(readFileSync('config/grafana/dashboard.json', 'utf8'));

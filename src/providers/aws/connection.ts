@@ -122,7 +122,7 @@ export class Connection {
 }
 
 function isExpired(reply: Reply): boolean {
-  return reply.status >= 400 && /^ExpiredToken/.test(errorCodeOf(reply) ?? '');
+  return reply.status >= 400 && (errorCodeOf(reply) ?? '').startsWith('ExpiredToken');
 }
 
 function expectOk(reply: Reply): Reply {

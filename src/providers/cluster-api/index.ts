@@ -14,7 +14,7 @@ import { censusOf } from './census.ts';
 import { check } from './check.ts';
 import { classify, isScaleRead } from './classify.ts';
 import { snapshotOf } from './machines.ts';
-import { groupOf, instanceOf, nameOf, resourceOf, type Scalable, scalableOf } from './paths.ts';
+import { groupOf, instanceOf, nameOf, resourceOf, scalableOf } from './paths.ts';
 import { trim } from './trim.ts';
 
 const REASONS: Record<Refusal['kind'], string> = {

@@ -103,7 +103,7 @@ function targetSize(call: Call, request: Buffer): Intent {
   const group = readGroupId(request);
   const intent = lasting(keyOf(call, group), (reply) => ({
     readings: [{ group, size: readSize(messageOf(reply)) }],
-    quote: () => `targetSize: ${readSize(messageOf(reply)) ?? 'negative'}`,
+    quote: (): string => `targetSize: ${readSize(messageOf(reply)) ?? 'negative'}`,
     patch(corrections): Reply {
       const size = corrections.get(group)?.size;
       return size === undefined ? reply : { ...reply, body: frame(withNumber(messageOf(reply), size)) };
