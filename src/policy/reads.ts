@@ -14,7 +14,8 @@ export function onRead(turn: Turn, event: Extract<Event, { type: 'size-read' }>)
   const raisedAt = state.memory.raise?.at ?? -Infinity;
   const settling = now - raisedAt < config.settle;
   const unseen = now - Math.max(raisedAt, state.listedAt ?? -Infinity) >= WAITS.raiseCheck;
-  const checksRaise = fresh && settling && unseen && state.writes.length === 0;
+  const arrived = settling && turn.nodes?.claimed.some((id) => !state.memory.records.has(id)) === true;
+  const checksRaise = fresh && settling && (unseen || arrived) && state.writes.length === 0;
   const read = { call, reading, identity, checksRaise, until: now + waitFor(WAITS.read, deadline, now) };
   if (fresh) state.memory = contest(state.memory, reading ?? 0);
   const censusInUse = state.writes.length > 0 || state.probes;

@@ -61,6 +61,8 @@ export interface Memory {
   readonly trusted?: number | undefined;
   /** The weight of a list that passed through and stood above the trusted size, until a census explains it. */
   readonly largestListSeen?: number | undefined;
+  /** Since when the size has been short of the trusted one by instances that the cloud could not create. */
+  readonly shortSince?: number | undefined;
   /** The target of the last write that the cloud accepted, less the deletes since. */
   readonly lastWritten?: number | undefined;
   /** A raise whose instances have not all been listed. */

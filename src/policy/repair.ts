@@ -1,6 +1,6 @@
 /** Which unfilled slots of a Cluster API group the guard may give up. Each write of the plan is still judged. */
 import { type Census, holdsSlot, type Instance, type World } from './facts.ts';
-import { isSurelyEmpty } from './verdict.ts';
+import { isSurelyEmpty } from './without-census.ts';
 
 export interface Trim {
   readonly from: number;

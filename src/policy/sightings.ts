@@ -52,12 +52,22 @@ export const CENSUS_RULES: Record<string, CensusRule> = {
     return harmless && reading > 0 && reading < (memory.trusted ?? 0) ? { ...memory, trusted: reading } : memory;
   },
 
-  'a smaller size is believed if failed instances make up the difference': (memory, { reading = -1, instances }) => {
+  // A provider may give up the slot of an instance that it could not create, and go on listing it.
+  'a smaller size is believed if failed instances make up the difference': (
+    { shortSince, ...memory },
+    census,
+    world,
+  ) => {
+    const { reading = -1, instances } = census;
     const members = membersOf(memory.records);
     const failed = new Set(instances.filter((row) => row.failed).map(({ id }) => id));
     const needed = weightOf(members.filter(({ id }) => !failed.has(id)));
     const explained = failed.size > 0 && reading >= needed && members.every(({ is }) => is === 'listed');
-    return explained && reading < (memory.trusted ?? 0) ? { ...memory, trusted: reading } : memory;
+    if (!explained || reading >= (memory.trusted ?? 0)) return memory;
+    const since = shortSince ?? world.now;
+    return world.now - since >= world.config.confirmAfter
+      ? { ...memory, trusted: reading }
+      : { ...memory, shortSince: since };
   },
 
   'a raise ends when its instances have been listed': (memory, census) => endRaise(memory, census),
@@ -110,7 +120,11 @@ export function contest(memory: Memory, reading: number): Memory {
 
 /** For when a fault has ended, or nobody was watching: the next one gets the whole of `confirm-after` to itself. */
 export function dropDoubts(memory: Memory): Memory {
-  return editMembers(memory, () => ({ is: 'listed', absentSince: undefined, probe: undefined }));
+  return editMembers({ ...memory, shortSince: undefined }, () => ({
+    is: 'listed',
+    absentSince: undefined,
+    probe: undefined,
+  }));
 }
 
 /** An operator's word that the members which the cloud no longer lists are gone, and so are their slots. */

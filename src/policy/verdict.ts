@@ -1,11 +1,10 @@
-/** Whether a write may pass. The verdict is the same in every mode. */
-import { type Census, type Delete, holdsSlot, type InstanceId, weightOf, type World, type Write } from './facts.ts';
+/** Whether a write may pass, by the census that was taken for it. The verdict is the same in every mode. */
+import { type Census, holdsSlot, type InstanceId, weightOf, type World, type Write } from './facts.ts';
 import type { Undrained } from './busy.ts';
 import { firstToGo, type Floor, floorOf, floorWithout, mayRun } from './floor.ts';
 import { outlivesItsAbsence } from './lives.ts';
 import { trustInList } from './probes.ts';
-import { lingers, type Memory, membersOf } from './records.ts';
-import { judgeProtection } from './shield.ts';
+import { type Memory, membersOf } from './records.ts';
 import { isUnpaidMark, payFor } from './written.ts';
 
 export interface Verdict {
@@ -68,8 +67,10 @@ export const OBJECTIONS = {
   'ambiguous-marks': (of): Objection => {
     const marked = of.census.instances.filter(({ status }) => status === 'marked');
     const taken = weightOf(of.census.instances.filter(holdsSlot)) - of.target;
-    const unseen = marked.length > 0 ? of.floor.counts.members - of.floor.counts.listed : 0;
-    const lowers = of.target < of.trusted && (taken > 0 || unseen > 0);
+    const unlisted = marked.length > 0 ? membersOf(of.memory.records).filter(({ is }) => is === 'unlisted') : [];
+    // One whose mark has paid is the victim of an earlier drop.
+    const unseen = unlisted.filter(({ markPaidFor }) => markPaidFor === undefined).length;
+    const lowers = of.target < of.trusted && (taken > 0 || unlisted.length > 0);
     const drops = lowers || (taken > 0 && marked.some((machine) => isUnpaidMark(of.memory, machine)));
     const atRisk = unseen > 0 || marked.some((machine) => mayRun(machine, of));
     return drops && Math.max(1, taken) < marked.length + unseen && atRisk && 'refused';
@@ -152,77 +153,6 @@ export function isWorthWaiting(write: Write, memory: Memory, census: Census, wor
   return target < size && target >= (probing ? floorWithout(atBest, 'raise-settling') : atBest.size);
 }
 
-/** With no census, a write passes only if it reaches each of these. */
-export const BLIND_FLOORS: Record<string, (memory: Memory, world: World) => number> = {
-  'a blind write keeps the size': (memory, world) =>
-    Math.max(memory.trusted ?? 0, floorOf(memory, undefined, world).size),
-  'a blind write keeps every instance that may run': ({ records }, { nodes }) => {
-    const mayBeRunning = [...records].filter(
-      ([id, each]) => each.is !== 'gone' || lingers(each, nodes?.states.get(id)),
-    );
-    const strangers = nodes?.claimed.filter((id) => !records.has(id)).length ?? 0;
-    return weightOf(mayBeRunning.map(([, record]) => record)) + strangers;
-  },
-};
-
-/** Judges a write whose census failed. */
-export function judgeBlind(write: Write, memory: Memory, cause: string, world: World): Verdict {
-  const { records, trusted } = memory;
-  const target = targetOf(write, undefined);
-  const unverifiable: Verdict = { outcome: 'unverifiable', reason: 'census-failed', detail: cause, target };
-  if (write.kind === 'unmark') {
-    const record = records.get(write.instance.id);
-    const unused = record && record.is !== 'gone' && record.markPaidFor === undefined;
-    return unused ? { outcome: 'forwarded', reason: 'harmless' } : unverifiable;
-  }
-  if (world.config.onUnverifiable !== 'allow-growth' || trusted === undefined || target === undefined)
-    return unverifiable;
-  if (Object.values(BLIND_FLOORS).some((floor) => target < floor(memory, world))) return unverifiable;
-  return { outcome: 'forwarded', reason: 'growth-unverified', target: write.kind === 'cap' ? trusted : target };
-}
-
-/** Judges a write that takes no census. */
-export function judgeAlone(write: Write, memory: Memory, world: World): Verdict {
-  switch (write.kind) {
-    case 'delete':
-      return judgeDelete(write, memory);
-    case 'protect':
-      return judgeProtection(write, memory, undefined, world);
-    case 'pick':
-      return { outcome: 'forwarded', reason: 'names-its-instances' };
-    case 'harmless':
-      return { outcome: 'forwarded', reason: 'harmless' };
-    case 'mark':
-      return isSurelyEmpty(write.instance, world)
-        ? { outcome: 'forwarded', reason: 'names-its-instances' }
-        : { outcome: 'refused', reason: 'may-be-running' };
-    case 'unknown':
-      return world.config.passthrough.some((glob) => matches(glob, write.name))
-        ? { outcome: 'forwarded', reason: 'allow-listed' }
-        : { outcome: 'refused', reason: 'unknown-call' };
-    case 'lookup-failed':
-      return { outcome: 'unverifiable', reason: write.kind };
-    default:
-      return { outcome: 'refused', reason: write.kind === 'forbidden' ? write.kind : 'unreadable' };
-  }
-}
-
-/** The guard marks a Machine only if it has no VM, or a current view shows that it has no Ready Node. */
-export function isSurelyEmpty(machine: Census['instances'][number], world: World): boolean {
-  return !mayRun(machine, world) && (machine.unjoined === 'without-vm' || world.nodes !== undefined);
-}
-
-/** A delete that lowers the target for a name that has already paid would cost another instance. */
-function judgeDelete(write: Delete, { records }: Memory): Verdict {
-  const paid = write.ids.filter((id, index) => {
-    const record = records.get(id);
-    return record?.is === 'gone' || record?.deleteSent || write.ids.indexOf(id) < index;
-  });
-  if (write.lowers !== 'per-name' || paid.length === 0) return { outcome: 'forwarded', reason: 'names-its-instances' };
-  if (paid.length < write.ids.length) return { outcome: 'refused', reason: 'already-paid', detail: paid.join(', ') };
-  return { outcome: 'forwarded', reason: 'already-paid', cutTo: { ...write, lowers: 'never' } };
-}
-
 /** The size that a write asks for. Undefined if it sets none, or if that depends on a reading and there is none. */
 export function targetOf(write: Write, reading: number | undefined): number | undefined {
   if (write.kind === 'set' || write.kind === 'cap') return write.size;
@@ -260,12 +190,6 @@ function floorFor(write: Write, assumed: readonly InstanceId[], before: Memory, 
   const freed = weightOf(rows.filter(({ id }) => !spares.has(id)));
   const reading = census.reading === undefined ? undefined : census.reading - freed;
   return floorOf({ ...paid, trusted, records }, { ...census, reading }, world);
-}
-
-/** `*` stands for any text, and letter case does not matter. */
-function matches(glob: string, name: string): boolean {
-  const parts = glob.split('*').map((part) => part.replace(/[\\^$.+?()[\]{}|]/g, '\\$&'));
-  return new RegExp(`^${parts.join('.*')}$`, 'is').test(name);
 }
 
 function entriesOf<Key extends string, Value>(table: Record<Key, Value>): [Key, Value][] {

@@ -9,7 +9,8 @@ import { askCensus } from './questions.ts';
 import { type Memory, membersOf } from './records.ts';
 import { judgeProtection } from './shield.ts';
 import { editMembers } from './sightings.ts';
-import { isWorthWaiting, judge, judgeAlone, judgeBlind, needsCensus, targetOf, type Verdict } from './verdict.ts';
+import { isWorthWaiting, judge, needsCensus, targetOf, type Verdict } from './verdict.ts';
+import { judgeAlone, judgeBlind } from './without-census.ts';
 import { mayLaunch, noteDelete, noteResize, type WriteResult } from './written.ts';
 
 const BUSY: Verdict = { outcome: 'unverifiable', reason: 'queue-full' };

@@ -132,7 +132,7 @@ export function decode(data: Buffer): Decoded {
 /** Timers and doubts are left out: after a restart the cloud is asked again. */
 function fieldsOf({ memory, seenAt }: SavedGroup): Omit<z.infer<typeof GROUP>, 'id' | 'changedAt'> {
   const { identity, trusted, largestListSeen: shown, lastWritten, records, raise, lowering, ...more } = memory;
-  const { lives, observedWrite, shield, ...rest } = more;
+  const { lives, observedWrite, shield, shortSince: _, ...rest } = more;
   // A new field of `Memory` fails to compile here until it is saved or left out on purpose.
   rest satisfies Record<string, never>;
   const fields = { seenAt, identity, trusted, shown, lastWritten, observedWrite };

@@ -109,7 +109,7 @@ export function detailsOf({ call, requestId, quote, instances = [], count = 0 }:
 export function verdictOn({ ready, readiness, lastMode }: Timeline): string {
   const groups = readiness.filter(({ group }) => group);
   if (ready) return `Ready for enforce mode: nothing stands against it in ${counted(groups.length, 'group')}.`;
-  return lastMode === 'enforce' ? 'Enforce mode is on. What stands against it:' : 'Not ready for enforce mode:';
+  return `Not ready for enforce mode${lastMode ? ` (the guard was last in ${lastMode} mode)` : ''}:`;
 }
 
 /** Each with its group's name before it. */

@@ -45,13 +45,13 @@ test('check fails until the autoscaler calls, then passes, and only reads', asyn
 });
 
 test.each(['azure', 'aws', 'grpc', 'cluster-api'])(
-  'on %s a working guard fails none of the seven items',
+  'on %s a working guard fails none of its items',
   async (provider) => {
     const simulator = await import(`../../src/simulator/${provider}/index.ts`);
     const { scaler, adminSocket } = await stage(provider, simulator.rig, { stateDir: scratch() });
     await scaler.read(GROUP);
     const checks = (await ask(adminSocket, 'check', {}))!;
-    expect(checks).toHaveLength(7);
+    expect(checks).toHaveLength(provider === 'aws' ? 8 : 7);
     expect(checks.filter(({ result, fix }) => result === 'fail' || (result === 'warn' && !fix))).toEqual([]);
     expect(results(checks)).toMatchObject({ permissions: 'ok', state: 'ok', traffic: 'ok' });
   },
@@ -112,6 +112,7 @@ test("the provider's and the cluster's lines merge into one for each item", asyn
     adapter: { check: async () => [ok('permissions'), ok('credentials'), ok('upstream')] } as never,
     checkCluster: async () => [ok('state'), denied, ok('witness')],
     settings: { provider: 'aws', mode: 'enforce' },
+    guard: { status: () => [] } as never,
     running: 'no guard',
   });
   expect(checks.map(({ item }) => item).join(' ')).toBe(

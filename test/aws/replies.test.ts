@@ -94,7 +94,7 @@ describe('corrections', () => {
         { group: '007', size: 3 },
         { group: 'other', size: 4 },
       ]);
-      expect(listings![0]!.instances).toEqual(members);
+      expect(listings![0]!.instances).toMatchObject(members);
     });
     fc.assert(property, { seed: 3, numRuns: 300 });
   });

@@ -111,7 +111,8 @@ test('when STS refuses the role, the caller is told and nothing is sent', async 
 
 describe('check', () => {
   async function check(url: string) {
-    return (await adapterFor(url).check!()).map(({ item, result }) => `${item} ${result}`).join(', ');
+    const checks = await adapterFor(url).check!({ groups: ['unknown'], send: undefined });
+    return checks.map(({ item, result }) => `${item} ${result}`).join(', ');
   }
 
   test.each([

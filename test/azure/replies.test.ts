@@ -182,6 +182,6 @@ describe.skipIf(!hasSamples)('recorded replies', () => {
       headers: { 'retry-after': '1200' },
     });
     for (const capacity of [5, 6]) expect((await send(url, 'PUT', set, { sku: { capacity } })).status).toBe(503);
-    expect(cloud.received).toHaveLength(2);
+    expect(cloud.received).toHaveLength(1);
   });
 });

@@ -59,8 +59,12 @@ test("what scaling needs passes, with the guard's credentials in place of the ca
     const body = line.startsWith('P') ? marking : undefined;
     expect(await ask(line, { authorization: 'Bearer caller', accept }, body), line).toBe(200);
   }
-  expect(asked.map(({ method, url }) => `${method} ${url.pathname}${url.search}`)).toEqual(lines);
-  for (const { headers } of asked) expect(headers).toMatchObject({ authorization: 'Bearer own', accept });
+  expect(asked.map(({ method, url }) => `${method} ${url.pathname}${url.search}`)).toEqual(
+    // The guard looks at a Machine before it is marked or deleted.
+    lines.flatMap((line) => (line.startsWith('GET') ? line : [`GET ${BASE}/machines/a`, line])),
+  );
+  for (const { headers } of asked) expect(headers).toMatchObject({ authorization: 'Bearer own' });
+  expect(asked.filter(({ headers }) => headers.accept === accept)).toHaveLength(lines.length);
 });
 
 test('nothing else reaches the API server', async () => {

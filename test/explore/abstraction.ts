@@ -46,6 +46,7 @@ export function rebase(state: GroupState, now: number, watchesLowerings: boolean
     ...memory,
     ...NO_REPORTS,
     records: new Map([...memory.records].map(([id, record]) => [id, rebased(record)] as const).toSorted(byId)),
+    shortSince: memory.shortSince && past(memory.shortSince),
     raise: unexpired(memory.raise),
     lowering: watchesLowerings ? unexpired(memory.lowering) : undefined,
   });

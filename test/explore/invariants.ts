@@ -168,11 +168,13 @@ export interface Doubts {
   readonly unmetWrite: boolean;
   /** Within five minutes, the cloud reported a delete as done, and the id is still in use. */
   readonly falseDelete: boolean;
+  /** The provider lists an instance that it could not create, beyond the target. */
+  readonly slotGivenUp: boolean;
 }
 
 /** (c) Whether the guard may take the longest of `confirm-after`, `settle` and five minutes to agree with the cloud. */
-export function mayTakeTime({ vanished, unmetWrite, falseDelete }: Doubts): boolean {
-  return vanished || unmetWrite || falseDelete;
+export function mayTakeTime({ vanished, unmetWrite, falseDelete, slotGivenUp }: Doubts): boolean {
+  return vanished || unmetWrite || falseDelete || slotGivenUp;
 }
 
 /** (c) Once the cloud is honest and that time is up, the true size is served and one more may be asked for. */

@@ -73,6 +73,7 @@ export function checkRecovery(start: World, recovered: Seen, log?: Log): void {
     ),
     unmetWrite: world.askedFor > Math.max(0, world.target - +world.odd),
     falseDelete: world.vms.some((vm) => vm.life === 'running' && vm.reportedDeleted),
+    slotGivenUp: holders(world).length + world.vms.filter(({ life }) => life === 'failed').length > world.target,
   };
   if (mayTakeTime(doubts) && !isHurried(world)) {
     // An autoscaler lists the group as well as reading its size. A size that agrees would start no timer by itself.

@@ -5,7 +5,8 @@ import { type Event, type GroupState, type WaitingWrite, WAITS } from '../../src
 import { TRANSITIONS } from '../../src/policy/records.ts';
 import { CENSUS_RULES } from '../../src/policy/sightings.ts';
 import { step } from '../../src/policy/step.ts';
-import { BLIND_FLOORS, OBJECTIONS } from '../../src/policy/verdict.ts';
+import { OBJECTIONS } from '../../src/policy/verdict.ts';
+import { BLIND_FLOORS } from '../../src/policy/without-census.ts';
 import { SAVED_FIRST } from '../../src/policy/writes.ts';
 import { RESIZE_RULES } from '../../src/policy/written.ts';
 import { NOW, WHILE } from './abstraction.ts';

@@ -59,6 +59,8 @@ describe('when 50 instances are evicted just after a raise to 95', () => {
     const { scaler, pool, nodes, url } = staged;
     await scaler.write(GROUP, 95, await scaler.read(GROUP));
     if (list === 0) await nodes.join(pool.live().slice(90));
+    // Only there do the new Nodes name their group, which tells the guard to look at once.
+    if (list === 0 && name !== 'Azure Uniform') staged.clock.skip(30_000);
     await scaler.read(GROUP);
     await meanwhile(url);
     const taken = pool.live().slice(0, 50);

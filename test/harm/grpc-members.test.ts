@@ -19,13 +19,13 @@ describe('with a failed instance listed beside 90 that run', () => {
       const reply = answer(fleet, method, request);
       return method === 'NodeGroupNodes' ? { 1: [...(reply[1] as Fields[]), ...failed] } : reply;
     };
-    const { scaler, pool } = await scene('gRPC', { rig: { ...rig, start: (fleet) => start(fleet, service) } });
+    const { scaler, pool, clock } = await scene('gRPC', { rig: { ...rig, start: (fleet) => start(fleet, service) } });
     pool.quota = 90;
     pool.target = target;
     const read = () => scaler.read(GROUP);
     const remove = (id: number) => outcomeOf(scaler.remove(GROUP, [id]));
     const decrease = () => outcomeOf(scaler.write(GROUP, 0, 1));
-    return { served: await read(), pool, failed, read, remove, decrease };
+    return { served: await read(), pool, clock, failed, read, remove, decrease };
   }
 
   test('beyond the target it does not raise the size', async () => {
@@ -46,6 +46,14 @@ describe('with a failed instance listed beside 90 that run', () => {
   test('beyond the target it excuses no decrease', async () => {
     const { decrease, pool } = await failing(90);
     expect({ outcome: await decrease(), ...tally(pool) }).toEqual({ outcome: 'refused', running: 90, lost: 0 });
+  });
+
+  test('a slot that the provider gives up is believed after confirm-after', async () => {
+    const { read, pool, clock } = await failing(91);
+    pool.target = 90;
+    expect(await read()).toBe(91);
+    clock.skip(2 * MINUTE);
+    expect(await read()).toBe(90);
   });
 
   test.for([45, 90])('its delete is refused while the provider reads a target of 91 as %i', async (reading) => {

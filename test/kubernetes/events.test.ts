@@ -1,5 +1,7 @@
 import { expect, test } from 'vitest';
 import { Events, type Notice } from '../../src/kubernetes/events.ts';
+import { follow } from '../../src/engine/disagreements.ts';
+import { newGroup } from '../../src/engine/groups.ts';
 import { postNotices } from '../../src/kubernetes/notices.ts';
 import { createLog } from '../../src/telemetry/log.ts';
 import { SYSTEM_CLOCK } from '../../src/lib/clock.ts';
@@ -28,9 +30,10 @@ test('a repeat waits a minute, and a flood of one reason does not crowd out anot
 test('a correction makes two events however long it lasts, and routine writes make none', () => {
   const notices: Notice[] = [];
   const report = postNotices((notice) => notices.push(notice));
-  const reading = { type: 'reading', group: 'a', served: 9, floor: 9 } as const;
+  const group = newGroup('a', 'a', 0);
   for (const reported of [9, 0, 0, undefined, 9, 9]) {
-    report({ ...reading, reported, outcome: reported === 9 ? 'accepted' : 'corrected' });
+    const event = follow(group, { reported, held: 9, enforced: true, wrong: reported !== 9 }, 0, undefined);
+    if (event) report(event);
   }
   for (const outcome of ['forwarded', 'deferred', 'refused', 'unverifiable', 'clamped', 'would_refuse'] as const) {
     report({ type: 'write', group: 'a', outcome, message: outcome });

@@ -254,6 +254,7 @@ describe('telemetry', () => {
     const evidence = { reading: 0, listed: 90, members: 90, floor: 90 };
     expect(logs.filter(({ group }) => group === GROUP)).toMatchObject([
       { event: 'reading', outcome: 'corrected', reported: 0, served: 90, evidence },
+      { event: 'disagreement', stage: 'wrong' },
       { event: 'write', outcome: 'refused', evidence },
     ]);
     const gauges = ['reported_capacity', 'served_capacity', 'floor'].map((name) =>

@@ -93,7 +93,7 @@ describe('the end of a report', () => {
     staged.pool.lies = { reading: 0 };
     await staged.scaler.read(GROUP);
     staged.clock.frozen = true;
-    const [, ending] = (await report(staged)).stdout.split('Not ready for enforce mode:');
+    const [, ending] = (await report(staged)).stdout.split('Not ready for enforce mode');
     expect(ending).toMatch(
       /witness: [^]*state: [^]*reports 0 and the guard holds 91[^]*1 write by the rule census-failed/,
     );

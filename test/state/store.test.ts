@@ -46,7 +46,7 @@ test('a stop saves the last change, and the next guard holds to it', async () =>
   expect(pool.live()).toHaveLength(31);
 });
 
-test('nothing is saved while nothing changes, in a fault or after a restart', async () => {
+test('a fault is saved at its start, and then nothing is while nothing changes, even after a restart', async () => {
   const { guard, pool, api, saved } = await inConfigMap();
   const first = await guard();
   await first.scaler.read(GROUP);
@@ -54,11 +54,14 @@ test('nothing is saved while nothing changes, in a fault or after a restart', as
   api.requests.length = 0;
   pool.lies = BLANK;
   await first.scaler.read(GROUP);
+  await expect.poll(() => api.count('PUT', 'configmaps'), PATIENT).toBe(1);
+  await first.scaler.read(GROUP);
   await first.stop();
+  pool.lies = {};
   const second = await guard();
   await second.scaler.read(GROUP);
   await second.stop();
-  expect([api.count('POST', 'configmaps'), api.count('PUT', 'configmaps')]).toEqual([0, 0]);
+  expect([api.count('POST', 'configmaps'), api.count('PUT', 'configmaps')]).toEqual([0, 1]);
 });
 
 test('replicas take over from each other, and the idle one never overwrites', async () => {

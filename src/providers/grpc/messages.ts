@@ -120,7 +120,12 @@ export function readInstances(bytes: Buffer): Instance[] {
 
 /** Whether a `NodeGroupGetOptions` reply sets `zeroOrMaxNodeScaling`. */
 export function readAllOrNothing(bytes: Buffer): boolean {
-  return new Message(new Message(bytes).nested(1)).int(6) !== 0;
+  try {
+    return new Message(new Message(bytes).nested(1)).int(6) !== 0;
+  } catch {
+    // The guard needs nothing else of this reply, so it is the autoscaler's to reject.
+    return false;
+  }
 }
 
 /** Each group's whole description, by id, from a `NodeGroups` or `NodeGroupForNode` reply. */
