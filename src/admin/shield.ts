@@ -8,6 +8,8 @@ export interface Consent {
   readonly terminate: boolean;
 }
 
+const WAYS_ON = 'Raise the target, terminate drained instances by name, or add --terminate if any may go.';
+
 /** Throws if it declines, or cannot finish. */
 export async function unshield(guard: Guard, id: string, { yes, terminate }: Consent): Promise<Override> {
   const { name = id } = guard.find(id) ?? {};
@@ -18,9 +20,8 @@ export async function unshield(guard: Guard, id: string, { yes, terminate }: Con
   const lines = [`The guard has protected ${counted(ours.length, 'instance')} of ${name}.`];
   if (others > 0) lines.push(`The protection of ${others} more is not the guard's, and stays.`);
   if (ours.length > 0 && atRisk > 0) {
-    const danger = `${name} stands ${atRisk} above its target, so AWS would terminate instances, undrained.`;
-    if (!terminate)
-      throw new Error(`${danger} Raise the target, or drain them and add --terminate. Nothing was changed.`);
+    const danger = `${name} stands ${atRisk} above its target, so AWS would terminate instances of its own choice, drained or not.`;
+    if (!terminate) throw new Error(`${danger} ${WAYS_ON} Nothing was changed.`);
     lines.push(`At risk: ${danger}`);
   } else lines.push('At risk: a write that goes around the guard can then terminate them.');
   if (!yes) return { lines, unconfirmed: true };

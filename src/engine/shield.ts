@@ -82,14 +82,15 @@ async function sendProtection(
 
 export function heldEvent(group: string, { reading, count, size, retired, byShield, quote }: Held): ShieldEvent {
   const change = retired ? `The maximum of ${group} was set to 0` : `Someone lowered ${group} to ${reading}`;
-  const lift = byShield ? 'run "capacity-guard unshield" on the group with --yes --terminate' : 'lift their protection';
+  const lift = byShield ? '"capacity-guard unshield" with --terminate' : 'lifting the protection';
   const sentences = [
     `${change}, and ${counted(count, 'instance')} stand only because of protection from scale-in.`,
     quote
       ? `AWS says: "${quote}"`
       : !retired && "AWS's activities do not confirm that yet, so the size may be misreported.",
     `To undo it, set the desired capacity back to ${size}, and the maximum to at least that.`,
-    `To go through with it, drain the Nodes and ${lift}.`,
+    'To go through with it, drain the Nodes that are to go and terminate those instances by name, with no decrement.',
+    `After ${lift}, AWS picks which instances go, drained or not.`,
   ];
   const stage = byShield ? 'holds' : 'protected-by-others';
   return { type: 'shield', group, stage, message: sentences.filter(Boolean).join(' ') };

@@ -1,0 +1,15 @@
+/** What the guard tells the operator when protection holds a group, and when it only seems to. */
+import { expect, test } from 'vitest';
+import { logged } from '../reporting/support.ts';
+import { GROUP } from '../support/stage.ts';
+import { shielded } from './support.ts';
+
+const holds = (staged: Parameters<typeof logged>[0]) =>
+  logged(staged, 'shield').filter(({ stage }) => stage === 'holds');
+
+test('it does not advise a lift that would let AWS pick among drained and busy instances', async () => {
+  const staged = await shielded();
+  await staged.direct.write(GROUP, 3, 10);
+  await staged.loops(1);
+  expect(holds(staged)[0]!.msg).toMatch(/terminate those instances by name.*AWS picks/);
+});
