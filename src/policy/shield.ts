@@ -111,7 +111,9 @@ function noteProtection(turn: Turn, rows: readonly Instance[]): void {
 function noteHeld(turn: Turn, census: Census): void {
   const { state, effects } = turn;
   const { reading, instances, retired = false, heldBack } = census;
-  const kept = instances.filter((row) => holdsSlot(row) && row.protection === 'on');
+  // The list may lag behind a scale-down, whose instance is already off the reading.
+  const standing = instances.filter((row) => holdsSlot(row) && state.memory.records.get(row.id)?.is !== 'gone');
+  const kept = standing.filter(({ protection }) => protection === 'on');
   const above = reading === undefined ? 0 : weightOf(kept) - reading - surgeOf(census);
   const believed = reading !== 0 || retired || heldBack !== undefined;
   if (reading === undefined || !believed || (above <= 0 && !retired)) return void (state.held = undefined);
@@ -120,7 +122,7 @@ function noteHeld(turn: Turn, census: Census): void {
   const held: Held = {
     reading,
     count,
-    size: weightOf(instances.filter(holdsSlot)),
+    size: weightOf(standing),
     retired,
     byShield,
     quote: heldBack,

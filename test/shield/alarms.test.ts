@@ -13,3 +13,13 @@ test('it does not advise a lift that would let AWS pick among drained and busy i
   await staged.loops(1);
   expect(holds(staged)[0]!.msg).toMatch(/terminate those instances by name.*AWS picks/);
 });
+
+test('a list that still shows an instance after its scale-down is no lowering', async () => {
+  const staged = await shielded();
+  await staged.drain(9);
+  await staged.scaler.remove(GROUP, [9]);
+  const [stale, listed] = [{ id: 9, weight: 1, launchedAt: 0, protected: true }, staged.pool.listed()];
+  staged.pool.listed = () => [...listed, stale];
+  await staged.scaler.write(GROUP, 10, 9);
+  expect(holds(staged)).toEqual([]);
+});
