@@ -23,3 +23,14 @@ test('a list that still shows an instance after its scale-down is no lowering', 
   await staged.scaler.write(GROUP, 10, 9);
   expect(holds(staged)).toEqual([]);
 });
+
+test('a lowering that was undone does not bear out a later wrong reading of 0', async () => {
+  const staged = await shielded();
+  await staged.direct.write(GROUP, 3, 10);
+  await staged.loops(1);
+  await staged.direct.write(GROUP, 10, 3);
+  await staged.loops(1);
+  staged.pool.lies = { reading: 0 };
+  await staged.loops(1);
+  expect([holds(staged).length, logged(staged, 'disagreement')[0]?.stage]).toEqual([1, 'wrong']);
+});

@@ -23,12 +23,15 @@ export function endsIn(activities: readonly Activity[]): Map<InstanceId, Account
   return ends;
 }
 
-/** The newest activity, but for terminations, if it is a scale-in that protection has stopped. */
-export function heldBackIn(activities: readonly Activity[]): string | undefined {
+/** The newest activity, but for terminations, if it is a scale-in to `size` that protection has stopped. */
+export function heldBackIn(activities: readonly Activity[], size: number | undefined): string | undefined {
   const {
     Description = '',
     StatusMessage = '',
     Cause = '',
   } = activities.find((each) => !does('Terminating', each)) ?? {};
+  // Undoing a lowering launches nothing, so its activity stays the newest.
+  const lowered = [...Cause.matchAll(/desired capacity (?:from \d+ )?to (\d+)/g)].at(-1);
+  if (lowered && Number(lowered[1]) !== size) return undefined;
   return /protected from scale.in/.test(Description + StatusMessage) ? causeOf(`${Description} ${Cause}`) : undefined;
 }

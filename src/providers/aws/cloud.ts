@@ -59,7 +59,7 @@ export class AwsCloud implements Cloud {
       surge: [...census.surge, { units, why: 'replacement' }],
       // With no answer a launch may be under way. That holds back a lowering, and never a raise.
       launchUnderWay: !activities || isLaunching(activities, census.instances, this.clock.now()),
-      heldBack: heldBackIn(activities ?? []),
+      heldBack: heldBackIn(activities ?? [], census.reading),
       launchFailedAt: lastFailure(activities ?? []),
     };
   }
