@@ -23,7 +23,7 @@ export const IDS_PER_CALL = 50;
 
 /** What the guard remembers of its own protection. */
 export interface Shield {
-  /** `tried`: the call may not have taken effect, and the next list tells. */
+  /** `tried`: the call may not have taken effect, and a later list tells. */
   readonly ours: ReadonlyMap<InstanceId, 'set' | 'tried'>;
   /** An operator has turned it off for this group. */
   readonly off: boolean;
@@ -98,10 +98,11 @@ function noteProtection(turn: Turn, rows: readonly Instance[]): void {
   const protection = new Map(rows.flatMap(({ id, protection }) => (protection ? [[id, protection] as const] : [])));
   state.protection = protection;
   if (!state.memory.shield) return;
-  const sending = state.protectsAgainAt === Infinity;
+  // A call that failed may still land, so a list refutes it only once the next try is due.
+  const mayLand = turn.now < (state.protectsAgainAt ?? 0);
   const ours = new Map<InstanceId, 'set' | 'tried'>();
   for (const [id, claim] of state.memory.shield.ours) {
-    const failed = claim === 'tried' && !sending && protection.get(id) === 'off';
+    const failed = claim === 'tried' && !mayLand && protection.get(id) === 'off';
     if (state.memory.records.has(id) && !failed) ours.set(id, protection.get(id) === 'on' ? 'set' : claim);
   }
   editShield(turn, (shield) => ({ ...shield, ours }));

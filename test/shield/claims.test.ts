@@ -1,0 +1,28 @@
+/** Whether the guard still knows which protection is its own, when calls fail and lists lag. */
+import { join } from 'node:path';
+import { expect, test } from 'vitest';
+import { HONEST } from '../support/intercept.ts';
+import { GROUP, scratch, startGuard } from '../support/stage.ts';
+import { shielded } from './support.ts';
+
+/** An eleventh instance that a read has shown, and that has no Node yet. */
+async function withNewcomer(...setup: Parameters<typeof shielded>) {
+  const staged = await shielded(...setup);
+  staged.pool.resize(11);
+  await staged.scaler.read(GROUP);
+  const newcomer = staged.pool.live().at(-1)!;
+  const ready = () => staged.nodes.join([newcomer]).then(() => staged.clock.wait(3000));
+  return { ...staged, newcomer, ready };
+}
+
+test('a call that fails, and shows only after the next list, is still its own', async () => {
+  const staged = await withNewcomer();
+  staged.front.hook = (asked, truth) => (asked.body.includes('SetInstanceProtection') ? { status: 504 } : truth());
+  await staged.ready();
+  staged.front.hook = HONEST;
+  await staged.scaler.read(GROUP);
+  staged.newcomer.protected = true;
+  await staged.scaler.read(GROUP);
+  await staged.command('unshield', GROUP, '--yes');
+  expect(staged.protectedIds()).toEqual([]);
+});
