@@ -82,6 +82,10 @@ function onEnded(turn: Turn, { write, result }: Extract<Event, { type: 'protecti
   const { state, now } = turn;
   const on = write.kind === 'protect';
   if (on) state.protectsAgainAt = result === 'accepted' ? undefined : now + WAITS.shield[result];
+  if (on && result === 'denied') {
+    const stands = ([id, claim]: [InstanceId, string]): boolean => claim === 'set' || !write.instances.includes(id);
+    editShield(turn, (shield) => ({ ...shield, ours: new Map([...shield.ours].filter(stands)) }));
+  }
   if (result !== 'accepted') return;
   const [ours, protection] = [new Map(state.memory.shield?.ours), new Map(state.protection)];
   for (const id of write.instances) {

@@ -26,3 +26,14 @@ test('a call that fails, and shows only after the next list, is still its own', 
   await staged.command('unshield', GROUP, '--yes');
   expect(staged.protectedIds()).toEqual([]);
 });
+
+test('a call that was denied gives it no claim to what someone else then protects', async () => {
+  const options = { denied: [] as string[] };
+  const staged = await withNewcomer({}, options);
+  options.denied = ['SetInstanceProtection'];
+  await staged.ready();
+  staged.newcomer.protected = true;
+  options.denied = [];
+  await staged.command('unshield', GROUP, '--yes');
+  expect(staged.protectedIds()).toEqual([staged.newcomer.id]);
+});
