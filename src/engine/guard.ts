@@ -3,7 +3,7 @@ import { causeOf } from '../lib/errors.ts';
 import { LIMITS } from '../lib/limits.ts';
 import type { Census, InstanceId, World } from '../policy/facts.ts';
 import { type Permit, waitFor, type WaitingWrite, WAITS } from '../policy/protocol.ts';
-import { liftable, weightAtRisk } from '../policy/shield.ts';
+import { liftable, unseen, weightAtRisk } from '../policy/shield.ts';
 import { Budget } from './budget.ts';
 import { type Group, Groups, newGroup } from './groups.ts';
 import type { Context } from './ports.ts';
@@ -124,6 +124,8 @@ export class Guard {
   async shielding(name: string): Promise<{ ours: InstanceId[]; others: number; atRisk: number } | undefined> {
     const [group, census] = [this.named(name), await this.peek(name)];
     if (!census) return undefined;
+    // Only the policy's own census is followed by probes.
+    if (unseen(group.state.memory, census, this.world(name)).length > 0) await this.census(name);
     const ours = liftable(group.state.memory, census);
     const others = census.instances.filter(({ protection }) => protection === 'on').length - ours.length;
     return { ours, others, atRisk: weightAtRisk(group.state.memory, census, this.world(name)) };

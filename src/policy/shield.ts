@@ -13,9 +13,10 @@ import {
 } from './facts.ts';
 import { floorOf, floorWithout } from './floor.ts';
 import { enforces } from './mode.ts';
+import { isDenied } from './probes.ts';
 import { type Event, type Held, type Turn, WAITS } from './protocol.ts';
 import { isRecent } from './questions.ts';
-import type { Memory } from './records.ts';
+import type { InstanceRecord, Memory } from './records.ts';
 import type { Verdict } from './verdict.ts';
 
 /** AWS's limit. */
@@ -141,10 +142,20 @@ export function liftable({ shield = NO_SHIELD }: Memory, { instances }: Census):
   return instances.filter(({ id, protection }) => protection === 'on' && shield.ours.has(id)).map(({ id }) => id);
 }
 
+/** The instances that may run, though this census lacks them. */
+export function unseen({ records }: Memory, { instances }: Census, world: World): InstanceId[] {
+  const shown = new Set(instances.map(({ id }) => id));
+  return [...records].flatMap(([id, each]) =>
+    each.is === 'gone' || shown.has(id) || isAbsent(id, each, world) ? [] : id,
+  );
+}
+
 /** The weight that AWS would terminate if nothing were protected. A replacement waits for just that, so it counts. */
 export function weightAtRisk(memory: Memory, census: Census, world: World): number {
   const surge = census.surge.filter(({ why }) => why === 'weight-remainder');
-  const floor = floorWithout(floorOf(memory, { ...census, surge }, world), 'raise-settling');
+  // Saved state may list instances that went long ago, and a command cannot wait for confirm-after.
+  const records = new Map([...memory.records].filter(([id, each]) => !world.nodes || !isAbsent(id, each, world)));
+  const floor = floorWithout(floorOf({ ...memory, records }, { ...census, surge }, world), 'raise-settling');
   return Math.max(0, floor - (census.reading ?? 0));
 }
 
@@ -157,6 +168,11 @@ export function judgeProtection(write: Protection, memory: Memory, census: Censu
     return { outcome: 'refused', reason: 'would-terminate' };
   }
   return { outcome: 'forwarded', reason: write.kind === 'protect' ? 'harmless' : 'names-its-instances' };
+}
+
+/** List and probe lack it, and no Ready Node says otherwise. */
+function isAbsent(id: InstanceId, record: InstanceRecord, world: World): boolean {
+  return record.is !== 'gone' && isDenied(record, world) && world.nodes?.states.get(id) !== 'ready';
 }
 
 function surgeOf({ surge }: Census): number {

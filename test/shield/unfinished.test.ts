@@ -1,0 +1,16 @@
+/** `unshield` must not report success while some of the guard's protection may stand, nor decline for nothing. */
+import { expect, test } from 'vitest';
+import { runAlone } from '../admin/support.ts';
+import { GROUP, scratch } from '../support/stage.ts';
+import { shielded } from './support.ts';
+
+test('with no guard running, it lifts a group that has been scaled down since', async () => {
+  const stateDir = scratch();
+  const staged = await shielded({ settings: { stateDir } });
+  await staged.stop();
+  await staged.nodes.leave(staged.pool.live().slice(7));
+  await staged.direct.remove(GROUP, [7, 8, 9]);
+  const where = ['--state-dir', stateDir, '--upstream', staged.cloud.url, '--kubeconfig', staged.nodes.kubeconfig];
+  expect(await runAlone(['unshield', GROUP, '--yes', ...where])).toMatchObject({ code: 0, stderr: '' });
+  expect([staged.protectedIds(), staged.pool.lost]).toEqual([[], 0]);
+});
