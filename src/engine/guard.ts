@@ -11,7 +11,7 @@ import { type Call, type Intent, type Reply, Unanswered, type WriteIntent } from
 import { read } from './reads.ts';
 import { Relay } from './relay.ts';
 import { type Engine, Runner } from './runner.ts';
-import { liftAll, protect } from './shield.ts';
+import { liftAll, protect, type Shielding } from './shield.ts';
 import { describe, type GroupStatus } from './status.ts';
 import { onLateLaunch, partsOf, write } from './writes.ts';
 
@@ -121,14 +121,16 @@ export class Guard {
   }
 
   /** Whose the group's protection is, by a fresh census, and what lifting it would terminate. */
-  async shielding(name: string): Promise<{ ours: InstanceId[]; others: number; atRisk: number } | undefined> {
+  async shielding(name: string): Promise<Shielding | undefined> {
     const [group, census] = [this.named(name), await this.peek(name)];
     if (!census) return undefined;
     // Only the policy's own census is followed by probes.
     if (unseen(group.state.memory, census, this.world(name)).length > 0) await this.census(name);
     const ours = liftable(group.state.memory, census);
     const others = census.instances.filter(({ protection }) => protection === 'on').length - ours.length;
-    return { ours, others, atRisk: weightAtRisk(group.state.memory, census, this.world(name)) };
+    const [{ memory }, world] = [group.state, this.world(name)];
+    const hidden = unseen(memory, census, world).filter((id) => memory.shield?.ours.has(id)).length;
+    return { ours, others, hidden, atRisk: weightAtRisk(memory, census, world) };
   }
 
   switchShield(name: string, on: boolean): void {
@@ -141,9 +143,9 @@ export class Guard {
   /** Lifts the guard's own protection, and returns from how many instances. Throws if it cannot finish. */
   async lift(name: string, evenIfItTerminates: boolean): Promise<number> {
     const group = Object.assign(this.named(name), { via: this.engine.lastCall });
-    const { ours } = (await this.shielding(name)) ?? {};
-    if (!ours) throw new Error('a census failed, so no protection was lifted. Run this again.');
-    return liftAll(this.engine, group, ours, evenIfItTerminates);
+    const plan = await this.shielding(name);
+    if (!plan) throw new Error('a census failed, so no protection was lifted. Run this again.');
+    return liftAll(this.engine, group, plan, evenIfItTerminates);
   }
 
   /** For each minute. A standby's memory is old, so only a guard with traffic looks for losses. */

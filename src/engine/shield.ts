@@ -17,6 +17,16 @@ export interface ShieldEvent {
   readonly message: string;
 }
 
+/** Whose a group's protection is. */
+export interface Shielding {
+  readonly ours: readonly InstanceId[];
+  readonly others: number;
+  /** How many more the guard has protected that may run, though the list lacks them. */
+  readonly hidden: number;
+  /** The weight that AWS would terminate if nothing were protected. */
+  readonly atRisk: number;
+}
+
 const DENIED = "The guard's role lacks autoscaling:SetInstanceProtection, so the shield is off";
 
 /** Carries out a proposal of the policy's. Never rejects. */
@@ -38,7 +48,7 @@ export async function protect(engine: Engine, group: Group, proposal: Protection
 export async function liftAll(
   engine: Engine,
   group: Group,
-  ids: readonly InstanceId[],
+  { ours: ids, hidden }: Shielding,
   evenIfItTerminates: boolean,
 ): Promise<number> {
   for (let done = 0; done < ids.length; done += IDS_PER_CALL) {
@@ -48,6 +58,10 @@ export async function liftAll(
       throw new Error(
         `${done} of ${ids.length} instances were unprotected, and then a call failed: ${cause}. Run this again.`,
       );
+  }
+  if (hidden > 0) {
+    const rest = `AWS's list lacks ${hidden} more that the guard has protected`;
+    throw new Error(`Lifted the protection of ${counted(ids.length, 'instance')}, but ${rest}. Run this again.`);
   }
   return ids.length;
 }

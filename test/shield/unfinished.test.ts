@@ -4,6 +4,17 @@ import { runAlone } from '../admin/support.ts';
 import { GROUP, scratch } from '../support/stage.ts';
 import { shielded } from './support.ts';
 
+test('it fails while the list hides instances that it protected', async () => {
+  const staged = await shielded();
+  staged.pool.lies = { listed: 0 };
+  expect(await staged.command('unshield', GROUP, '--yes')).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining('10 more'),
+  });
+  staged.pool.lies = {};
+  expect([(await staged.command('unshield', GROUP, '--yes')).code, staged.protectedIds()]).toEqual([0, []]);
+});
+
 test('with no guard running, it lifts a group that has been scaled down since', async () => {
   const stateDir = scratch();
   const staged = await shielded({ settings: { stateDir } });
