@@ -143,6 +143,8 @@ export class Guard {
   /** Lifts the guard's own protection, and returns from how many instances. Throws if it cannot finish. */
   async lift(name: string, evenIfItTerminates: boolean): Promise<number> {
     const group = Object.assign(this.named(name), { via: this.engine.lastCall });
+    if (group.state.protectsAgainAt === Infinity)
+      throw new Error('a call to protect is still under way, so no protection was lifted. Run this again.');
     const plan = await this.shielding(name);
     if (!plan) throw new Error('a census failed, so no protection was lifted. Run this again.');
     return liftAll(this.engine, group, plan, evenIfItTerminates);

@@ -15,6 +15,22 @@ test('it fails while the list hides instances that it protected', async () => {
   expect([(await staged.command('unshield', GROUP, '--yes')).code, staged.protectedIds()]).toEqual([0, []]);
 });
 
+test('it fails while a call to protect is under way', async () => {
+  const staged = await shielded({ instances: 1 });
+  let land = () => {};
+  const landing = new Promise<void>((resolve) => (land = resolve));
+  staged.front.hook = (asked, truth) =>
+    asked.body.includes('ProtectedFromScaleIn=true') ? landing.then(truth) : truth();
+  staged.pool.resize(2);
+  await staged.nodes.join(staged.pool.live());
+  await staged.scaler.read(GROUP);
+  await staged.clock.wait(1000);
+  staged.guard.switchShield(GROUP, false);
+  await expect(staged.guard.lift(GROUP, false).finally(land)).rejects.toThrow('Run this again');
+  await staged.clock.wait(1000);
+  expect([await staged.guard.lift(GROUP, false), staged.protectedIds()]).toEqual([2, []]);
+});
+
 test('with no guard running, it lifts a group that has been scaled down since', async () => {
   const stateDir = scratch();
   const staged = await shielded({ settings: { stateDir } });
