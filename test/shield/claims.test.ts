@@ -1,6 +1,8 @@
 /** Whether the guard still knows which protection is its own, when calls fail and lists lag. */
+import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
+import { CLOUDS } from '../harm/support.ts';
 import { HONEST } from '../support/intercept.ts';
 import { GROUP, scratch, startGuard } from '../support/stage.ts';
 import { shielded } from './support.ts';
@@ -36,4 +38,28 @@ test('a call that was denied gives it no claim to what someone else then protect
   options.denied = [];
   await staged.command('unshield', GROUP, '--yes');
   expect(staged.protectedIds()).toEqual([staged.newcomer.id]);
+});
+
+test.fails('it sets no protection that it could not save as its own', async () => {
+  const stateDir = join(scratch(), 'file');
+  writeFileSync(stateDir, '');
+  expect((await shielded({ settings: { stateDir } })).protectedIds()).toEqual([]);
+});
+
+test.fails('what a former leader protects after a handover can be lifted by the next', async () => {
+  const stateDir = scratch();
+  const staged = await withNewcomer({ settings: { stateDir } });
+  const { cloud, nodes, clock, newcomer } = staged;
+  await clock.wait(16_000);
+  const settings = { provider: 'aws', ...cloud.settings, stateDir, shield: true, kubeconfig: nodes.kubeconfig };
+  const next = await startGuard(settings, clock);
+  const scaler = CLOUDS.AWS[1].scaler(next.url);
+  await scaler.read(GROUP);
+  // The pause only makes the former leader the first to see the Node.
+  next.guard.pause(GROUP, 5000);
+  await staged.ready();
+  await scaler.read(GROUP);
+  await clock.wait(3000);
+  await next.guard.lift(GROUP, false);
+  expect(newcomer.protected).toBeFalsy();
 });
