@@ -4,6 +4,7 @@ import { LIMITS } from '../lib/limits.ts';
 import type { Census, InstanceId, World } from '../policy/facts.ts';
 import { type Permit, waitFor, type WaitingWrite, WAITS } from '../policy/protocol.ts';
 import { liftable, unseen, weightAtRisk } from '../policy/shield.ts';
+import { noteCensus } from '../policy/sightings.ts';
 import { Budget } from './budget.ts';
 import { type Group, Groups, newGroup } from './groups.ts';
 import type { Context } from './ports.ts';
@@ -130,7 +131,8 @@ export class Guard {
     const others = census.instances.filter(({ protection }) => protection === 'on').length - ours.length;
     const [{ memory }, world] = [group.state, this.world(name)];
     const hidden = unseen(memory, census, world).filter((id) => memory.shield?.ours.has(id)).length;
-    return { ours, others, hidden, atRisk: weightAtRisk(memory, census, world) };
+    // A memory that has not taken this census in would count twice what an earlier list lacked and a probe found.
+    return { ours, others, hidden, atRisk: weightAtRisk(noteCensus(memory, census, world), census, world) };
   }
 
   switchShield(name: string, on: boolean): void {
