@@ -34,3 +34,10 @@ test('a lowering that was undone does not bear out a later wrong reading of 0', 
   await staged.loops(1);
   expect([holds(staged).length, logged(staged, 'disagreement')[0]?.stage]).toEqual([1, 'wrong']);
 });
+
+test.fails('a wrong reading above 0 is still reported as a wrong reading', async () => {
+  const staged = await shielded();
+  staged.pool.lies = { reading: 3 };
+  await staged.loops(5);
+  expect(logged(staged, 'disagreement')).toMatchObject([{ stage: 'wrong' }]);
+});
