@@ -10,6 +10,8 @@ RUN npm ci --ignore-scripts --no-audit --no-fund
 COPY tsconfig.json ./
 COPY scripts scripts
 COPY src src
+# For `inject --alerts`.
+COPY config/prometheus/prometheus-rule.yaml config/prometheus/
 
 # With no /usr/bin/env in the image, `kubectl exec … capacity-guard` needs an absolute shebang.
 # ENTRYPOINT cannot expand NODE, so it starts Node through a link.
@@ -17,7 +19,7 @@ ARG NODE=/nodejs/bin/node
 RUN npm run build \
  && sed -i "1s|.*|#!$NODE|" dist/capacity-guard.js \
  && mkdir -p /image/opt/capacity-guard /image/usr/local/bin \
- && cp -r dist package.json /image/opt/capacity-guard/ \
+ && cp -r dist config package.json /image/opt/capacity-guard/ \
  && ln -s "$NODE" /image/opt/capacity-guard/node \
  && ln -s /opt/capacity-guard/dist/capacity-guard.js /image/usr/local/bin/capacity-guard
 

@@ -2,6 +2,7 @@
 import { Command } from 'commander';
 import manifest from '../../package.json' with { type: 'json' };
 import { printable } from '../telemetry/status.ts';
+import { addInjectCommand } from './inject.ts';
 import { addOperatorCommands } from './operate.ts';
 import { addSettings, type Flags, loadSettings } from './settings.ts';
 import { stopSignal } from './signals.ts';
@@ -31,6 +32,7 @@ program
     await demo(loadSettings({ metricsListen: '127.0.0.1:0', ...flags }, {}), flags.serve === true);
   });
 
+addInjectCommand(program);
 addOperatorCommands(program);
 
 try {

@@ -1,0 +1,136 @@
+/** Works out the guard for one autoscaler. */
+import { absolute, Autoscaler } from './autoscaler.ts';
+import type { Manifest } from './documents.ts';
+import { CannotInject } from './errors.ts';
+import { LIMITS } from './limits.ts';
+import { filesFor, monitorsFor, objectNameOf, rolesFor } from './objects.ts';
+import { addGuard, removeGuard } from './pod.ts';
+import { type Choices, receiptOf } from './receipt.ts';
+import { chooseRoute } from './routes/choose.ts';
+import { type GuardSettings, isRouteName, type Route, ROUTES } from './routes/route.ts';
+import { expectFitting, layered, portsOf, RECOMMENDED, settingsIn } from './settings.ts';
+import { SIDECAR, sidecarFor } from './sidecar.ts';
+import { Stores } from './stores.ts';
+import { type Template, withTemplate, type Workload } from './workload.ts';
+
+export interface Order {
+  readonly image: string;
+  readonly settings: GuardSettings;
+  readonly choices: Choices;
+  /** The `spec` of a PrometheusRule with the guard's alerts. */
+  readonly alertRules: () => unknown;
+}
+
+export interface Outcome {
+  readonly workload: Workload;
+  readonly added: readonly Manifest[];
+  /** For standard error. */
+  readonly notes: readonly string[];
+}
+
+/** `visible` is every object that may hold the autoscaler's variables and files. */
+export function install(workload: Workload, visible: readonly Manifest[], order: Order): Outcome {
+  // A guard that is there already is taken out first. What the user chose for it holds, unless it is given again.
+  const guarded = workload.spec.template;
+  const receipt = receiptOf(guarded);
+  const template = receipt ? removeGuard(guarded, receipt) : guarded;
+  expectRoom(workload, template);
+  const earlier = guarded.spec.initContainers?.find(({ name }) => name === SIDECAR);
+  const kept = [...settingsIn(earlier?.args ?? [])].filter(([name]) => !receipt?.derived.includes(name));
+  const given = layered(kept, order.settings);
+  const choices = { ...receipt?.choices, ...order.choices };
+
+  const autoscaler = new Autoscaler(template, new Stores(visible, workload.metadata.namespace ?? undefined));
+  const { address, metricsPort } = portsOf(given, template);
+  const wanted = isRouteName(choices.route) ? choices.route : undefined;
+  const route = chooseRoute({ autoscaler, address, given, wanted });
+  const derived = derivedSettings(workload, autoscaler, route, given);
+  const settings = layered(RECOMMENDED, derived, given);
+  expectFitting(settings, route.name);
+
+  const sidecar = sidecarFor(autoscaler, { image: order.image, settings, needs: route.guard, metricsPort, earlier });
+  const derivedNames = [...derived.keys()].filter((name) => !given.has(name)).toSorted();
+  const addition = { route, sidecar, filesName: objectNameOf(workload), choices, derived: derivedNames };
+  return {
+    workload: withTemplate(workload, addGuard(autoscaler, addition)),
+    added: [
+      ...(route.files ? [filesFor(workload, route.files)] : []),
+      ...rolesFor(workload, settings),
+      ...monitorsFor(workload, choices, order.alertRules),
+    ],
+    notes: [`route ${route.name}: ${route.why}`, ...notesOn(workload, autoscaler, settings)],
+  };
+}
+
+export function uninstall(workload: Workload): Outcome {
+  const { template } = workload.spec;
+  const receipt = receiptOf(template);
+  if (!receipt) {
+    expectNoOtherGuard(template);
+    return { workload, added: [], notes: ['it has no guard to remove'] };
+  }
+  const name = objectNameOf(workload);
+  const note = `the guard is removed. kubectl apply deletes nothing: delete the objects named ${name} and the saved state`;
+  return { workload: withTemplate(workload, removeGuard(template, receipt)), added: [], notes: [note] };
+}
+
+function expectRoom({ metadata }: Workload, template: Template): void {
+  expectNoOtherGuard(template);
+  const { hostNetwork = false } = template.spec;
+  // kubectl reads YAML 1.1, which has more words for false.
+  if (hostNetwork && !(typeof hostNetwork === 'string' && /^(n|no|off)$/i.test(hostNetwork))) {
+    throw new CannotInject(
+      "with hostNetwork, every process on the node could reach the guard's loopback port",
+      'Turn hostNetwork off',
+    );
+  }
+  if (metadata.name.length > LIMITS.nameLength) {
+    throw new CannotInject(`its name is over ${LIMITS.nameLength} characters long`, 'Shorten it');
+  }
+}
+
+function expectNoOtherGuard({ spec }: Template): void {
+  if ([...(spec.initContainers ?? []), ...spec.containers].some(({ name }) => name === SIDECAR)) {
+    throw new CannotInject(
+      `it has a container named ${SIDECAR} that inject did not add`,
+      "Render it without the guard's values file or component",
+    );
+  }
+}
+
+/** The guard watches the Nodes that the autoscaler does, and saves its state beside the autoscaler's status. */
+function derivedSettings(
+  workload: Workload,
+  autoscaler: Autoscaler,
+  route: Route,
+  given: GuardSettings,
+): GuardSettings {
+  const path = given.get('kubeconfig') ?? autoscaler.flag('kubeconfig');
+  const namespace = path ? `${autoscaler.flag('namespace') ?? 'kube-system'}/` : '';
+  return layered(
+    [
+      ['provider', ROUTES[route.name]],
+      ['kubeconfig', path && absolute(path)],
+      ['state-configmap', `${namespace}${objectNameOf(workload)}-state`],
+    ],
+    Object.entries(route.guard.settings ?? {}),
+  );
+}
+
+function notesOn({ metadata }: Workload, { variables }: Autoscaler, settings: GuardSettings): string[] {
+  const notes = [
+    settings.get('mode')?.toLowerCase() === RECOMMENDED.get('mode')
+      ? 'observe mode: the guard only reports, until you inject again with --mode enforce'
+      : 'enforce mode',
+  ];
+  for (const source of variables.unseenSources) {
+    notes.push(`${source} is not in the input. If it sets a proxy or names a cloud, show it with --lookup`);
+  }
+  if (metadata.uid && metadata.annotations?.['meta.helm.sh/release-name']) {
+    notes.push('Helm manages it, and an upgrade can undo the route: use the post-renderer');
+  }
+  if (settings.get('repair')?.includes('pinned-by-mountpoint')) {
+    notes.push("--repair pinned-by-mountpoint needs the right to patch Mountpoint's pods, which inject does not grant");
+  }
+  return notes;
+}

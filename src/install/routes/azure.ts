@@ -1,0 +1,132 @@
+/** Azure has three routes. The first that fits the autoscaler's version and identity is taken. */
+import { isInside, type Version } from '../autoscaler.ts';
+import { CannotInject, SHOW_IT } from '../errors.ts';
+import { type AzureSetup, azureSetupOf, PUBLIC_CLOUD } from './azure-setup.ts';
+import { egressOf, isCovered } from './egress.ts';
+import { type Route, ROUTE_FOLDER, type Situation } from './route.ts';
+
+/** For each minor release, the first patch that reads HOSTED_RESOURCE_PROXY_URL. From 1.35 all do. */
+const ENDPOINT_SINCE: Readonly<Record<number, number>> = { 31: 5, 32: 4, 33: 2, 34: 1 };
+/** Where Go looks for further trust roots, unless SSL_CERT_DIR is set. */
+const ROOT_FOLDERS = ['/etc/ssl/certs', '/etc/pki/tls/certs'];
+
+type Wiring = Omit<Route, 'name' | 'why'>;
+
+export function azureRoute(situation: Situation): Route {
+  const { autoscaler, wanted } = situation;
+  const { version } = autoscaler;
+  if (!version && !wanted) {
+    throw new CannotInject(
+      "the image's tag does not give the autoscaler's version, which decides the route on Azure",
+      'Use a tag such as v1.35.0, or give --route azure-https-proxy, which works with every version',
+    );
+  }
+  const setup = azureSetupOf(situation);
+  const against = { endpoint: againstEndpoint(version), environment: againstEnvironment(version, setup) };
+  const subject = version ? `1.${version.minor}.${version.patch}` : 'this version';
+  const route = (kind: keyof typeof WIRINGS, why: string): Route => {
+    const wiring = WIRINGS[kind](situation, setup);
+    const upstream = setup.upstream === PUBLIC_CLOUD ? undefined : setup.upstream;
+    const guard = { ...wiring.guard, settings: { ...wiring.guard.settings, upstream } };
+    return { ...wiring, name: `azure-${kind}`, why, guard };
+  };
+
+  if (wanted) {
+    const kind = wanted === 'azure-endpoint' ? 'endpoint' : wanted === 'azure-environment' ? 'environment' : undefined;
+    if (kind && against[kind]) {
+      throw new CannotInject(`${wanted} does not fit: ${against[kind]}`, 'Give --route azure-https-proxy');
+    }
+    return route(kind ?? 'https-proxy', '--route asks for it');
+  }
+  if (version && version.minor >= 35 && setup.fetchesVmSizes) {
+    return route('https-proxy', `${subject} fetches its dynamic instance list over HTTPS only`);
+  }
+  if (!against.endpoint) return route('endpoint', `${subject} follows an endpoint variable, with any identity`);
+  if (against.environment) return route('https-proxy', `${against.endpoint}, and ${against.environment}`);
+  return route('environment', `${against.endpoint}, but with ${setup.identity} it follows an environment file`);
+}
+
+function againstEndpoint(version: Version | undefined): string | undefined {
+  if (!version || version.minor >= 35 || version.patch >= (ENDPOINT_SINCE[version.minor] ?? Infinity)) return undefined;
+  return `1.${version.minor}.${version.patch} ignores the endpoint variable`;
+}
+
+function againstEnvironment(version: Version | undefined, setup: AzureSetup): string | undefined {
+  if (version && (version.minor < 30 || (version.minor === 30 && version.patch < 3) || version.minor > 34)) {
+    return 'an environment file works from 1.30.3 to 1.34 only';
+  }
+  if (setup.identity === 'workload identity') return 'an environment file breaks workload identity';
+  if (!setup.identity) return 'an environment file needs a cloud config and an identity that inject can see';
+  if (!setup.isPublic) return 'the environment file is for the public cloud';
+  return setup.usesAgentPools ? 'agent pools refuse the plain HTTP of an environment file' : undefined;
+}
+
+const WIRINGS = { endpoint: byEndpoint, environment: byEnvironment, 'https-proxy': byHttpsProxy };
+
+function byEndpoint(situation: Situation, { upstream }: AzureSetup): Wiring {
+  const url = `http://${situation.address}`;
+  // Agent pools have a client of their own.
+  const variables = { HOSTED_RESOURCE_PROXY_URL: url, ARM_BASE_URL_FOR_AP_CLIENT: url };
+  return { guard: egressOf(situation, upstream), variables };
+}
+
+/** Only a cloud named AzureStackCloud is read from a file. The switch keeps the public cloud's API versions. */
+function byEnvironment(situation: Situation, { upstream, config, configIsSecret }: AzureSetup): Wiring {
+  const json = (value: object): string => `${JSON.stringify(value, undefined, 2)}\n`;
+  const environment = {
+    name: 'AzurePublicCloud',
+    resourceManagerEndpoint: `http://${situation.address}/`,
+    activeDirectoryEndpoint: 'https://login.microsoftonline.com/',
+    serviceManagementEndpoint: 'https://management.core.windows.net/',
+    tokenAudience: `${PUBLIC_CLOUD}/`,
+    storageEndpointSuffix: 'core.windows.net',
+  };
+  return {
+    guard: egressOf(situation, upstream),
+    variables: { ARM_CLOUD: 'AzureStackCloud', AZURE_ENVIRONMENT_FILEPATH: `${ROUTE_FOLDER}/environment.json` },
+    files: {
+      content: {
+        'azure.json': json({ ...config, disableAzureStackCloud: true }),
+        'environment.json': json(environment),
+      },
+      cloudConfig: 'azure.json',
+      secret: configIsSecret,
+    },
+  };
+}
+
+/** The guard ends TLS for the cloud's host, under an authority whose key the autoscaler cannot read. */
+function byHttpsProxy(situation: Situation, { upstream }: AzureSetup): Wiring {
+  const { autoscaler, address, given } = situation;
+  const { variables, container } = autoscaler;
+  const [unseen] = variables.unseenSources;
+  if (unseen && !variables.get('HTTPS_PROXY') && !given.has('upstream-proxy')) {
+    throw new CannotInject(`${unseen} may set an HTTPS_PROXY, which this route would replace`, SHOW_IT);
+  }
+  const exempt = (variables.need('NO_PROXY', 'no_proxy') ?? '')
+    .split(/[\s,]+/)
+    .filter((entry) => entry && !isCovered(upstream, entry));
+  const hasOwnRoots = (folder: string): boolean =>
+    (container.volumeMounts ?? []).some(({ mountPath }) => isInside(mountPath, folder) || isInside(folder, mountPath));
+  const rootFolders = variables.need('SSL_CERT_DIR')?.split(':') ?? ROOT_FOLDERS.filter(hasOwnRoots);
+  const [certDir, stateDir] = [given.get('cert-dir') ?? '/guard-tls', given.get('state-dir') ?? '/guard-key'];
+  const certificate = { name: 'guard-tls', mountPath: certDir };
+  const egress = egressOf(situation, upstream, true);
+  return {
+    guard: {
+      env: egress.env,
+      settings: { ...egress.settings, 'cert-dir': certDir, 'state-dir': stateDir },
+      mounts: [certificate],
+    },
+    variables: {
+      HTTPS_PROXY: `http://${address}`,
+      // Watches of the API server then outlive a restart of the guard.
+      NO_PROXY: [...new Set([...exempt, '$(KUBERNETES_SERVICE_HOST)'])].join(','),
+      SSL_CERT_DIR: [certDir, ...rootFolders].join(':'),
+    },
+    mounts: [{ ...certificate, readOnly: true }],
+    // Or AKS may put its own proxy in the guard's place.
+    annotations: { 'kubernetes.azure.com/no-http-proxy-vars': 'true' },
+    volumes: [{ name: 'guard-tls', emptyDir: { sizeLimit: '1Mi' } }],
+  };
+}
