@@ -1,7 +1,7 @@
 # Cluster API, with the autoscaler in the management cluster. Set clusterAPIKubeconfigSecret in your own values.
 # The guard watches Nodes and saves its state in the workload cluster, with that kubeconfig's rights, so it needs no Role.
-# Helm replaces lists: add your own initContainers, extraVolumes, extraVolumeMounts and extraObjects here.
-# See docs/install.md.
+# Helm replaces lists, so this file drops your own initContainers, extraVolumes, extraVolumeMounts and extraObjects
+# unless you add them here. `capacity-guard inject` keeps them: see docs/install.md.
 
 cloudProvider: clusterapi
 clusterAPIMode: kubeconfig-incluster
@@ -15,6 +15,7 @@ initContainers:
     args:
       - serve
       - --mode=observe # then enforce
+      - --findings=true
       - --provider=cluster-api
       - --upstream-kubeconfig=in-cluster
       - --kubeconfig=/guard-workload/value
@@ -66,14 +67,21 @@ extraObjects:
         contexts: [{ name: guard, context: { cluster: guard } }]
         clusters: [{ name: guard, cluster: { server: "http://127.0.0.1:8601" } }]
 
-  # Remove this without the Prometheus Operator. Add the labels that your podMonitorSelector asks for.
-  - apiVersion: monitoring.coreos.com/v1
-    kind: PodMonitor
-    metadata: { name: '{{ .Release.Name }}-capacity-guard', namespace: '{{ .Release.Namespace }}' }
-    spec:
-      selector:
-        matchLabels:
-          app.kubernetes.io/instance: '{{ .Release.Name }}'
-          app.kubernetes.io/name: '{{ include "cluster-autoscaler.name" . }}'
-      podMetricsEndpoints:
-        - { port: guard-metrics, interval: 30s }
+  # Adds guardPodMonitor, unless Helm can see that the cluster lacks the Prometheus Operator. Offline it sees no kind at
+  # all. The chart renders each item as a document, and "~" is an empty one.
+  - >-
+    ~{{ if or (.Capabilities.APIVersions.Has "monitoring.coreos.com/v1/PodMonitor")
+    (not (.Capabilities.APIVersions.Has "v1/Pod")) }}{{ "\n---\n" }}{{ tpl (toYaml .Values.guardPodMonitor) . }}{{ end }}
+
+# Add the labels that your podMonitorSelector asks for.
+guardPodMonitor:
+  apiVersion: monitoring.coreos.com/v1
+  kind: PodMonitor
+  metadata: { name: '{{ .Release.Name }}-capacity-guard', namespace: '{{ .Release.Namespace }}' }
+  spec:
+    selector:
+      matchLabels:
+        app.kubernetes.io/instance: '{{ .Release.Name }}'
+        app.kubernetes.io/name: '{{ include "cluster-autoscaler.name" . }}'
+    podMetricsEndpoints:
+      - { port: guard-metrics, interval: 30s }

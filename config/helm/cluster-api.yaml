@@ -1,6 +1,6 @@
 # Cluster API, in a cluster that manages itself.
-# Helm replaces lists: add your own initContainers, extraVolumes, extraVolumeMounts and extraObjects here.
-# See docs/install.md.
+# Helm replaces lists, so this file drops your own initContainers, extraVolumes, extraVolumeMounts and extraObjects
+# unless you add them here. `capacity-guard inject` keeps them: see docs/install.md.
 
 cloudProvider: clusterapi
 clusterAPIMode: incluster-incluster
@@ -14,6 +14,7 @@ initContainers:
     args:
       - serve
       - --mode=observe # then enforce
+      - --findings=true
       - --provider=cluster-api
       - --state-configmap=capacity-guard-state
     env:
@@ -78,14 +79,21 @@ extraObjects:
         name: '{{ include "cluster-autoscaler.serviceAccountName" . }}'
         namespace: '{{ .Release.Namespace }}'
 
-  # Remove this without the Prometheus Operator. Add the labels that your podMonitorSelector asks for.
-  - apiVersion: monitoring.coreos.com/v1
-    kind: PodMonitor
-    metadata: { name: '{{ .Release.Name }}-capacity-guard', namespace: '{{ .Release.Namespace }}' }
-    spec:
-      selector:
-        matchLabels:
-          app.kubernetes.io/instance: '{{ .Release.Name }}'
-          app.kubernetes.io/name: '{{ include "cluster-autoscaler.name" . }}'
-      podMetricsEndpoints:
-        - { port: guard-metrics, interval: 30s }
+  # Adds guardPodMonitor, unless Helm can see that the cluster lacks the Prometheus Operator. Offline it sees no kind at
+  # all. The chart renders each item as a document, and "~" is an empty one.
+  - >-
+    ~{{ if or (.Capabilities.APIVersions.Has "monitoring.coreos.com/v1/PodMonitor")
+    (not (.Capabilities.APIVersions.Has "v1/Pod")) }}{{ "\n---\n" }}{{ tpl (toYaml .Values.guardPodMonitor) . }}{{ end }}
+
+# Add the labels that your podMonitorSelector asks for.
+guardPodMonitor:
+  apiVersion: monitoring.coreos.com/v1
+  kind: PodMonitor
+  metadata: { name: '{{ .Release.Name }}-capacity-guard', namespace: '{{ .Release.Namespace }}' }
+  spec:
+    selector:
+      matchLabels:
+        app.kubernetes.io/instance: '{{ .Release.Name }}'
+        app.kubernetes.io/name: '{{ include "cluster-autoscaler.name" . }}'
+    podMetricsEndpoints:
+      - { port: guard-metrics, interval: 30s }

@@ -3,5 +3,13 @@ apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 components: [../sidecar]
 patches:
+  # patch.yaml finds the container by name, so the container bears that name meanwhile.
+  - patch: |
+      - { op: copy, from: /spec/template/spec/containers/0/name, path: /ownContainerName }
+      - { op: replace, path: /spec/template/spec/containers/0/name, value: cluster-autoscaler }
+    target: &autoscaler { kind: Deployment, name: '(.*(aws|azure|clusterapi|externalgrpc)-)?cluster-autoscaler' }
   - path: patch.yaml
-    target: { kind: Deployment, name: cluster-autoscaler }
+    target: *autoscaler
+  - patch: |
+      - { op: move, from: /ownContainerName, path: /spec/template/spec/containers/0/name }
+    target: *autoscaler

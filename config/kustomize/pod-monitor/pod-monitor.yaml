@@ -3,6 +3,6 @@ kind: PodMonitor
 metadata: { name: capacity-guard, namespace: kube-system }
 spec:
   selector:
-    matchLabels: { app: cluster-autoscaler }
+    matchLabels: { capacity-guard/sidecar: 'true' }
   podMetricsEndpoints:
     - { port: guard-metrics, interval: 30s }

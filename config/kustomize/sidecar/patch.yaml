@@ -3,6 +3,8 @@ kind: Deployment
 metadata: { name: cluster-autoscaler }
 spec:
   template:
+    metadata:
+      labels: { capacity-guard/sidecar: 'true' } # for the PodMonitor
     spec:
       initContainers:
         - name: capacity-guard
@@ -12,6 +14,7 @@ spec:
           # Variables merge by name, so an overlay can change one setting and leave the rest.
           env:
             - { name: CAPACITY_GUARD_MODE, value: observe }
+            - { name: CAPACITY_GUARD_FINDINGS, value: 'true' }
             - { name: CAPACITY_GUARD_STATE_CONFIGMAP, value: capacity-guard-state }
             - { name: CAPACITY_GUARD_POD, valueFrom: { fieldRef: { fieldPath: metadata.name } } }
           ports:

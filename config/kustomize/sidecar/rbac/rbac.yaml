@@ -10,4 +10,4 @@ kind: RoleBinding
 metadata: { name: capacity-guard, namespace: kube-system }
 roleRef: { apiGroup: rbac.authorization.k8s.io, kind: Role, name: capacity-guard }
 subjects:
-  - { kind: ServiceAccount, name: cluster-autoscaler, namespace: kube-system }
+  - { kind: ServiceAccount, name: cluster-autoscaler } # in the binding's own namespace
