@@ -94,7 +94,7 @@ export function writeDocuments(
   const kept = sources.flatMap(({ text, tree, value }) => {
     const next = value && changed(value);
     if (isDeepStrictEqual(value, next)) return text.endsWith('\n') ? text : `${text}\n`;
-    return next ? rewrite(tree, value, next) : [];
+    return next ? rewrite(text, tree, value, next) : [];
   });
   return [...kept, ...added.map((object) => `---\n${toYaml(object)}`)].join('');
 }

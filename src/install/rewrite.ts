@@ -15,19 +15,28 @@ export const AS_TEXT: DocumentOptions & SchemaOptions = {
   logLevel: 'error',
 };
 
+const UNFOLDED = { lineWidth: 0, doubleQuotedMinMultiLineLength: Infinity };
+const LAYOUTS = [true, false].flatMap((indentSeq) =>
+  [true, false].map((flowCollectionPadding) => ({ indentSeq, flowCollectionPadding })),
+);
+
 /** Quotes whatever YAML 1.1, which kubectl reads, or YAML 1.2 would not take for text. */
 export function toYaml(value: unknown): string {
   return stringify(value, { version: '1.1', compat: 'core', lineWidth: 0, aliasDuplicateObjects: false });
 }
 
-/** `before` is what `tree` holds now. Returns the new text. */
-export function rewrite(tree: Document, before: unknown, after: unknown): string {
+/** `text` is the source of `tree`, and `before` its value. Returns the new text. */
+export function rewrite(text: string, tree: Document, before: unknown, after: unknown): string {
   // kubectl takes a stream that starts with a brace for JSON, and would stop at the YAML that follows.
   if (isCollection(tree.contents) && tree.contents.flow) {
     visit(tree, { Collection: (_key, node): void => void (node.flow = false) });
   }
   update(tree, tree.contents, before, after);
-  return tree.toString({ lineWidth: 0, doubleQuotedMinMultiLineLength: Infinity });
+  // The layout that keeps most of the old lines makes the smallest diff.
+  const lines = new Set(text.split('\n'));
+  const kept = (written: string): number => written.split('\n').filter((line) => lines.has(line)).length;
+  const candidates = LAYOUTS.map((layout) => tree.toString({ ...layout, ...UNFOLDED }));
+  return candidates.reduce((best, next) => (kept(next) > kept(best) ? next : best));
 }
 
 function update(tree: Document, old: unknown, before: unknown, after: unknown): unknown {
