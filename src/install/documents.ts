@@ -1,7 +1,7 @@
 /** Reads a stream of YAML or JSON documents, and writes it again with the text of every unchanged document intact. */
 import { isDeepStrictEqual } from 'node:util';
 import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
-import { type Document, isCollection, isMap, isScalar, LineCounter, parseAllDocuments, visit } from 'yaml';
+import { type Document, isCollection, isMap, isScalar, Lexer, LineCounter, parseAllDocuments, visit } from 'yaml';
 import { isObject } from '../transport/json.ts';
 import { CannotInject } from './errors.ts';
 import { LIMITS } from './limits.ts';
@@ -24,6 +24,7 @@ export function readDocuments(bytes: Uint8Array, what: string): Source[] {
     .replace(/\r\n?/g, '\n')
     .replace(/^\uFEFF/gm, '');
   if (text.includes('\uFFFD')) throw new CannotInject(`${what} has bytes that are not UTF-8`, 'Save it as UTF-8');
+  expectParsable(text, what);
   const lineCounter = new LineCounter();
   const trees = parseAllDocuments(text, { ...AS_TEXT, lineCounter, prettyErrors: false, uniqueKeys: false });
   const fail = (offset: number, problem: string): never => {
@@ -35,6 +36,21 @@ export function readDocuments(bytes: Uint8Array, what: string): Source[] {
     tree,
     value: valueOf(tree, fail),
   }));
+}
+
+/** Counts ahead of the parser, whose trees take some hundred times the memory of their text. */
+function expectParsable(text: string, what: string): void {
+  let [tokens, documents, brackets] = [0, 0, 0];
+  for (const token of new Lexer().lex(text)) {
+    if (token === '---' || token === '...') documents++;
+    if (token === '[' || token === '{') brackets++;
+    if (token === ']' || token === '}') brackets--;
+    const excess =
+      (++tokens > LIMITS.tokens && `has over ${LIMITS.tokens} YAML tokens`) ||
+      (documents > LIMITS.documents && `has over ${LIMITS.documents} documents`) ||
+      (brackets > LIMITS.depth && `is nested more than ${LIMITS.depth} deep`);
+    if (excess) throw new CannotInject(`${what} ${excess}`, "Leave out what is not the autoscaler's");
+  }
 }
 
 function valueOf(tree: Document.Parsed, fail: (offset: number, problem: string) => never): Manifest | undefined {

@@ -84,8 +84,9 @@ function expectRoom({ metadata }: Workload, template: Template): void {
       'Turn hostNetwork off',
     );
   }
-  if (metadata.name.length > LIMITS.nameLength) {
-    throw new CannotInject(`its name is over ${LIMITS.nameLength} characters long`, 'Shorten it');
+  if (metadata.name.length > LIMITS.nameLength || !/^[a-z\d][a-z\d.-]*$/.test(metadata.name)) {
+    const rule = `Give it at most ${LIMITS.nameLength} lower-case letters, digits, "-" and "."`;
+    throw new CannotInject("the guard's objects cannot be named after it", rule);
   }
 }
 

@@ -2,6 +2,9 @@
 export const LIMITS = {
   /** Of standard input, and of a `--lookup` file. */
   inputBytes: 4 * 1024 * 1024,
+  /** Words, marks and spaces of YAML in one of those, and its documents. They are sized for the image's heap. */
+  tokens: 500_000,
+  documents: 10_000,
   /** Of mappings and sequences inside one another. */
   depth: 100,
   /** Uses of one YAML anchor, weighted by the aliases inside it. */

@@ -15,6 +15,8 @@ export const AS_TEXT: DocumentOptions & SchemaOptions = {
   logLevel: 'error',
 };
 
+/** A key that needs no quotes in any version of YAML. */
+const PLAIN_KEY = /^(?!(y|n|yes|no|on|off|true|false|null|e[\d-]+)$)[a-z][\w./-]*$/i;
 const UNFOLDED = { lineWidth: 0, doubleQuotedMinMultiLineLength: Infinity };
 const LAYOUTS = [true, false].flatMap((indentSeq) =>
   [true, false].map((flowCollectionPadding) => ({ indentSeq, flowCollectionPadding })),
@@ -29,7 +31,12 @@ export function toYaml(value: unknown): string {
 export function rewrite(text: string, tree: Document, before: unknown, after: unknown): string {
   // kubectl takes a stream that starts with a brace for JSON, and would stop at the YAML that follows.
   if (isCollection(tree.contents) && tree.contents.flow) {
-    visit(tree, { Collection: (_key, node): void => void (node.flow = false) });
+    visit(tree, {
+      Collection: (_key, node): void => void (node.flow = node.items.length === 0),
+      Scalar(place, node): void {
+        if (place === 'key' && PLAIN_KEY.test(String(node.value))) node.type = 'PLAIN';
+      },
+    });
   }
   update(tree, tree.contents, before, after);
   // The layout that keeps most of the old lines makes the smallest diff.
