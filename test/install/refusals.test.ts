@@ -1,0 +1,141 @@
+/** Input that `inject` cannot route safely. Each error names the cause and, on a second line, the way out. */
+import { expect, test } from 'vitest';
+import { autoscaler, BY_ROUTE, fromSecret, type Parts } from './autoscalers.ts';
+import { injected, type Input, textOf } from './support.ts';
+
+const aws = (parts: Parts) => autoscaler('aws', { env: { AWS_REGION: 'us-east-1' }, ...parts });
+const config = (text: string): Parts => ({ flags: ['--cloud-config=/c/f'], secrets: { c: { f: text } } });
+const alone = (objects: any[]) => objects.slice(0, 1);
+const oldAzure = (parts: Parts) => autoscaler('azure', { tag: 'v1.29.0', ...parts });
+const doubling = Array.from({ length: 40 }, (_, index) => [`V${index + 1}`, `$(V${index})$(V${index})`]);
+const laughs = Array.from({ length: 9 }, (_, n) => `a${n + 1}: &a${n + 1} [${`*a${n},`.repeat(9)}]`).join('\n');
+
+const CASES: [string, Input, RegExp, Record<string, string>?, string?][] = [
+  ['nothing', '# a comment\n', /no manifest.*\nPipe/],
+  [
+    'no autoscaler',
+    aws({ container: { image: 'cluster-autoscaler-operator', command: [] } }),
+    /no autoscaler.*\n.*image or command/,
+  ],
+  ['an unknown provider', autoscaler('gce'), /--cloud-provider=gce.*\n.*externalgrpc/],
+  ['no provider', aws({ container: { command: ['./cluster-autoscaler'] } }), /no --cloud-provider.*\nSet it/],
+  [
+    'a shell script',
+    aws({ container: { image: 'own', command: ['sh', '-c', 'exec /cluster-autoscaler --cloud-provider=aws'] } }),
+    /shell script.*\nStart it directly/,
+  ],
+  ['hostNetwork', aws({ pod: { hostNetwork: true } }), /hostNetwork.*\nTurn/],
+  [
+    'hostNetwork in YAML 1.1',
+    textOf(aws({ pod: { hostNetwork: true } })).replace('Network: true', 'Network: yes'),
+    /hostNetwork/,
+  ],
+  [
+    'no region',
+    autoscaler('aws', { env: { AWS_DEFAULT_REGION: 'us-east-1' } }),
+    /AWS_REGION is not set.*\n.*awsRegion/,
+  ],
+  ['a wrong region', aws({ env: { AWS_REGION: 'hunter2\n[x]' } }), /AWS_REGION is not the name of a region/],
+  [
+    'an unseen region',
+    aws({ env: { AWS_REGION: fromSecret('s', 'r') } }),
+    /AWS_REGION comes from Secret s.*\n.*--lookup/,
+  ],
+  ['an unseen AWS cloud config', alone(aws(config(''))), /cloud config \/c\/f.*Secret c.*\n.*--lookup/],
+  [
+    'a cloud config on the host',
+    aws({ flags: ['--cloud-config=/etc/aws.conf'] }),
+    /in no ConfigMap or Secret.*\nMount/,
+  ],
+  [
+    'a cloud config in another namespace',
+    textOf(aws(config(''))).replace(/(name: c\n {2}namespace:) \w+/, '$1 other'),
+    /cannot see/,
+  ],
+  [
+    'a password in an endpoint',
+    aws(config('[a]\nService=autoscaling\nRegion=us-east-1\nURL=https://a:hunter2@b')),
+    /URL for autoscaling.*\n.*--upstream/,
+  ],
+  [
+    'a SOCKS proxy',
+    aws({ env: { AWS_REGION: 'us-east-1', HTTPS_PROXY: 'socks5://a:hunter2@b' } }),
+    /not an HTTP proxy/,
+  ],
+  ['an unseen Azure cloud config', alone(autoscaler('azure', config('{}'))), /another Azure cloud.*\n.*--upstream/],
+  ['a broken Azure cloud config', autoscaler('azure', config('{"aadClientSecret": hunter2}')), /not a JSON object/],
+  [
+    'an unknown Azure cloud',
+    autoscaler('azure', { env: { ARM_CLOUD: 'AzureStackCloud' } }),
+    /Azure cloud.*\n.*--upstream/,
+  ],
+  ['the tag latest', autoscaler('azure', { tag: 'latest' }), /version.*\n.*--route azure-https-proxy/],
+  ['a pre-release', autoscaler('azure', { tag: 'v1.35.0-beta.1' }), /version/],
+  ['a route that the version ignores', BY_ROUTE['azure-environment'], /1\.32\.0 ignores/, {}, 'azure-endpoint'],
+  ['a route that breaks the identity', BY_ROUTE['azure-https-proxy'], /workload identity/, {}, 'azure-environment'],
+  ["another provider's route", BY_ROUTE.aws, /--route is for grpc/, {}, 'grpc'],
+  [
+    'a proxy that may be hidden',
+    oldAzure({ container: { envFrom: [{ secretRef: { name: 's' } }] } }),
+    /Secret s may set an HTTPS_PROXY/,
+  ],
+  [
+    'a proxy that the cloud bypasses',
+    oldAzure({ env: { HTTPS_PROXY: 'http://a:hunter2@b', NO_PROXY: '.azure.com' } }),
+    /NO_PROXY.*\n.*--upstream-proxy/,
+  ],
+  ['an unseen gRPC cloud config', alone(BY_ROUTE.grpc), /cannot see.*\n.*--upstream/],
+  ['a broken gRPC cloud config', autoscaler('externalgrpc', config('address: "hunter2')), /not YAML/],
+  [
+    'a kubeconfig on no volume',
+    autoscaler('clusterapi', { flags: ['--kubeconfig=/k'] }),
+    /needs \/k for --kubeconfig.*\nMount/,
+  ],
+  [
+    'a flag from an unknown variable',
+    aws({ flags: ['--cloud-config=$(FILE)'] }),
+    /--cloud-config comes from a variable/,
+  ],
+  [
+    'a guard from a values file',
+    aws({ pod: { initContainers: [{ name: 'capacity-guard' }] } }),
+    /did not add.*\n.*values file/,
+  ],
+  ['a damaged annotation', injected(BY_ROUTE.aws).text.replace('"derived"', '"other"'), /is damaged/],
+  [
+    'a name that Kubernetes would refuse',
+    [{ ...BY_ROUTE.aws[0], metadata: { name: 'a/b' } }],
+    /named after it.*\n.*lower-case/,
+  ],
+  ['a port in use', aws({ container: { ports: [{ containerPort: 9601 }] } }), /port 9601.*\n.*--metrics-listen/],
+  ['a volume name in use', aws({ configMaps: { 'guard-tmp': {} } }), /volume named guard-tmp/],
+  ['an object name in use', aws({ configMaps: { 'scaler-capacity-guard': {} } }), /ConfigMap, and it is taken/],
+  ['one autoscaler twice', [...BY_ROUTE.aws, ...BY_ROUTE.aws], /each autoscaler once/],
+  ['a public --listen', BY_ROUTE.aws, /--listen.*\n.*127\.0\.0\.1/, { listen: ':8601' }],
+  ['a private --metrics-listen', BY_ROUTE.aws, /probes/, { 'metrics-listen': '127.0.0.1:9601' }],
+  ['a setting that would stop the guard', BY_ROUTE.aws, /--cert-dir does not work/, { 'cert-dir': '/x' }],
+  ['state in another namespace', BY_ROUTE.aws, /--state-configmap/, { 'state-configmap': 'other/state' }],
+  ['a field of the wrong type', aws({ container: { env: 'hunter2' } }), /spec\.template\.spec\.containers\.0\.env/],
+  ['broken YAML', 'kind: Secret\ndata:\n  a: "hunter2\\q"\n', /line 3 of the input: it is not valid YAML/],
+  ['a template', 'kind: Secret\ndata: {{ hunter2 }}\n', /line 2 .* not rendered/],
+  ['a repeated key', 'kind: A\nhunter2: 1\nhunter2: 2\n', /line 3 .* twice/],
+  ['text', 'hunter2\n', /line 1 .* not an object with a kind/],
+  ['101 levels', `kind: A\na: ${'['.repeat(100)}${']'.repeat(100)}`, /more than 100 deep/],
+  ['10,000 levels', `kind: A\na: ${'['.repeat(1e4)}${']'.repeat(1e4)}`, /more than 100 deep/],
+  ['too many tokens', '[]'.repeat(3e5), /over 500000 YAML tokens/],
+  ['too many documents', '---\n'.repeat(10_001), /over 10000 documents/],
+  ['5,000 levels without brackets', '- '.repeat(5000), /more than 100 deep/],
+  ['an object inside itself', '&a { kind: List, items: [*a] }', /more than 100 deep/],
+  ['aliases that multiply', `kind: A\na0: &a0 [x]\n${laughs}`, /expands over 100 times/],
+  ['variables that multiply', aws({ env: { V0: 'x', ...Object.fromEntries(doubling) } }), /over 65536 characters/],
+];
+
+test.each(CASES)('%s', async (_title, input, message, settings = {}, route = undefined) => {
+  const said = await (async () => injected(input, settings, { route }))().then(
+    () => 'It was injected',
+    (error: Error) => error.message,
+  );
+  expect(said).toMatch(message);
+  expect(said).toMatch(/^.+\.\n[A-Z].+\.$/);
+  expect(said).not.toContain('hunter2');
+});

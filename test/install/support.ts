@@ -1,0 +1,58 @@
+/** Runs `inject`, in this process or as the built command, and picks its output apart. */
+import { spawnSync } from 'node:child_process';
+import { parseAllDocuments, stringify } from 'yaml';
+import { readDocuments } from '../../src/install/documents.ts';
+import { inject, remove } from '../../src/install/inject.ts';
+import type { Choices } from '../../src/install/receipt.ts';
+import { BIN } from '../support/command.ts';
+
+export const IMAGE = 'registry.example.com/capacity-guard:0.1.0';
+
+export type Input = string | object[];
+
+export const textOf = (input: Input) =>
+  typeof input === 'string' ? input : input.map((each) => `---\n${stringify(each, { version: '1.1' })}`).join('');
+
+/** As kubectl reads them: YAML 1.1, with each List opened. */
+export const parsed = (text: string): any[] =>
+  parseAllDocuments(text, { version: '1.1' })
+    .flatMap((document) => document.toJS() ?? [])
+    .flatMap((object) => object.items ?? object);
+
+const sourcesOf = (input: Input) => readDocuments(Buffer.from(textOf(input)), 'the input');
+
+export function partsOf(text: string) {
+  const objects = parsed(text);
+  const { metadata, spec } = objects.find(({ spec: own }) => own?.template).spec.template;
+  const guard = spec.initContainers?.find(({ name }: any) => name === 'capacity-guard');
+  const [autoscaler] = spec.containers;
+  const made = (kind: string) =>
+    objects.find((each) => each.kind === kind && /capacity-guard/.test(each.metadata.name));
+  const variablesOf = (container: any): Record<string, any> =>
+    Object.fromEntries((container?.env ?? []).map(({ name, value, valueFrom }: any) => [name, value ?? valueFrom]));
+  const settings = Object.fromEntries((guard?.args.slice(1) ?? []).map((flag: string) => flag.slice(2).split(/=(.*)/)));
+  const variables = { env: variablesOf(autoscaler), guardEnv: variablesOf(guard) };
+  return { text, objects, metadata, spec, guard, autoscaler, made, settings, ...variables };
+}
+
+export function injected(
+  input: Input,
+  settings: Record<string, string> = {},
+  choices: Choices = {},
+  lookup: Input = [],
+) {
+  const order = { image: IMAGE, settings: new Map(Object.entries(settings)), choices, alertRules: () => ({}) };
+  const { manifests, notes } = inject(sourcesOf(input), order, sourcesOf(lookup));
+  return { ...partsOf(manifests), notes: notes.join('\n') };
+}
+
+export const removed = (input: Input) => remove(sourcesOf(input)).manifests;
+
+export function runInject(input: Input | Buffer, ...args: string[]) {
+  const bytes = Buffer.isBuffer(input) ? input : textOf(input);
+  const { status, stdout, stderr } = spawnSync(process.execPath, [BIN, 'inject', ...args], {
+    input: bytes,
+    encoding: 'utf8',
+  });
+  return { code: status, stdout, stderr };
+}
