@@ -109,7 +109,10 @@ test.for(ROUTES)('%s: the incident loses none', { timeout: 900_000 }, async (rou
   skip(route === 'azure-endpoint' && !knowsEndpoint, 'This release has no endpoint variable.');
   skip(route === 'azure-environment' && minor > 34, 'This release is past the environment file.');
 
-  const defer: Defer = (close) => context.onTestFinished(async () => void (await close()));
+  const defer: Defer = (close) =>
+    context.onTestFinished(async () => {
+      await close();
+    });
   const folder = scratch();
   const cluster = await startCluster();
   defer(cluster.stop);

@@ -130,7 +130,7 @@ const CASES: [string, Input, RegExp, Record<string, string>?, string?][] = [
   ['variables that multiply', aws({ env: { V0: 'x', ...Object.fromEntries(doubling) } }), /over 65536 characters/],
 ];
 
-test.each(CASES)('%s', async (_title, input, message, settings = {}, route = undefined) => {
+test.each(CASES)('%s', async (_title, input, message, settings = {}, route?) => {
   const said = await (async () => injected(input, settings, { route }))().then(
     () => 'It was injected',
     (error: Error) => error.message,
