@@ -152,12 +152,12 @@ test.for(ROUTES)('%s: the incident loses none', { timeout: 900_000 }, async (rou
   // In place of the pod's service account.
   const account = made.settings.kubeconfig ? [] : [`--kubeconfig=${cluster.kubeconfig}`];
   const metrics = await freeAddress();
-  const local = [`--metrics-listen=${metrics}`, '--admin-socket=/tmp/admin.sock', ...account];
-  const guard = start(made.guard, process.execPath, [BIN, ...made.guard.args, ...local]);
+  const local = [`--metrics-listen=${metrics}`, `--admin-socket=${folder}/admin.sock`, ...account];
+  const guard = start(made.guard, [process.execPath, BIN], [...made.guard.args, ...local]);
   programs.push(guard);
   await until('the guard has started', () => guard.log().includes('"started"'));
   await until('the witness has the Nodes', () => metricAt(metrics, 'witness_synced'));
-  const scaler = start(made.autoscaler, binary, [...made.autoscaler.command.slice(1), ...account]);
+  const scaler = start(made.autoscaler, [binary], [...made.autoscaler.command.slice(1), ...account]);
   programs.push(scaler);
   const loops = async (count: number) => {
     const done = () => scaler.log().split('Starting main loop').length;

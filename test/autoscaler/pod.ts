@@ -2,6 +2,7 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { closeSync, mkdirSync, openSync, readFileSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import type { Defer } from './outside.ts';
 
@@ -19,8 +20,8 @@ export function podOf(spec: any, objects: any[], folder: string, defer: Defer, e
     for (const [key, text] of Object.entries(files)) writeFileSync(join(folder, name, key), edit(text));
   }
 
-  /** The process inherits nothing, and a path leads to a volume only if this container mounts it. */
-  return function start(container: any, program: string, words: string[]) {
+  /** The process inherits nothing, and a path leads to a volume only if this container mounts it. Temporary files stay. */
+  return function start(container: any, [program, ...script]: [string, ...string[]], words: string[]) {
     const env: Record<string, string> = {
       AWS_EC2_METADATA_DISABLED: 'true',
       AWS_ACCESS_KEY_ID: 'test',
@@ -32,7 +33,7 @@ export function podOf(spec: any, objects: any[], folder: string, defer: Defer, e
         .replace(/\$\((\w+)\)/g, (_, name) => known(name))
         .replace(/(?<=^|=)\/[^:]*$/, (path) => {
           const mount = container.volumeMounts.find(({ mountPath }: any) => `${path}/`.startsWith(`${mountPath}/`));
-          return mount && !path.startsWith(folder)
+          return mount && !path.startsWith(tmpdir())
             ? join(folder, mount.name, path.slice(mount.mountPath.length))
             : path;
         });
@@ -42,7 +43,7 @@ export function podOf(spec: any, objects: any[], folder: string, defer: Defer, e
     }
     const file = join(folder, `${container.name}.log`);
     const log = openSync(file, 'w');
-    const child = spawn(program, words.map(resolve), { env, stdio: ['ignore', log, log] });
+    const child = spawn(program, [...script, ...words.map(resolve)], { env, stdio: ['ignore', log, log] });
     closeSync(log);
     const exited = once(child, 'close');
     defer(() => (child.kill('SIGKILL'), exited));
