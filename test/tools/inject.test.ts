@@ -114,6 +114,8 @@ test.for([
     expect((await pipe()).spec).toEqual(observing.spec);
     expect(partsOf(JSON.stringify(await pipe('--mode=enforce'))).settings.mode).toBe('enforce');
     expect((await pipe('--remove')).spec).toEqual(original.spec);
+    const leftovers = ['role,rolebinding,configmap,secret', `${NAME}-capacity-guard`, `${NAME}-capacity-guard-state`];
+    expect(await succeed(['delete', '--ignore-not-found', ...leftovers])).toMatch(/^role\..*\nrolebinding\..*\n$/);
     await succeed(['delete'], own);
   },
 );
