@@ -42,6 +42,19 @@ spec:
           annotations:
             summary: The autoscaler was shown a size for {{ $labels.group }} below its running instances. The next scale-up may delete nodes.
             runbook: docs/runbook.md#capacityguardwrongreadinguncorrected
+        - record: capacity_guard:held:now
+          expr: |
+            group by (cluster, namespace, job, group, by) (
+              capacity_guard_group_held_instances > 0
+              and on (cluster, namespace, job, instance) rate(capacity_guard_requests_total[5m]) > 0
+            )
+        - alert: CapacityGuardShieldHolds
+          expr: capacity_guard:held:now{by="shield"}
+          labels:
+            severity: critical
+          annotations:
+            summary: Someone lowered {{ $labels.group }}. Its instances stand only because the guard protects them.
+            runbook: docs/runbook.md#capacityguardshieldholds
         - alert: CapacityGuardUnexplainedLoss
           expr: max_over_time(capacity_guard:losses:recent{cause="unknown"}[30m])
           labels:
@@ -233,6 +246,21 @@ spec:
           annotations:
             summary: No running instance of {{ $labels.group }} matches a Node. The autoscaler may delete them all as unregistered.
             runbook: docs/runbook.md#capacityguardgroupunmatched
+        - alert: CapacityGuardAboveTarget
+          expr: capacity_guard:held:now{by="others"}
+          for: 15m
+          labels:
+            severity: warning
+          annotations:
+            summary: Scale-in protection that is not the guard's keeps {{ $labels.group }} above its target.
+            runbook: docs/runbook.md#capacityguardabovetarget
+        - alert: CapacityGuardShieldFailing
+          expr: group by (cluster, namespace, job, group) (increase(capacity_guard_shield_failures_total[30m]) > 1.5)
+          labels:
+            severity: warning
+          annotations:
+            summary: The guard cannot protect the instances of {{ $labels.group }}.
+            runbook: docs/runbook.md#capacityguardshieldfailing
         - alert: CapacityGuardLeftPaused
           expr: group by (cluster, namespace, job, group) (capacity_guard_group_paused == 1)
           for: 1h

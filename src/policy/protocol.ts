@@ -128,6 +128,8 @@ export interface GroupState {
   readonly unmatched?: boolean;
   /** When the autoscaler last read the size. */
   readonly readAt?: number;
+  /** The last reading that agreed with the guard. */
+  readonly lastAgreed?: number | undefined;
   /** As the latest list shows it, with the guard's writes since. */
   readonly protection?: ReadonlyMap<InstanceId, NonNullable<Instance['protection']>>;
   /** Infinity while a call to protect is under way. */

@@ -40,7 +40,9 @@ export function keepShield(turn: Turn, event: Event): void {
   if (rows && (state.protection || rows.some(({ protection }) => protection))) noteProtection(turn, rows);
   if (event.type === 'size-read' && event.reading !== undefined) state.readAt = turn.now;
   if (census) noteHeld(turn, census);
-  if (event.type === 'size-read' && event.fresh && event.reading === state.memory.trusted) state.held = undefined;
+  if (event.type === 'size-read' && event.fresh && event.reading === state.memory.trusted) {
+    [state.held, state.lastAgreed] = [undefined, event.reading];
+  }
   if (event.type === 'shield-switched') editShield(turn, (shield) => ({ ...shield, off: !event.on }));
   if (event.type === 'protection-ended') onEnded(turn, event);
   propose(turn);
@@ -113,7 +115,7 @@ function noteProtection(turn: Turn, rows: readonly Instance[]): void {
   editShield(turn, (shield) => ({ ...shield, ours }));
 }
 
-/** A size of 0 that AWS's activities do not bear out is the incident, not a lowering. */
+/** Unless AWS's activities bear it out, a size of 0 is the incident, and one that has not changed is no lowering. */
 function noteHeld(turn: Turn, census: Census): void {
   const { state, effects } = turn;
   const { reading, instances, retired = false, heldBack } = census;
@@ -121,7 +123,7 @@ function noteHeld(turn: Turn, census: Census): void {
   const standing = instances.filter((row) => holdsSlot(row) && state.memory.records.get(row.id)?.is !== 'gone');
   const kept = standing.filter(({ protection }) => protection === 'on');
   const above = reading === undefined ? 0 : weightOf(kept) - reading - surgeOf(census);
-  const believed = reading !== 0 || retired || heldBack !== undefined;
+  const believed = retired || heldBack !== undefined || (reading !== 0 && reading !== state.lastAgreed);
   if (reading === undefined || !believed || (above <= 0 && !retired)) return void (state.held = undefined);
   const count = Math.max(0, Math.min(kept.length, above));
   const byShield = kept.some(({ id }) => state.memory.shield?.ours.has(id));

@@ -19,6 +19,7 @@ const NO_REPORTS = { lives: undefined, observedWrite: undefined };
 const NO_TALLIES = {
   heardAt: undefined,
   readAt: undefined,
+  lastAgreed: undefined,
   loweredAt: undefined,
   departures: undefined,
   unmatched: undefined,

@@ -35,9 +35,25 @@ test('a lowering that was undone does not bear out a later wrong reading of 0', 
   expect([holds(staged).length, logged(staged, 'disagreement')[0]?.stage]).toEqual([1, 'wrong']);
 });
 
-test.fails('a wrong reading above 0 is still reported as a wrong reading', async () => {
+test('a wrong reading above 0 pages as a lowering that AWS does not confirm', async () => {
   const staged = await shielded();
   staged.pool.lies = { reading: 3 };
-  await staged.loops(5);
-  expect(logged(staged, 'disagreement')).toMatchObject([{ stage: 'wrong' }]);
+  expect(await staged.scaler.read(GROUP)).toBe(10);
+  expect(logged(staged, 'shield').at(-1)).toMatchObject({
+    stage: 'holds',
+    msg: expect.stringContaining('may be misreported'),
+  });
+});
+
+test('an instance beyond a target that nobody has changed is no lowering', async () => {
+  const staged = await shielded();
+  staged.front.hook = (_, truth) => {
+    const answer = truth();
+    const body = answer.body?.replace('<DesiredCapacity>11', '<DesiredCapacity>10');
+    return { ...answer, body };
+  };
+  staged.pool.resize(11);
+  staged.pool.live()[10]!.protected = true;
+  await staged.loops();
+  expect([await staged.scaler.read(GROUP), logged(staged, 'shield').map(({ stage }) => stage)]).toEqual([11, ['set']]);
 });
