@@ -47,8 +47,8 @@ test('a wrong reading above 0 pages as a lowering that AWS does not confirm', as
 
 test('an instance beyond a target that nobody has changed is no lowering', async () => {
   const staged = await shielded();
-  staged.front.hook = (_, truth) => {
-    const answer = truth();
+  staged.front.hook = async (_, truth) => {
+    const answer = await truth();
     const body = answer.body?.replace('<DesiredCapacity>11', '<DesiredCapacity>10');
     return { ...answer, body };
   };

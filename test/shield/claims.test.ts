@@ -2,9 +2,8 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { CLOUDS } from '../harm/support.ts';
 import { HONEST } from '../support/intercept.ts';
-import { GROUP, scratch, startGuard } from '../support/stage.ts';
+import { GROUP, scratch } from '../support/stage.ts';
 import { shielded } from './support.ts';
 
 /** An eleventh instance that a read has shown, and that has no Node yet. */

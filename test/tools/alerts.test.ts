@@ -221,7 +221,7 @@ const STORIES: Record<string, Story> = {
   'one failed call to protect': { leader: { 'shield_failures_total{group="gpu"}': counts([20]) } },
   'a shield without its permission': {
     leader: { 'shield_failures_total{group="gpu"}': counts(span(20, END, 10)) },
-    fires: { ShieldFailing: [30, 30] },
+    fires: { ShieldFailing: [30, 30, END] },
   },
   'a long pause': {
     leader: { 'group_paused{group="gpu"}': during(20, 140, 1, 0) },
