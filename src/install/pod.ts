@@ -8,6 +8,8 @@ import { type Route, ROUTE_FOLDER } from './routes/route.ts';
 import { SIDECAR, type Sidecar } from './sidecar.ts';
 import { type Container, type EnvVar, isAutoscaler, type Mount, type Template, type Volume } from './workload.ts';
 
+const LOOPBACK_URL = /^http:\/\/(127\.[\d.]+|localhost|\[::1\]):\d+\/?$/i;
+
 export interface Addition extends Pick<Receipt, 'choices' | 'derived'> {
   readonly route: Route;
   readonly sidecar: Sidecar;
@@ -39,10 +41,12 @@ export function addGuard({ template, container }: Autoscaler, addition: Addition
     derived,
     variables: before(variables, (name) => container.env?.findLast((entry) => entry.name === name)),
     annotations: before(annotations, (name) => metadata.annotations?.[name]),
+    written:
+      route.variables && Object.fromEntries(Object.entries(variables).map(([name, value]) => [name, digestOf(value)])),
     word: flagged?.word,
     volumes: volumes.map(({ name }) => name),
     blanks: blanksOf(template, container),
-    checksum: files && createHash('sha256').update(JSON.stringify(files.content)).digest('hex').slice(0, 16),
+    checksum: files && digestOf(files.content),
   };
   return {
     ...template,
@@ -71,7 +75,7 @@ export function removeGuard(template: Template, receipt: Receipt): Template {
     const entries = container.env ?? [];
     const env = entries.flatMap((entry, index) => {
       const ours = Object.hasOwn(receipt.variables, entry.name) && index === lastIndexOf(entries, entry.name);
-      return ours ? (receipt.variables[entry.name] ?? []) : entry;
+      return ours && !isEdited(entry, receipt) ? (receipt.variables[entry.name] ?? []) : entry;
     });
     const index = receipt.word ? wordsOf(container).lastIndexOf(receipt.word.now) : -1;
     const unflagged = index < 0 ? container : withWord(container, index, receipt.word?.was);
@@ -90,6 +94,16 @@ export function removeGuard(template: Template, receipt: Receipt): Template {
     metadata: put(metadata, 'annotations', Object.fromEntries(annotations)),
     spec: put(put({ ...spec, containers }, 'initContainers', initContainers), 'volumes', volumes),
   };
+}
+
+/** A variable that was changed since is the user's again, unless it still leads to the guard on some loopback port. */
+function isEdited({ name, value }: EnvVar, { written }: Receipt): boolean {
+  const digest = written?.[name];
+  return digest !== undefined && digest !== digestOf(value ?? '') && !LOOPBACK_URL.test(value ?? '');
+}
+
+function digestOf(value: string | object): string {
+  return createHash('sha256').update(JSON.stringify(value)).digest('hex').slice(0, 16);
 }
 
 function expectFree({ spec }: Template, container: Container, volumes: Volume[], mounts: Mount[]): void {

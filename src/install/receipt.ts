@@ -20,6 +20,8 @@ const receipt = z.object({
   /** What each of the autoscaler's variables and the pod's annotations was before; null if it was not there. */
   variables: z.record(z.string(), envVar.nullable()),
   annotations: z.record(z.string(), z.string().nullable()),
+  /** A digest of each value that `inject` gave a variable, to tell a later edit by. */
+  written: z.record(z.string(), z.string()).optional(),
   /** The word of the command line that names the route's cloud config, and the one that it replaced. */
   word: z.object({ now: z.string(), was: z.string().optional() }).optional(),
   volumes: z.array(z.string()),

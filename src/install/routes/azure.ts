@@ -122,7 +122,7 @@ function byHttpsProxy(situation: Situation, { upstream }: AzureSetup): Wiring {
       HTTPS_PROXY: `http://${address}`,
       // Watches of the API server then outlive a restart of the guard.
       NO_PROXY: [...new Set([...exempt, '$(KUBERNETES_SERVICE_HOST)'])].join(','),
-      SSL_CERT_DIR: [certDir, ...rootFolders].join(':'),
+      SSL_CERT_DIR: [...new Set([certDir, ...rootFolders])].join(':'),
     },
     mounts: [{ ...certificate, readOnly: true }],
     // Or AKS may put its own proxy in the guard's place.
