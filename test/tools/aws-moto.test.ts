@@ -190,7 +190,7 @@ test('a call with its parameters in the URL is signed correctly too', async () =
 });
 
 test('the shield keeps instances through an outside drop, lets a named terminate through, and can be lifted', async () => {
-  const [bare, ids] = [await createGroup('bare'), await createGroup('shielded')];
+  const [bare, ids] = [await createGroup('exposed'), await createGroup('shielded')];
   const nodes = await serveNodes([...bare, ...ids].map((id) => `aws:///${region}a/${id}`));
   onTestFinished(() => nodes.close());
   const settings = {
@@ -210,9 +210,9 @@ test('the shield keeps instances through an outside drop, lets a named terminate
   await read(autoscaler);
   await expect.poll(protectedCount, { timeout: 30_000 }).toBe(SIZE);
   await autoscaler.terminateInstanceInAutoScalingGroup({ InstanceId: ids[0], ShouldDecrementDesiredCapacity: true });
-  for (const AutoScalingGroupName of ['bare', 'shielded'])
+  for (const AutoScalingGroupName of ['exposed', 'shielded'])
     await direct.setDesiredCapacity({ AutoScalingGroupName, DesiredCapacity: 3 });
-  expect([(await running('bare')).length, await running('shielded')]).toEqual([3, ids.slice(1)]);
+  expect([(await running('exposed')).length, await running('shielded')]).toEqual([3, ids.slice(1)]);
   expect((await read(autoscaler)).DesiredCapacity).toBe(SIZE - 1);
   expect(await guard.metric('group_held_instances{group="shielded",by="shield"}')).toBe(SIZE - 1 - 3);
 

@@ -170,7 +170,8 @@ test('a Machine that gains its provider id is not taken for a lost one', async (
   await group.reconcile();
   await mark(`${group.name}-003`);
   expect(await scaleTo(11)).toBe(200);
-  expect(guard.guard.find(group.name)).toMatchObject({ instances: 11, missing: [] });
+  // The marked Machine counts until a census shows it leaving.
+  expect(guard.guard.find(group.name)).toMatchObject({ instances: 12, trusted: 11, missing: [] });
   expect(await survivors()).toBe('11 running, 0 lost');
 });
 

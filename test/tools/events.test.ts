@@ -49,7 +49,8 @@ test("kubectl describe shows the incident on the autoscaler's pod, once", async 
     describe()
       .match(/(?<=CapacityGuard)\w+/g)
       ?.toSorted();
-  await expect.poll(reasons, PATIENT).toEqual(['Correcting', 'CorrectionEnded', 'Refused']);
+  // This cluster has no Node for any instance.
+  await expect.poll(reasons, PATIENT).toEqual(['Correcting', 'CorrectionEnded', 'Refused', 'Unmatched']);
   expect(describe()).toContain('refused to set gpu-pool to 1: it has 90 instances');
 });
 
@@ -83,6 +84,8 @@ test('check tells what works and what is missing', async () => {
     'fail permissions: the guard may not watch nodes, so the Node witness is off',
     expect.stringMatching(/^fail witness: Nodes are unknown: cannot list nodes: 403/),
     'ok state: ConfigMap default/state holds 0 ledgers',
+    'warn permissions: the guard may not get nodes, so it cannot tell that a delete is of a busy node',
+    'warn permissions: the guard may not list pods, so it cannot tell that a delete is of a busy node',
   ]);
 
   const stateDir = join(scratch(), 'a-file');

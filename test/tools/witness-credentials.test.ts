@@ -58,7 +58,9 @@ test('a service account signs in, and mirrors what it may list and watch', async
   expect(await whoAmI(config)).toBe(`system:serviceaccount:default:${name}`);
 
   const client = clientOf(config);
-  await expect(client.list('/api/v1/pods', String)).rejects.toThrow('cannot list pods: 403');
+  await expect(client.list('/api/v1/pods', String, (send) => send(AbortSignal.timeout(30_000)))).rejects.toThrow(
+    'cannot list pods: 403',
+  );
   const mirror = new Mirror(client, { path: '/api/v1/nodes', log: createLog('silent'), reduce: () => true });
   onTestFinished(() => mirror.stop());
   await mirror.firstAttempt;
