@@ -185,7 +185,7 @@ export const MISSED_BY: Record<string, Run> = {
   'deletes that share a census are judged together': run('gRPC bursts', 2, 0, 2),
   'a census is shared only for seconds': run('slow gRPC bursts', 2, 0, 1),
   'a failed instance beyond the target holds no slot': run('bursts of failed instances', 1, 1, 0),
-  'the delete of a failed instance beyond the target lowers no size': run('failed instances', 3, 2, 1),
+  'the delete of a failed instance beyond the target lowers no size': run('failed instances', 3, 3, 1),
 
   'a read looks at a raise that settles': run('settling raises', 1, 1, 1),
   'a passing list saves that look': run('settling raises', 1, 1, 1),
@@ -201,5 +201,5 @@ export const MISSED_BY: Record<string, Run> = {
   'wrong but adds up': run('lies', 2, 4, 0),
   'taken for surge': run('surge', 1, 1, 0),
   'named too late': run('saved restarts', 2, 1, 0),
-  'taken for a spare': run('failed instances', 2, 2, 1),
+  'taken for a spare': run('failed instances', 2, 3, 1),
 };
