@@ -5,8 +5,8 @@ export const KNOWN_MISSES: Record<string, string> = {
   'quota, azure: 1,000 evicted from 2 groups of 600':
     "a write's census lists the whole set, and 12 pages are two fifths of the list quota that the simulator gives a set",
   [`latency, azure: ${READ}`]: 'it is 41 calls in a row, each parsed, with a record updated for each of 2,000 VMs',
-  'latency, azure: a write to a group of 100':
-    'it is five calls in a row and 18 to 30 ms of processor time, which a busy machine more than doubles',
+  'latency, aws: a read of 200 groups, against that':
+    'it is processor time for two replies of 3 MB, and runs differ from 8 to 12.5',
   [`latency, aws: ${READ}`]:
     'strict XML parsing of 0.6 MB takes half of the time, and updating 2,000 records a quarter',
   [`latency, grpc: ${READ}`]: 'it is 41 calls in a row, with a record updated for each of 2,000 instances',
