@@ -25,10 +25,12 @@ export function jsonReadings(reply: Reply, readings: readonly Placed[]): Reading
     });
     return { ...reply, body: editJson(reply.body, edits) };
   };
-  const quote = (group: GroupId): string | undefined => {
-    const { path } = readings.find((each) => each.group === group) ?? {};
-    return path && quoteAt(parseJson(reply.body, 'the reply'), path);
-  };
+  // One parse serves every group, since a fault may hit them all.
+  let quotes: Map<GroupId, string> | undefined;
+  const quoteAll = (body: unknown): Map<GroupId, string> =>
+    new Map(readings.map(({ group, path }) => [group, quoteAt(body, path)]));
+  const quote = (group: GroupId): string | undefined =>
+    (quotes ??= quoteAll(parseJson(reply.body, 'the reply'))).get(group);
   return { readings, patch, quote };
 }
 

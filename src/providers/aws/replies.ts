@@ -41,12 +41,18 @@ export function readGroups(reply: Reply, listed: boolean, zones: Zones): Reading
     return [{ group, instances: census.instances, census: isOverfull(census) ? undefined : census }];
   });
   const readings = groups.map(({ group, identity, size }) => ({ group, identity, size }));
-  return { readings, listings, quote: (group) => quoteOf(reply, group), patch: patcher(reply, listed, zones) };
+  return { readings, listings, quote: quoter(reply), patch: patcher(reply, listed, zones) };
 }
 
-function quoteOf(reply: Reply, name: GroupId): string {
-  const group = groupsIn(resultOf(readXml(reply.body).root)).find((each) => nameOf(each) === name);
-  const size = group && textAt(group, 'DesiredCapacity');
+/** Parses the reply again only when asked, and then once for all its groups: a fault may hit every one of them. */
+function quoter(reply: Reply): NonNullable<Readings['quote']> {
+  let quotes: Map<GroupId, string> | undefined;
+  const entryOf = (group: XmlElement): [GroupId, string] => [kept(nameOf(group)), kept(quoteOf(group))];
+  return (name) => (quotes ??= new Map(groupsIn(resultOf(readXml(reply.body).root)).map(entryOf))).get(name);
+}
+
+function quoteOf(group: XmlElement): string {
+  const size = textAt(group, 'DesiredCapacity');
   const given = size === undefined ? 'no DesiredCapacity' : element('DesiredCapacity', causeOf(size));
   return `DescribeAutoScalingGroups: ${given} and ${membersIn(child(group, 'Instances')).length} members of Instances`;
 }
