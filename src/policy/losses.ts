@@ -3,7 +3,7 @@ import type { Account, Instance, InstanceId, LossCause, World, Write } from './f
 import { closed, followLives, isUnmatched, type Life, type Lives, type Name, NODE_LAG_MS } from './lives.ts';
 import { endByNodes, hasLongRun, outlivesItsAbsence, SUCCEEDED } from './lives.ts';
 import type { Event, GroupState, Loss, Turn } from './protocol.ts';
-import { isRecent } from './questions.ts';
+import { censusTaken, isRecent } from './questions.ts';
 import { differ } from './records.ts';
 import type { Verdict } from './verdict.ts';
 
@@ -72,7 +72,7 @@ export function noteLosses(turn: Turn, before: GroupState, event: Event): void {
     const write = before.writes.find(({ call }) => call === event.call)?.write;
     if (write?.kind === 'delete') editLives(turn, write.ids, () => ({ named: undefined }));
   }
-  const census = event.type === 'census-ended' && event.census === state.latest?.census ? event.census : undefined;
+  const census = censusTaken(turn, event);
   const shown = event.type === 'list-seen' || event.type === 'census-ended' ? rowsOf(event) : [];
   if (state.memory.records !== before.memory.records) {
     const rows = new Map(shown.map((row) => [row.id, row]));

@@ -1,7 +1,7 @@
 /** When the guard asks the cloud a question of its own, and what it does with the answer. */
 import { type Census, holdsSlot, type Instance, type InstanceId, type Probe, weightOf } from './facts.ts';
 import { wantedProbes } from './probes.ts';
-import type { CallId, GroupState, Turn } from './protocol.ts';
+import type { CallId, Event, GroupState, Turn } from './protocol.ts';
 import { membersOf } from './records.ts';
 import { conclude, editMembers, noteCensus, noteList } from './sightings.ts';
 
@@ -55,6 +55,11 @@ export function onCensus(turn: Turn, epoch: number, answer: Census | undefined, 
   state.probes ??= 'due';
   state.memory = memory;
   state.overruled = census.reading !== state.memory.trusted;
+}
+
+/** The census that this event brought, unless a write had outdated it. For after `onCensus`. */
+export function censusTaken({ state }: Turn, event: Event): Census | undefined {
+  return event.type === 'census-ended' && event.census === state.latest?.census ? event.census : undefined;
 }
 
 /** A list from before a write may show what that write has removed, so only its strangers are news. */

@@ -15,7 +15,7 @@ import { floorOf, floorWithout } from './floor.ts';
 import { enforces } from './mode.ts';
 import { isDenied } from './probes.ts';
 import { type Event, type Held, type Turn, WAITS } from './protocol.ts';
-import { isRecent } from './questions.ts';
+import { censusTaken, isRecent } from './questions.ts';
 import type { InstanceRecord, Memory } from './records.ts';
 import type { Verdict } from './verdict.ts';
 
@@ -35,7 +35,7 @@ export const NO_SHIELD: Shield = { ours: new Map(), off: false };
 /** Runs after each event has been noted. */
 export function keepShield(turn: Turn, event: Event): void {
   const { state } = turn;
-  const census = event.type === 'census-ended' && event.census === state.latest?.census ? event.census : undefined;
+  const census = censusTaken(turn, event);
   const rows = census?.instances ?? (event.type === 'list-seen' && !event.outdated ? event.instances : undefined);
   if (rows && (state.protection || rows.some(({ protection }) => protection))) noteProtection(turn, rows);
   if (event.type === 'size-read' && event.reading !== undefined) state.readAt = turn.now;

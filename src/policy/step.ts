@@ -3,7 +3,7 @@ import type { Config } from './facts.ts';
 import { lookForLateLaunch, nextLook } from './late-launches.ts';
 import { noteLosses } from './losses.ts';
 import { type Effect, type Event, type GroupState, type Turn, WAITS } from './protocol.ts';
-import { askCensus, askProbes, onCensus, onProbes } from './questions.ts';
+import { askCensus, askProbes, censusTaken, onCensus, onProbes } from './questions.ts';
 import { onList, onRead, onReadFailed, serveReads } from './reads.ts';
 import { fillIn, restore } from './restore.ts';
 import { keepShield, nextShieldLook } from './shield.ts';
@@ -52,7 +52,7 @@ function note(turn: Turn, event: Event): void {
       return;
     case 'census-ended':
       onCensus(turn, event.epoch, event.census, event.cause);
-      return event.census && event.census === state.latest?.census ? lookForLateLaunch(turn) : undefined;
+      return censusTaken(turn, event) ? lookForLateLaunch(turn) : undefined;
     case 'probes-ended':
       return onProbes(turn, event.results);
     case 'paused':
