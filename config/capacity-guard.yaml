@@ -6,8 +6,6 @@ metrics-listen: :9601
 
 # Start with observe, and switch to enforce once it has raised no false alarm.
 mode: enforce
-on-unverifiable: refuse
-busy-deletes: report
 
 cache-ttl: 5s
 stale-for: 0

@@ -1,6 +1,6 @@
 /** The lines of `capacity-guard check`. Nothing here changes anything in the cloud. */
-import { type Config, holdsSlot } from '../policy/facts.ts';
-import { modeName, onlyObserves } from '../policy/mode.ts';
+import { type Config, holdsSlot } from '../control/facts.ts';
+import { modeName, onlyObserves } from '../control/mode.ts';
 import { counted } from '../engine/words.ts';
 import { causeOf } from '../lib/errors.ts';
 import type { Guard } from '../engine/guard.ts';

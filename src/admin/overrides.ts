@@ -1,6 +1,6 @@
 /** `accept` and `pause`: what each puts at risk, and doing it once the operator has confirmed. */
 import { counted } from '../engine/words.ts';
-import { onlyObserves } from '../policy/mode.ts';
+import { onlyObserves } from '../control/mode.ts';
 import { groupNamed, type Sources, span, standbyNotice, summarize } from '../telemetry/status.ts';
 import { someOf } from './terminal.ts';
 

@@ -1,5 +1,5 @@
 /** Status, reports and checks as lines for a terminal. */
-import { modeName } from '../policy/mode.ts';
+import { modeName } from '../control/mode.ts';
 import type { Check } from '../engine/ports.ts';
 import type { Entry } from '../telemetry/history.ts';
 import { detailsOf, obstaclesIn, stamp, type Timeline, verdictOn } from '../telemetry/report.ts';

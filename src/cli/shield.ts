@@ -2,7 +2,7 @@
 import type { Override } from '../admin/overrides.ts';
 import { type Consent, shield, unshield } from '../admin/shield.ts';
 import { ask, NoGuard } from '../admin/socket.ts';
-import { modeName } from '../policy/mode.ts';
+import { modeName } from '../control/mode.ts';
 import { recordEvents } from '../telemetry/recorder.ts';
 import { alone } from './alone.ts';
 import type { Settings } from './schema.ts';

@@ -4,7 +4,7 @@ import { naming } from '../lib/errors.ts';
 import { Guard } from '../engine/guard.ts';
 import type { Log, Report } from '../engine/ports.ts';
 import { type Clock, SYSTEM_CLOCK } from '../lib/clock.ts';
-import { modeName } from '../policy/mode.ts';
+import { modeName } from '../control/mode.ts';
 import { History } from '../telemetry/history.ts';
 import { createLog, logEvents } from '../telemetry/log.ts';
 import { countEvents, registerGauges } from '../telemetry/metrics.ts';

@@ -1,7 +1,7 @@
 /** The call budget: every call of the guard's own goes through it, so that the cloud's quota is left to the autoscaler. */
 import { sleep, within } from '../lib/clock.ts';
 import { LIMITS } from '../lib/limits.ts';
-import { type Need, NEEDS } from '../policy/questions.ts';
+import { type Need, NEEDS } from '../control/questions.ts';
 import type { CallResult, Context } from './ports.ts';
 import { type Ask, Throttled } from './provider.ts';
 

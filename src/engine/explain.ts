@@ -1,11 +1,11 @@
 /** A verdict in numbers and in words, for logs and callers. It never gives a command that would do the damage. */
 import { causeOf } from '../lib/errors.ts';
-import type { Undrained } from '../policy/busy.ts';
-import { weightOf, type World, type Write } from '../policy/facts.ts';
-import { type Floor, floorWithout } from '../policy/floor.ts';
-import type { Effect, GroupState } from '../policy/protocol.ts';
-import { type Memory, membersOf } from '../policy/records.ts';
-import { type Reason, targetOf, type Verdict } from '../policy/verdict.ts';
+import type { Undrained } from '../control/busy.ts';
+import { weightOf, type World, type Write } from '../control/facts.ts';
+import { type Floor, floorWithout } from '../control/floor.ts';
+import type { Effect, GroupState } from '../control/protocol.ts';
+import { type Memory, membersOf } from '../control/records.ts';
+import { type Reason, targetOf, type Verdict } from '../control/verdict.ts';
 import { counted, someOf } from './words.ts';
 
 /** A write event lists no more ids than this. */

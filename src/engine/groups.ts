@@ -1,10 +1,10 @@
 /** The groups that the guard knows, and their way to and from the store. */
 import { LIMITS } from '../lib/limits.ts';
-import { type Census, type Config, type GroupId, holdsSlot, type Instance } from '../policy/facts.ts';
-import type { InstanceId, World } from '../policy/facts.ts';
-import { type GroupState, NEW_GROUP } from '../policy/protocol.ts';
-import type { Memory } from '../policy/records.ts';
-import { toSave } from '../policy/writes.ts';
+import { type Census, type Config, type GroupId, holdsSlot, type Instance } from '../control/facts.ts';
+import type { InstanceId, World } from '../control/facts.ts';
+import { type GroupState, NEW_GROUP } from '../control/protocol.ts';
+import type { Memory } from '../control/records.ts';
+import { toSave } from '../control/writes.ts';
 import type { Disagreement } from './disagreements.ts';
 import type { Evidence } from './explain.ts';
 import { type Context, type Ledgers, NO_WITNESS, type SavedGroup } from './ports.ts';

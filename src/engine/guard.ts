@@ -1,10 +1,11 @@
 /** The engine's front door: every call comes in through `handle`, and operators and repairs through the rest. */
 import { causeOf } from '../lib/errors.ts';
 import { LIMITS } from '../lib/limits.ts';
-import type { Census, InstanceId, World } from '../policy/facts.ts';
-import { type Permit, waitFor, type WaitingWrite, WAITS } from '../policy/protocol.ts';
-import { liftable, unseen, weightAtRisk } from '../policy/shield.ts';
-import { noteCensus } from '../policy/sightings.ts';
+import type { Census, InstanceId, World } from '../control/facts.ts';
+import type { Permit } from '../kernel/permit.ts';
+import { type Judged, waitFor, type WaitingWrite, WAITS } from '../control/protocol.ts';
+import { liftable, unseen, weightAtRisk } from '../control/shield.ts';
+import { noteCensus } from '../control/sightings.ts';
 import { Budget } from './budget.ts';
 import { type Group, Groups, newGroup } from './groups.ts';
 import type { Context } from './ports.ts';
@@ -57,7 +58,7 @@ export class Guard {
   }
 
   /** For a repair of a pod or a Node, which touches no group. */
-  async permit(): Promise<Permit | undefined> {
+  async permit(): Promise<Permit<Judged> | undefined> {
     const asked = { type: 'write-asked', write: { kind: 'harmless' }, by: 'guard', deadline: Infinity } as const;
     const answer = await this.engine.runner.write(newGroup('', '', 0), undefined, (call) => ({ ...asked, call }));
     return answer.type === 'forward' ? answer.permit : undefined;

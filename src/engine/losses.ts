@@ -1,6 +1,6 @@
 /** Gathers the accounts of instances that have gone, and puts a loss into words. */
-import type { Account, InstanceId, LossCause } from '../policy/facts.ts';
-import { type Happening, type Loss, WAITS } from '../policy/protocol.ts';
+import type { Account, InstanceId, LossCause } from '../control/facts.ts';
+import { type Happening, type Loss, WAITS } from '../control/protocol.ts';
 import type { Group } from './groups.ts';
 import type { Means } from './surveyor.ts';
 import { counted, someOf } from './words.ts';

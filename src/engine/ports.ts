@@ -1,7 +1,7 @@
 /** What the engine needs from the rest of the program. */
 import type { Clock } from '../lib/clock.ts';
-import type { Account, Config, GroupId, Inspection, InstanceId, Nodes } from '../policy/facts.ts';
-import type { Memory } from '../policy/records.ts';
+import type { Account, Config, GroupId, Inspection, InstanceId, Nodes } from '../control/facts.ts';
+import type { Memory } from '../control/records.ts';
 import type { DisagreementEvent } from './disagreements.ts';
 import type { Evidence, WriteEvent } from './explain.ts';
 import type { LossEvent } from './losses.ts';

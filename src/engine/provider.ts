@@ -1,6 +1,6 @@
 /** What a provider gives the engine: its wire format as named facts, and no verdicts. */
 import type { Readable } from 'node:stream';
-import type { Account, Census, GroupId, Instance, InstanceId, Probe, Write } from '../policy/facts.ts';
+import type { Account, Census, GroupId, Instance, InstanceId, Probe, Write } from '../control/facts.ts';
 
 /** Names are lower case. */
 export type Headers = Record<string, string | string[] | undefined>;

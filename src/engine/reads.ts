@@ -1,10 +1,10 @@
 /** The read path: each size and list in a reply becomes an event, and the reply gets the sizes that are served. */
 import { waitAtMost } from '../lib/clock.ts';
 import { causeOf } from '../lib/errors.ts';
-import type { GroupId } from '../policy/facts.ts';
-import { enforces, onlyObserves } from '../policy/mode.ts';
-import { standsForCensus } from '../policy/questions.ts';
-import { membersOf } from '../policy/records.ts';
+import type { GroupId } from '../control/facts.ts';
+import { enforces, onlyObserves } from '../control/mode.ts';
+import { standsForCensus } from '../control/questions.ts';
+import { membersOf } from '../control/records.ts';
 import { type Exhibit, follow } from './disagreements.ts';
 import type { Group } from './groups.ts';
 import type { Call, Correction, Listing, ReadIntent, Reading, Reply } from './provider.ts';

@@ -2,8 +2,9 @@
 import { LRUCache } from 'lru-cache';
 import { causeOf } from '../lib/errors.ts';
 import { LIMITS } from '../lib/limits.ts';
-import { onlyObserves } from '../policy/mode.ts';
-import type { Permit, WaitingWrite } from '../policy/protocol.ts';
+import { onlyObserves } from '../control/mode.ts';
+import type { Permit } from '../kernel/permit.ts';
+import type { Judged, WaitingWrite } from '../control/protocol.ts';
 import type { CallResult } from './ports.ts';
 import type { Call, ReadIntent, Readings, Reply } from './provider.ts';
 import type { Means } from './surveyor.ts';
@@ -70,7 +71,7 @@ export class Relay {
   }
 
   /** The one function that writes upstream. No reply from before its end is cached or shared after it. */
-  async write(call: Call, _permit: Permit, by: WaitingWrite['by']): Promise<Reply> {
+  async write(call: Call, _permit: Permit<Judged>, by: WaitingWrite['by']): Promise<Reply> {
     this.drop();
     try {
       return await this.send(call, by);

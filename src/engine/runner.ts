@@ -1,7 +1,7 @@
 /** Hands each event to `step`, stores the new state and carries out the effects. It decides nothing. */
-import type { CallId, Effect, Happening } from '../policy/protocol.ts';
-import { floorOf } from '../policy/floor.ts';
-import { step } from '../policy/step.ts';
+import type { CallId, Effect, Happening } from '../control/protocol.ts';
+import { floorOf } from '../control/floor.ts';
+import { step } from '../control/step.ts';
 import { evidenceOf, unmatchedIn } from './explain.ts';
 import type { Group } from './groups.ts';
 import { inquire, lossEvent } from './losses.ts';

@@ -1,9 +1,9 @@
 /** Sends the writes that set and lift scale-in protection, and says when protection holds a group above its target. */
 import { waitAtMost } from '../lib/clock.ts';
 import { causeOf } from '../lib/errors.ts';
-import type { InstanceId, Protection } from '../policy/facts.ts';
-import { type Held, WAITS } from '../policy/protocol.ts';
-import { IDS_PER_CALL } from '../policy/shield.ts';
+import type { InstanceId, Protection } from '../control/facts.ts';
+import { type Held, WAITS } from '../control/protocol.ts';
+import { IDS_PER_CALL } from '../control/shield.ts';
 import type { Group } from './groups.ts';
 import type { Engine } from './runner.ts';
 import { counted } from './words.ts';

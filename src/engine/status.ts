@@ -1,8 +1,8 @@
 /** A group as operators and metrics see it. */
-import type { GroupId, InstanceId } from '../policy/facts.ts';
-import { floorOf } from '../policy/floor.ts';
-import type { Held } from '../policy/protocol.ts';
-import { membersOf } from '../policy/records.ts';
+import type { GroupId, InstanceId } from '../control/facts.ts';
+import { floorOf } from '../control/floor.ts';
+import type { Held } from '../control/protocol.ts';
+import { membersOf } from '../control/records.ts';
 import type { Evidence } from './explain.ts';
 import type { Group, Groups } from './groups.ts';
 

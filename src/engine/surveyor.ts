@@ -1,10 +1,10 @@
 /** Puts the policy's questions to the cloud, through the call budget. Nothing here rejects. */
 import { waitAtMost } from '../lib/clock.ts';
 import { causeOf } from '../lib/errors.ts';
-import type { Census, InstanceId, Probe } from '../policy/facts.ts';
-import { type Effect, type Happening, WAITS } from '../policy/protocol.ts';
-import { needOf } from '../policy/questions.ts';
-import { membersOf } from '../policy/records.ts';
+import type { Census, InstanceId, Probe } from '../control/facts.ts';
+import { type Effect, type Happening, WAITS } from '../control/protocol.ts';
+import { needOf } from '../control/questions.ts';
+import { membersOf } from '../control/records.ts';
 import type { Budget } from './budget.ts';
 import type { Group, Groups } from './groups.ts';
 import type { Context } from './ports.ts';

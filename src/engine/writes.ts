@@ -1,8 +1,10 @@
 /** The write path: a call goes out once, and only with a permit from each group that it touches. */
 import { causeOf } from '../lib/errors.ts';
 import { LIMITS } from '../lib/limits.ts';
-import { waitFor, type WaitingWrite, WAITS } from '../policy/protocol.ts';
-import type { WriteResult } from '../policy/written.ts';
+import { Permit } from '../kernel/permit.ts';
+import type { Inspection } from '../control/facts.ts';
+import { waitFor, type WaitingWrite, WAITS } from '../control/protocol.ts';
+import type { WriteResult } from '../control/written.ts';
 import { eventOf } from './explain.ts';
 import { type Group, newGroup } from './groups.ts';
 import type { Call, Reply, WriteIntent } from './provider.ts';
@@ -12,6 +14,7 @@ import type { EffectOf, Engine } from './runner.ts';
 interface Part {
   readonly group: Group;
   readonly intent: WriteIntent;
+  readonly inspection?: Inspection | undefined;
   /** It is reported even if it is harmless. */
   readonly logged?: boolean;
 }
@@ -19,26 +22,30 @@ interface Part {
 /** Each of these may need the group's turn. They come in one order, so that two calls cannot wait on each other. */
 export async function partsOf(engine: Engine, call: Call, intents: readonly WriteIntent[]): Promise<Part[]> {
   const parts: Part[] = [];
-  for (const asked of intents) {
-    const intent = await inspected(engine, call, asked);
+  for (const intent of intents) {
+    const inspection = await inspect(engine, call, intent);
     const groups = await groupsOf(engine, call, intent);
-    parts.push(...groups.map((group) => ({ group, intent })));
+    parts.push(...groups.map((group) => ({ group, intent, inspection })));
     if (groups.length > 0) continue;
     // What is done by name to an instance of no known group changes nothing that the guard remembers.
     const group = newGroup('', '', 0);
-    if (intent.kind === 'delete') parts.push({ group, intent: { ...intent, kind: 'pick' }, logged: true });
-    else parts.push({ group, intent: intent.kind === 'unmark' ? { kind: 'harmless' } : intent });
+    if (intent.kind === 'delete') parts.push({ group, intent: { ...intent, kind: 'pick' }, inspection, logged: true });
+    else parts.push({ group, intent: intent.kind === 'unmark' ? { kind: 'harmless' } : intent, inspection });
   }
   return parts.toSorted((a, b) => (a.group.id < b.group.id ? -1 : 1));
 }
 
-async function inspected(engine: Engine, { deadline = Infinity }: Call, intent: WriteIntent): Promise<WriteIntent> {
+async function inspect(
+  engine: Engine,
+  { deadline = Infinity }: Call,
+  intent: WriteIntent,
+): Promise<Inspection | undefined> {
   const { inspector, groups, clock, provider } = engine;
-  if (!inspector || !('ids' in intent)) return intent;
+  if (!inspector || !('ids' in intent)) return undefined;
   // Half of the write's own share of the caller's time, which leaves the rest for its census.
   const ms = waitFor(2 * WAITS.inspection, deadline, clock.now()) / 2;
   const isKnown = (id: string): boolean => provider.strictIds === true || groups.isListed(id);
-  return { ...intent, inspection: await inspector.inspect(intent.ids, ms, isKnown) };
+  return inspector.inspect(intent.ids, ms, isKnown);
 }
 
 async function groupsOf({ groups, provider, budget }: Engine, call: Call, intent: WriteIntent): Promise<Group[]> {
@@ -68,13 +75,14 @@ export async function write(
   let outgoing = call;
   try {
     for (const part of parts) {
-      const { group, intent } = part;
+      const { group, intent, inspection } = part;
       const { rewrite, group: _, ...asked } = intent;
       const deadline = call.gone() ? 0 : (call.deadline ?? Infinity);
       const answer = await runner.write(group, call, (id) => ({
         type: 'write-asked',
         call: id,
         write: asked,
+        inspection,
         by,
         deadline,
       }));
@@ -88,9 +96,10 @@ export async function write(
       if (SIZED.test(intent.kind)) group.sending += 1;
       const notable = event.outcome !== 'forwarded' || event.undrained || part.logged;
       if (notable || SIZED.test(asked.kind)) reports.push(() => report(event));
-      if (answer.permit.write === asked) continue;
+      const { cutTo } = Permit.redeem(answer.permit);
+      if (!cutTo) continue;
       if (!rewrite) throw new Error('this write cannot be cut to its safe part');
-      outgoing = rewrite(answer.permit.write);
+      outgoing = rewrite(cutTo);
     }
     const permit = permitted[0]?.permit;
     if (!permit) throw new Error('this write touches no group');

@@ -6,7 +6,7 @@ import type { Attempt, Log } from '../engine/ports.ts';
 import { type Clock, waitAtMost } from '../lib/clock.ts';
 import { statusOf } from '../kubernetes/access.ts';
 import type { Notice } from '../kubernetes/events.ts';
-import type { Permit } from '../policy/protocol.ts';
+import type { Permit } from '../kernel/permit.ts';
 import type { Finding } from '../telemetry/finding.ts';
 import { counter, gauge } from '../telemetry/instruments.ts';
 import type { Detector, Problem } from './detector.ts';
@@ -33,7 +33,7 @@ export interface FindingsOptions {
   /** The kinds whose repair is on. */
   readonly repairs: readonly string[];
   /** Undefined while the policy lets the guard write nothing of its own. */
-  permit(): Promise<Permit | undefined>;
+  permit(): Promise<Permit<unknown> | undefined>;
   post(notice: Notice): void;
 }
 
@@ -120,7 +120,7 @@ export class Findings {
     return shown;
   }
 
-  private async repairOne(name: string, problems: readonly Problem[], permit: Permit): Promise<void> {
+  private async repairOne(name: string, problems: readonly Problem[], permit: Permit<unknown>): Promise<void> {
     const { clock, log, post } = this.options;
     const now = clock.now();
     if (now - (this.repairedAt.get(name) ?? -Infinity) < REPAIR_GAP_MS) return;

@@ -1,5 +1,5 @@
 /** `unfilled-target`: slots that a group's target has held for a long time, and that nothing has filled. */
-import { type Census, holdsSlot, type InstanceId, weightOf } from '../policy/facts.ts';
+import { type Census, holdsSlot, type InstanceId, weightOf } from '../control/facts.ts';
 import type { Guard } from '../engine/guard.ts';
 import type { GroupStatus } from '../engine/status.ts';
 import type { Attempt } from '../engine/ports.ts';

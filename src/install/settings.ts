@@ -7,8 +7,6 @@ import type { Template } from './workload.ts';
 export const RECOMMENDED: GuardSettings = new Map([
   ['mode', 'observe'],
   ['findings', 'true'],
-  ['on-unverifiable', 'allow-growth'],
-  ['busy-deletes', 'refuse'],
 ]);
 
 export const METRICS_PORT_NAME = 'guard-metrics';

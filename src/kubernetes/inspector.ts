@@ -2,7 +2,7 @@
 import PQueue from 'p-queue';
 import type { Inspector } from '../engine/ports.ts';
 import { SYSTEM_CLOCK, waitAtMost } from '../lib/clock.ts';
-import type { Inspection, InstanceId } from '../policy/facts.ts';
+import type { Inspection, InstanceId } from '../control/facts.ts';
 import { statusOf } from './access.ts';
 import type { KubeClient } from './client.ts';
 import type { Node, NodeWitness } from './witness.ts';

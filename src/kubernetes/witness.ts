@@ -1,6 +1,6 @@
 /** The cluster's Nodes as a second witness to which instances are running. */
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { GroupId, InstanceId, Nodes, NodeState } from '../policy/facts.ts';
+import type { GroupId, InstanceId, Nodes, NodeState } from '../control/facts.ts';
 import type { Check, Log, Witness } from '../engine/ports.ts';
 import type { Located, Provider } from '../engine/provider.ts';
 import { SYSTEM_CLOCK, waitAtMost } from '../lib/clock.ts';

@@ -3,7 +3,7 @@
  * To add one, name it in `cli/schema.ts` and `cli/providers.ts`, give it a simulator for `cli/demo.ts`, and run the
  * transcripts against it.
  */
-import type { GroupId, World } from '../policy/facts.ts';
+import type { GroupId, World } from '../control/facts.ts';
 import { causeOf } from '../lib/errors.ts';
 import type { Attempt, Check, Checking, Log } from '../engine/ports.ts';
 import type { Clock } from '../lib/clock.ts';

@@ -1,5 +1,5 @@
 /** Sizes on the wire: insisting on one in a write, and correcting those in a JSON reply. */
-import type { GroupId } from '../policy/facts.ts';
+import type { GroupId } from '../control/facts.ts';
 import type { Correction, Reading, Readings, Reply } from '../engine/provider.ts';
 import { causeOf } from '../lib/errors.ts';
 import { at, editJson, isObject, type JsonEdit, parseJson } from '../transport/json.ts';

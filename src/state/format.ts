@@ -5,10 +5,10 @@
  */
 import { gunzipSync } from 'node:zlib';
 import * as z from 'zod';
-import type { GroupId, InstanceId } from '../policy/facts.ts';
-import { GONE_REASONS, type InstanceRecord, type Memory, membersOf } from '../policy/records.ts';
-import { isPending, type Life, type Lives } from '../policy/lives.ts';
-import type { Shield } from '../policy/shield.ts';
+import type { GroupId, InstanceId } from '../control/facts.ts';
+import { GONE_REASONS, type InstanceRecord, type Memory, membersOf } from '../control/records.ts';
+import { isPending, type Life, type Lives } from '../control/lives.ts';
+import type { Shield } from '../control/shield.ts';
 import { type JournalEntry, WEIGHTS } from '../lib/journal.ts';
 import { causeOf } from '../lib/errors.ts';
 import type { SavedGroup } from '../engine/ports.ts';

@@ -3,7 +3,7 @@
  * each group the later change stands, and a guard that changed nothing writes nothing.
  */
 import PQueue from 'p-queue';
-import type { GroupId } from '../policy/facts.ts';
+import type { GroupId } from '../control/facts.ts';
 import { causeOf } from '../lib/errors.ts';
 import type { Journal } from '../lib/journal.ts';
 import { isRemembered } from '../engine/groups.ts';

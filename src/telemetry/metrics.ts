@@ -2,7 +2,7 @@
 import { collectDefaultMetrics, type Counter, Histogram, type Registry } from 'prom-client';
 import type { GroupStatus } from '../engine/status.ts';
 import type { GuardEvent, ReadingOutcome, Report, WriteOutcome } from '../engine/ports.ts';
-import { type Config, LOSS_CAUSES } from '../policy/facts.ts';
+import { type Config, LOSS_CAUSES } from '../control/facts.ts';
 import { counter, gauge, type Labels, type LabelValues, seriesOf } from './instruments.ts';
 
 const WRITE_OUTCOMES: WriteOutcome[] = [

@@ -1,6 +1,6 @@
 /** The status page: one document with no script and no outside asset, for loopback callers only. */
 import type { IncomingMessage, ServerResponse } from 'node:http';
-import { modeName, onlyObserves } from '../policy/mode.ts';
+import { modeName, onlyObserves } from '../control/mode.ts';
 import { counted } from '../engine/words.ts';
 import { causeOf } from '../lib/errors.ts';
 import { isLoopback } from '../transport/listener.ts';

@@ -64,8 +64,8 @@ describe('a launch that lands with the write', () => {
     expect([originals(), pool.lost]).toEqual([88, 2]);
   });
 
-  test('with --restore-late-launches the guard raises the target, and none is lost', async () => {
-    const staged = await unfilled({ restoreLateLaunches: true }, {}, race());
+  test('the guard raises the target, and none is lost', async () => {
+    const staged = await unfilled({}, {}, race());
     const { scaler, clock, pool, originals, lateLaunches } = staged;
     await scaler.write(GROUP, 90, 600);
     await vi.waitFor(() => expect(lateLaunches()).toMatchObject([{ restored: true }]), 20_000);
@@ -73,8 +73,8 @@ describe('a launch that lands with the write', () => {
     expect([await scaler.read(GROUP), pool.target, originals(), pool.lost]).toEqual([92, 92, 90, 0]);
   });
 
-  test.each([{}, { restoreLateLaunches: true, mode: 'observe' }])('with %j it only reports', async (settings) => {
-    const { scaler, pool, writes, lateLaunches } = await unfilled(settings, {}, race());
+  test('in observe mode it only reports', async () => {
+    const { scaler, pool, writes, lateLaunches } = await unfilled({ mode: 'observe' }, {}, race());
     await scaler.write(GROUP, 90, 600);
     await vi.waitFor(() => expect(lateLaunches()).toMatchObject([{ restored: false }]), 20_000);
     expect([pool.target, writes().length]).toEqual([90, 2]);

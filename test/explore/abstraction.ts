@@ -1,7 +1,7 @@
 /** What makes the guard's states few: time has three values, names do not matter, and spent fields are dropped. */
-import type { Census, InstanceId, Write } from '../../src/policy/facts.ts';
-import { type GroupState, WAITS } from '../../src/policy/protocol.ts';
-import { type InstanceRecord, type Memory, REMEMBER_MS } from '../../src/policy/records.ts';
+import type { Census, InstanceId, Write } from '../../src/control/facts.ts';
+import { type GroupState, WAITS } from '../../src/control/protocol.ts';
+import { type InstanceRecord, type Memory, REMEMBER_MS } from '../../src/control/records.ts';
 
 /** The search sets `confirm-after` and `settle` to this too, so one long wait ends every long timer. */
 export const LONG = REMEMBER_MS;

@@ -1,5 +1,5 @@
 /** What the cloud may say when it is asked. In each list of answers, the first is the true one. */
-import type { Census, Instance, Probe } from '../../src/policy/facts.ts';
+import type { Census, Instance, Probe } from '../../src/control/facts.ts';
 import { DEADLINE, LONG, NOW } from './abstraction.ts';
 import { toldCensus, toldPassingList, toldProbes, toldSize } from './told.ts';
 import { CALLS, holders, isQuiet, type Move, type Setup, tell, type Vm, type World } from './world.ts';

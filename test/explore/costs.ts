@@ -1,14 +1,13 @@
 /** What the guard may cost a caller whose cloud is honest: calls of its own, and deletes that wait. */
 import { WHILE } from './abstraction.ts';
-import { leavesQuota, letsDeletesOut, looksRarely } from './invariants.ts';
+import { leavesQuota, letsDeletesOut } from './invariants.ts';
 import { after, questions, read, tick, write, WRITERS } from './moves.ts';
 import { check, type Log, type Move, type World } from './world.ts';
 
 /** For a quiet world in which a raise settles, or a lowering is watched. */
 export function checkQuota(world: World, log?: Log): void {
   const { target, askedFor, resizeIsOld, listIsOld, guard, setup } = world;
-  const { onlyReports, pauses, readings } = setup.traits;
-  if (onlyReports && resizeIsOld) check(looksRarely(guard.pending.wakeIn ?? Infinity, WHILE));
+  const { pauses, readings } = setup.traits;
   if (!pauses || readings || listIsOld || askedFor === 0 || askedFor !== target) return;
   log?.(world, read(target));
   check(leavesQuota(after(world, read(target)).effects.length > 0));

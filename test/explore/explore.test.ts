@@ -1,6 +1,6 @@
 import { describe, expect, it } from 'vitest';
-import { step } from '../../src/policy/step.ts';
-import { BLIND_FLOORS } from '../../src/policy/without-census.ts';
+import { step } from '../../src/control/step.ts';
+import { BLIND_FLOORS } from '../../src/control/without-census.ts';
 import { FAMILIES } from './families.ts';
 import { FULL, MISSED_BY, QUICK } from './plan.ts';
 import { search } from './search.ts';

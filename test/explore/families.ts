@@ -1,5 +1,5 @@
 /** One cloud with every fault at once has too many states, so the search runs once for each family of faults. */
-import type { Delete } from '../../src/policy/facts.ts';
+import type { Delete } from '../../src/control/facts.ts';
 
 /** What is left out does not happen. Every family has reads, writes of any size, launches and the passing of time. */
 export interface Traits {
@@ -20,7 +20,7 @@ export interface Traits {
   readonly probesFail?: true;
   /** Every probe fails, for good, and no Node is forgotten. */
   readonly probesDown?: true;
-  /** A census may fail, and a size may be missing. The guard is set to `allow-growth`. */
+  /** A census may fail, and a size may be missing. */
   readonly failures?: true;
   /** An instance is listed as terminating before it goes. */
   readonly showsLeaving?: true;
@@ -72,8 +72,6 @@ export interface Traits {
   readonly bursts?: true;
   /** Half a minute may pass. */
   readonly pauses?: true;
-  /** The guard is set not to restore a late launch. */
-  readonly onlyReports?: true;
 }
 
 export interface Scope {
@@ -134,7 +132,6 @@ export const FAMILIES = {
   'moved instances': { readings: 'low', lists: 'any', noProbes: true, moves: true, witness: 'slow', nodesFlap: true },
   'failing probes': { ...BLANKS, probesFail: true, witness: 'slow', nodesFlap: true, outsideRaises: true },
   'dead probes': { ...BLANKS, probesDown: true, witness: 'prompt', nodesFlap: true, evictions: true },
-  'reported launches': { launchesLate: true, deaths: true, onlyReports: true, pauses: true },
 } satisfies Record<string, Traits>;
 
 export type Family = keyof typeof FAMILIES;

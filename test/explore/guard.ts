@@ -1,8 +1,9 @@
 /** The shipped `step`, with the little of an engine that it needs. Equal states are one object, and steps are cached. */
-import type { Config, InstanceId, Nodes, Write } from '../../src/policy/facts.ts';
-import { type CallId, type Effect, type GroupState, type Happening, NEW_GROUP } from '../../src/policy/protocol.ts';
-import type { Memory } from '../../src/policy/records.ts';
-import type { step } from '../../src/policy/step.ts';
+import type { Config, InstanceId, Nodes, Write } from '../../src/control/facts.ts';
+import { type CallId, type Effect, type GroupState, type Happening, NEW_GROUP } from '../../src/control/protocol.ts';
+import type { Memory } from '../../src/control/records.ts';
+import type { step } from '../../src/control/step.ts';
+import { Permit } from '../../src/kernel/permit.ts';
 import { freeze, NOW, rebase, spell, withoutNames } from './abstraction.ts';
 
 /** A switch puts another in its place. */
@@ -148,7 +149,8 @@ function asked(pending: Pending, effect: Effect, now: number): Pending {
       if (!pending.calls.includes(effect.call)) throw new Error('a call is answered twice');
       const calls = without(pending.calls, effect.call);
       if (effect.type !== 'forward') return { ...pending, calls };
-      const sent = [...pending.sent, { call: effect.call, write: effect.permit.write }];
+      const { write, cutTo } = Permit.redeem(effect.permit);
+      const sent = [...pending.sent, { call: effect.call, write: cutTo ?? write }];
       const overlaps = sent.length > 1 && sent.some(({ write }) => write.kind !== 'delete');
       if (overlaps) throw new Error('a resize is on its way beside another write');
       return { ...pending, calls, saving: without(pending.saving, effect.call), sent };

@@ -193,11 +193,6 @@ export function letsDeletesOut(asked: number, sent: number): string | undefined 
   return sent < asked ? `the cloud is honest, and ${sent} of ${asked} deletes go out` : undefined;
 }
 
-/** (c) A guard that will only report a late launch looks for one ever more rarely. */
-export function looksRarely(pause: number, sinceLowering: number): string | undefined {
-  return pause < sinceLowering ? `${sinceLowering} ms after a lowering, the looks are ${pause} ms apart` : undefined;
-}
-
 /** (c) A launch that lands within `settle` of the write that dropped its slot is noticed at the next honest look. */
 export function noticesLateLaunch(noticed: boolean): string | undefined {
   return noticed ? undefined : 'a late launch goes unnoticed';

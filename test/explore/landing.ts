@@ -1,6 +1,6 @@
 /** What a write does at the cloud, once the guard has let it out. Every loss is judged here. */
-import type { Write } from '../../src/policy/facts.ts';
-import type { WriteResult } from '../../src/policy/written.ts';
+import type { Write } from '../../src/control/facts.ts';
+import type { WriteResult } from '../../src/control/written.ts';
 import { namesOf } from './abstraction.ts';
 import { readSize } from './answers.ts';
 import { end, finishDelete } from './cloud.ts';

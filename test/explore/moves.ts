@@ -1,5 +1,5 @@
 /** Everything that can happen next: the guard's questions are answered, a caller calls, time passes, the cloud acts. */
-import type { Write } from '../../src/policy/facts.ts';
+import type { Write } from '../../src/control/facts.ts';
 import { DEADLINE, LONG, spell, WHILE } from './abstraction.ts';
 import { censusAnswers, passingLists, probeAnswers, readings, readSize, rowOf } from './answers.ts';
 import { cloudMoves } from './cloud.ts';

@@ -53,7 +53,6 @@ export const QUICK: readonly Run[] = [
   run('moved instances', 2, 2, 0),
   run('failing probes', 2, 2, 0),
   run('dead probes', 2, 2, 0),
-  run('reported launches', 2, 1, 1),
 ];
 
 export const FULL: readonly Run[] = [
@@ -110,7 +109,6 @@ export const FULL: readonly Run[] = [
   run('failing probes', 3, 3, 0),
   run('failing probes', 1, ANY, 0),
   run('dead probes', 3, 3, 0),
-  run('reported launches', 3, 1, 1),
 ];
 
 export const MISSED_BY: Record<string, Run> = {
@@ -165,8 +163,6 @@ export const MISSED_BY: Record<string, Run> = {
   'surge closes a gap': run('honest surge', 2, 1, 0),
   'surge is never subtracted alone': run('surge', 2, 2, 0),
 
-  'a blind write keeps the size': run('outages', 1, 1, 1),
-  'a blind write keeps every instance that may run': run('outages', 1, 3, 0),
   'size-changed': run('late launches', 2, 4, 1),
   'below-floor': run('lies', 1, 0, 0),
   'launch-under-way': run('late launches', 1, 1, 0),
@@ -189,7 +185,6 @@ export const MISSED_BY: Record<string, Run> = {
 
   'a read looks at a raise that settles': run('settling raises', 1, 1, 1),
   'a passing list saves that look': run('settling raises', 1, 1, 1),
-  'looks are rarer if the guard would not restore': run('reported launches', 1, 1, 1),
 
   'never shown': run('lies', 1, 1, 0),
   forgotten: run('lies', 1, 2, 0),

@@ -1,6 +1,6 @@
 /** The guard starts again: with nothing, with its saved state, or with a state that it can read only later. */
-import type { Memory } from '../../src/policy/records.ts';
-import { toSave } from '../../src/policy/writes.ts';
+import type { Memory } from '../../src/control/records.ts';
+import { toSave } from '../../src/control/writes.ts';
 import { NOW } from './abstraction.ts';
 import { noteSent, outcomes } from './landing.ts';
 import { allForgotten } from './told.ts';

@@ -1,7 +1,7 @@
 /** Breadth-first search of one family, so that the first transcript to break an invariant is a shortest one. */
-import type { Config } from '../../src/policy/facts.ts';
-import type { Effect } from '../../src/policy/protocol.ts';
-import { step } from '../../src/policy/step.ts';
+import type { Config } from '../../src/control/facts.ts';
+import type { Effect } from '../../src/control/protocol.ts';
+import { step } from '../../src/control/step.ts';
 import { LONG } from './abstraction.ts';
 import type { Scope, Traits } from './families.ts';
 import { Guards, type Step } from './guard.ts';
@@ -51,12 +51,10 @@ export function search(traits: Traits, scope: Scope, decide: Step = step): Resul
 function startsOf(traits: Traits, { size, faults, writes }: Scope, decide: Step): World[] {
   const config: Config = {
     mode: 'enforce',
-    onUnverifiable: traits.failures ? 'allow-growth' : 'refuse',
     cacheTtl: 0,
     confirmAfter: LONG,
     settle: LONG,
     passthrough: [],
-    restoreLateLaunches: !traits.onlyReports,
     hasWitness: traits.witness !== undefined,
     probesAtOnce: traits.noProbes ? 0 : 8,
     launchesLate: traits.launchesLate === true,

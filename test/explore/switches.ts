@@ -1,14 +1,13 @@
 /** A switch for each rule of the policy and for each limit, to show that the search would miss none of them. */
-import type { Census } from '../../src/policy/facts.ts';
-import { TERMS } from '../../src/policy/floor.ts';
-import { type Event, type GroupState, type WaitingWrite, WAITS } from '../../src/policy/protocol.ts';
-import { TRANSITIONS } from '../../src/policy/records.ts';
-import { CENSUS_RULES } from '../../src/policy/sightings.ts';
-import { step } from '../../src/policy/step.ts';
-import { OBJECTIONS } from '../../src/policy/verdict.ts';
-import { BLIND_FLOORS } from '../../src/policy/without-census.ts';
-import { SAVED_FIRST } from '../../src/policy/writes.ts';
-import { RESIZE_RULES } from '../../src/policy/written.ts';
+import type { Census } from '../../src/control/facts.ts';
+import { TERMS } from '../../src/control/floor.ts';
+import { type Event, type GroupState, type WaitingWrite, WAITS } from '../../src/control/protocol.ts';
+import { TRANSITIONS } from '../../src/control/records.ts';
+import { CENSUS_RULES } from '../../src/control/sightings.ts';
+import { step } from '../../src/control/step.ts';
+import { OBJECTIONS } from '../../src/control/verdict.ts';
+import { SAVED_FIRST } from '../../src/control/writes.ts';
+import { RESIZE_RULES } from '../../src/control/written.ts';
 import { NOW, WHILE } from './abstraction.ts';
 import type { Scope, Traits } from './families.ts';
 import type { Step } from './guard.ts';
@@ -82,7 +81,6 @@ export const WITHOUT: Record<string, Search> = {
   ...eachOf(CENSUS_RULES, (memory) => memory),
   ...eachOf(RESIZE_RULES, (memory) => memory),
   ...eachOf(TERMS, () => 0),
-  ...eachOf(BLIND_FLOORS, () => 0),
   ...eachOf(OBJECTIONS, () => false),
   ...eachOf(SAVED_FIRST, () => false),
   ...eachOf(LIMITS, () => false),
@@ -154,9 +152,6 @@ export const WITHOUT: Record<string, Search> = {
   'failing probes do not hold an instance whose Node is down': replacing(TRANSITIONS, {
     [ABSENT]: (...[record, look]: Parameters<typeof absent>) => look.list === 'believed' && absent(record, look),
   }),
-  'looks are rarer if the guard would not restore': deciding((config, state, event) =>
-    step({ ...config, restoreLateLaunches: true }, state, event),
-  ),
 };
 
 const unaccountedFor = TERMS['unaccounted-for'];

@@ -1,5 +1,5 @@
 /** Keeps the record of what the guard has been told, on which the limits are stated. It never looks at the guard. */
-import { type Census, holdsSlot, type Instance, type Probe } from '../../src/policy/facts.ts';
+import { type Census, holdsSlot, type Instance, type Probe } from '../../src/control/facts.ts';
 import { unusedId, type Vm, type World } from './world.ts';
 
 export function hasSurge({ setup: { traits } }: World): boolean {

@@ -2,8 +2,8 @@
  * A group whose instances all weigh 2. The search still counts instances, and only the guard deals in units. An `odd`
  * target is one unit short of its instances' weight, and holds just as many.
  */
-import type { Instance } from '../../src/policy/facts.ts';
-import type { Happening } from '../../src/policy/protocol.ts';
+import type { Instance } from '../../src/control/facts.ts';
+import type { Happening } from '../../src/control/protocol.ts';
 
 const heavy = (row: Instance): Instance => ({ ...row, weight: 2 });
 

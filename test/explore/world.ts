@@ -1,7 +1,7 @@
 /** One state of the search: the truth at the cloud, what the guard has been told of it, and the guard. */
-import type { NodeState, Nodes } from '../../src/policy/facts.ts';
-import type { Effect, Happening } from '../../src/policy/protocol.ts';
-import { needsCensus } from '../../src/policy/verdict.ts';
+import type { NodeState, Nodes } from '../../src/control/facts.ts';
+import type { Effect, Happening } from '../../src/control/protocol.ts';
+import { needsCensus } from '../../src/control/verdict.ts';
 import type { Traits } from './families.ts';
 import type { Guard, Guards } from './guard.ts';
 import { goesOutFresh, hidesNothing, inventsNothing, type Landing, type Running } from './invariants.ts';
@@ -173,7 +173,8 @@ export function tell(world: World, name: string, event: () => Happening, delay =
   if (effects.length > 0) world.effects = [...world.effects, ...effects];
   for (const effect of effects) {
     if (effect.type === 'serve') checkServed(world, inInstances(effect.size ?? 0, traits.weighted));
-    if (effect.type === 'forward' && needsCensus(effect.permit.write)) check(goesOutFresh(world.listIsOld));
+    if (effect.type === 'forward' && needsCensus(guard.pending.sent.find(({ call }) => call === effect.call)!.write))
+      check(goesOutFresh(world.listIsOld));
     if (effect.type === 'late-launch') world.lateLaunchDue = false;
   }
 }

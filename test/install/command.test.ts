@@ -28,15 +28,7 @@ test('UTF-16, as PowerShell saves it, gives the same output', () => {
 });
 
 test('the guard accepts the settings that it is given', () => {
-  const flags = [
-    '--mode=Enforce',
-    '--findings=no',
-    '--settle',
-    '90s',
-    '--passthrough=A',
-    '--passthrough=B',
-    '--restore-late-launches',
-  ];
+  const flags = ['--mode=Enforce', '--findings=no', '--settle', '90s', '--passthrough=A', '--passthrough=B'];
   const { guard, made } = run(
     FILE,
     ...flags,
@@ -49,8 +41,6 @@ test('the guard accepts the settings that it is given', () => {
     findings: false,
     settle: 90_000,
     passthrough: ['A', 'B'],
-    restoreLateLaunches: true,
-    busyDeletes: 'refuse',
   });
   expect(made('ConfigMap').data['aws.conf']).toContain('URL=http://127.0.0.1:7000');
   expect([guard.ports[0].containerPort, guard.startupProbe.httpGet.port]).toEqual([7001, 7001]);

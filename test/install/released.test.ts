@@ -27,7 +27,7 @@ test.each(ROUTES)('%s', (route) => {
   // The files have their own paths and state name, and leave two verdicts at the guard's defaults.
   const own = textOf(BY_ROUTE[route]).replaceAll(/\/(client|workload)\b/g, '/guard-$1');
   const state = `${route === 'cluster-api-workload' ? 'kube-system/' : ''}capacity-guard-state`;
-  const made = injected(own, { 'state-configmap': state, 'on-unverifiable': 'refuse', 'busy-deletes': 'report' });
+  const made = injected(own, { 'state-configmap': state });
 
   expect(settingsOf(released)).toEqual(settingsOf(made.guard));
   const { image: _image, args: _args, env: _env, volumeMounts, ...container } = made.guard;

@@ -21,8 +21,6 @@ test.each(ROUTES)('%s is chosen and named, with the recommended settings', (rout
   const recommended = {
     mode: 'observe',
     findings: 'true',
-    'on-unverifiable': 'allow-growth',
-    'busy-deletes': 'refuse',
   };
   expect(settings).toMatchObject({
     ...recommended,

@@ -16,11 +16,9 @@ async function unfilled(...setup: Parameters<typeof awsStage>) {
   return staged;
 }
 
-describe('with --restore-late-launches', () => {
-  const settings = { restoreLateLaunches: true };
-
+describe('a launch that lands after a lowering', () => {
   test('the guard writes nothing of its own once a larger size has been reported', async () => {
-    const { scaler, pool, clock, writes } = await unfilled(settings);
+    const { scaler, pool, clock, writes } = await unfilled();
     hurry(clock);
     await scaler.write(GROUP, 90, 100);
     pool.quota = Infinity;
@@ -37,7 +35,7 @@ describe('with --restore-late-launches', () => {
   });
 
   test('a launch that lands with the lowering is kept', async () => {
-    const { scaler, pool, clock } = await unfilled(settings, {}, { lateLaunches: 1, scaleInDelay: 75_000 });
+    const { scaler, pool, clock } = await unfilled({}, {}, { lateLaunches: 1, scaleInDelay: 75_000 });
     hurry(clock);
     await scaler.write(GROUP, 90, 100);
     await expect.poll(() => pool.target, PATIENT).toBe(91);

@@ -6,18 +6,16 @@ import { complaintOf, EVERY_CLOUD, MINUTE, outcomeOf } from '../harm/support.ts'
 import { GROUP } from '../support/stage.ts';
 import { logged, lossesIn, podOn, working } from './support.ts';
 
-const settings = { busyDeletes: 'refuse' };
-
 describe.for(EVERY_CLOUD)('on %s', (name) => {
   test('a busy node is kept, and the refusal names it and its pods', async () => {
-    const staged = await working(name, { settings });
+    const staged = await working(name);
     expect(await complaintOf(staged.scaler.remove(GROUP, [4]))).toMatch(/Node n4 is Ready.*ml\/trainer-n4.*busy-node/);
     await staged.loops();
     expect([staged.pool.running().length, await lossesIn(staged)]).toEqual([10, {}]);
   });
 
-  test.for([{}, { ...settings, mode: 'observe' }])('with %j it goes, and is counted as lost', async (given) => {
-    const staged = await working(name, { settings: given, delays: { delete: MINUTE } });
+  test('in observe mode it goes, and is counted as lost', async () => {
+    const staged = await working(name, { settings: { mode: 'observe' }, delays: { delete: MINUTE } });
     await staged.scaler.remove(GROUP, [4]);
     await staged.loops(1);
     expect([staged.pool.running().length, await lossesIn(staged)]).toEqual([9, { 'busy-delete': 1 }]);
@@ -26,7 +24,7 @@ describe.for(EVERY_CLOUD)('on %s', (name) => {
   });
 
   test('a Ready Node with no pod to lose goes with a warning', async () => {
-    const staged = await working(name, { settings });
+    const staged = await working(name);
     await staged.drain(4, {});
     await staged.scaler.remove(GROUP, [4]);
     await staged.loops();
@@ -35,7 +33,7 @@ describe.for(EVERY_CLOUD)('on %s', (name) => {
   });
 
   test('without the permission to list pods the delete passes, and is not silent', async () => {
-    const staged = await working(name, { settings, delays: { delete: MINUTE } });
+    const staged = await working(name, { delays: { delete: MINUTE } });
     staged.api.fault = (_method, url) => (url.pathname.endsWith('/pods') ? 403 : undefined);
     await staged.scaler.remove(GROUP, [4]);
     await staged.loops(1);
@@ -44,13 +42,13 @@ describe.for(EVERY_CLOUD)('on %s', (name) => {
   });
 
   test.for(['', 'other://node'])('Nodes whose provider ids are %j keep their instances', async (id) => {
-    const staged = await working(name, { settings, providerId: () => id });
+    const staged = await working(name, { providerId: () => id });
     expect(await complaintOf(staged.scaler.remove(GROUP, [4]))).toContain('no matching provider id');
     expect(staged.pool.running()).toHaveLength(10);
   });
 
   test('an instance that never joined is cleaned up quietly, whatever other Nodes there are', async () => {
-    const staged = await working(name, { settings, instances: 0, delays: name === 'Cluster API' ? { boot: 1e9 } : {} });
+    const staged = await working(name, { instances: 0, delays: name === 'Cluster API' ? { boot: 1e9 } : {} });
     const status = { conditions: [{ type: 'Ready', status: 'True' }] };
     staged.api.put({ metadata: { name: 'rack-1', creationTimestamp: '2020-01-01T00:00:00Z' }, spec: {}, status });
     await staged.scaler.write(GROUP, 1, 0);
@@ -71,19 +69,19 @@ test.for([
   ['just above expendable', { spec: { priority: -10 } }, 'refused'],
   ['pending', { status: { phase: 'Pending' } }, 'refused'],
 ] as const)('a Node whose one pod is %s', async ([, pod, outcome]) => {
-  const { api, scaler } = await working('AWS', { settings });
+  const { api, scaler } = await working('AWS');
   api.pods = [podOn('n4', 'only', pod)];
   expect(await outcomeOf(scaler.remove(GROUP, [4]))).toBe(outcome);
 });
 
 test('a cordon or the candidate taint is no drain', async () => {
-  const { edit, scaler } = await working('AWS', { settings });
+  const { edit, scaler } = await working('AWS');
   await edit(4, { unschedulable: true, taints: [{ key: 'DeletionCandidateOfClusterAutoscaler' }] });
   expect(await outcomeOf(scaler.remove(GROUP, [4]))).toBe('refused');
 });
 
 test('a taint that the watch has not carried yet counts', async () => {
-  const { api, scaler } = await working('AWS', { settings });
+  const { api, scaler } = await working('AWS');
   api.nodes.get('n4').spec.taints = [{ key: 'ToBeDeletedByClusterAutoscaler' }];
   expect(await outcomeOf(scaler.remove(GROUP, [4]))).toBe('passes');
 });
@@ -107,7 +105,7 @@ test.for([
   ['a part of such a group stays', true, 89, REFUSED, 90],
   ['the whole of any other group stays', false, 90, REFUSED, 90],
 ] as const)('on gRPC, with busy nodes, %s', async ([, allOrNothing, count, code, left]) => {
-  const { call, read, pool, handlers, nodes } = await grpcScene({ witness: true, settings });
+  const { call, read, pool, handlers, nodes } = await grpcScene({ witness: true });
   nodes!.api.pods = [podOn('n0')];
   handlers.NodeGroupGetOptions = () => ({ options: { allOrNothing } });
   await read();

@@ -12,13 +12,12 @@ import { azureNode } from '../kubernetes/nodes.ts';
 import { GROUP, scratch, startGuard } from '../support/stage.ts';
 import { logged, lossesIn, podOn, working } from './support.ts';
 
-const settings = { busyDeletes: 'refuse' };
 const status = { conditions: [{ type: 'Ready', status: 'True' }] };
 
 test.for(EVERY_CLOUD)(
   'on %s, Nodes with blank ids keep their instances if a delete follows a restart',
   async (name) => {
-    const saving = { ...settings, stateDir: scratch() };
+    const saving = { stateDir: scratch() };
     const { cloud, nodes, clock, pool, stop } = await working(name, { settings: saving, providerId: () => '' });
     await stop();
     const [provider, rig] = CLOUDS[name];
@@ -46,7 +45,7 @@ test.for([
   ['Azure Uniform', 'another scale set', azureNode('system', 0).spec.providerID, {}],
   ['Azure Uniform', 'a virtual kubelet', '', { type: 'virtual-kubelet' }],
 ] as const)('on %s, a new Node of %s holds up no clean-up', async ([name, , providerID, labels]) => {
-  const staged = await working(name, { settings, instances: 0 });
+  const staged = await working(name, { instances: 0 });
   const { api, clock, scaler, pool } = staged;
   await scaler.write(GROUP, 1, 0);
   const creationTimestamp = new Date(clock.now()).toISOString();
@@ -85,7 +84,7 @@ test('a busy delete that passed is not shown as routine, nor pushed out by routi
 
 test('a refusal that comes again with its names in another order is one entry of the record', async () => {
   const stateDir = scratch();
-  const { scaler, stop } = await working('gRPC', { settings: { ...settings, stateDir } });
+  const { scaler, stop } = await working('gRPC', { settings: { stateDir } });
   for (const first of [1, 5, 9]) await complaintOf(scaler.remove(GROUP, [...new Set([first, 1, 5, 9])]));
   await stop();
   const { journal } = JSON.parse(readFileSync(join(stateDir, 'state.json'), 'utf8'));

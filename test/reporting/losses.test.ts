@@ -57,7 +57,7 @@ describe.for(EVERY_CLOUD)('on %s', (name) => {
   });
 
   test('an ordinary scale-down is no loss, and warns of nothing', async () => {
-    const staged = await working(name, { settings: { busyDeletes: 'refuse' } });
+    const staged = await working(name);
     const machine = staged.pool.live()[9]!;
     await staged.drain(9);
     await staged.scaler.remove(GROUP, [9]);

@@ -15,7 +15,7 @@ test('an outside resize is told though only some Nodes have provider ids', async
 });
 
 test('deletes of busy nodes are told though one Node has a provider id', async () => {
-  const staged = await working('AWS', { providerId: someBlank, settings: { busyDeletes: 'refuse' } });
+  const staged = await working('AWS', { providerId: someBlank });
   await staged.scaler.remove(GROUP, [0, 1, 2, 3, 4, 5, 6, 7, 8]).catch(() => {});
   await staged.loops();
   expect(staged.logs.filter(({ level }) => level === 'warn')).not.toEqual([]);
@@ -40,10 +40,7 @@ test('a delete that could not be checked is warned of', async () => {
   await staged.stop();
   staged.api.fault = (_, url) => (url.pathname.endsWith('/nodes') ? 500 : undefined);
   const { kubeconfig } = staged.nodes;
-  const next = await startGuard(
-    { provider: 'aws', ...staged.cloud.settings, busyDeletes: 'refuse', kubeconfig },
-    staged.clock,
-  );
+  const next = await startGuard({ provider: 'aws', ...staged.cloud.settings, kubeconfig }, staged.clock);
   await CLOUDS.AWS[1].scaler(next.url).remove(GROUP, [4]);
   expect(logged(next, 'write')).toMatchObject([{ level: 'warn' }]);
 });

@@ -1,5 +1,5 @@
 /** What the tests of busy deletes, losses and the record share. */
-import { LOSS_CAUSES } from '../../src/policy/facts.ts';
+import { LOSS_CAUSES } from '../../src/control/facts.ts';
 import { type CloudName, type Setup, witnessed } from '../harm/support.ts';
 import { GROUP } from '../support/stage.ts';
 

@@ -1,6 +1,6 @@
 /** The simulated world in the policy's terms, as each real adapter and the witness would put it. */
 import type { Inspector } from '../../src/engine/ports.ts';
-import type { Census, Instance, Nodes, NodeState, Probe } from '../../src/policy/facts.ts';
+import type { Census, Instance, Nodes, NodeState, Probe } from '../../src/control/facts.ts';
 import type { Row } from './api.ts';
 import type { Traits } from './traits.ts';
 import { isLive, type Vm, weigh, type World } from './world.ts';

@@ -76,15 +76,12 @@ export class Harness {
     const guard: Guard = new Guard({
       policy: {
         mode: traits.observes ? 'observe' : 'enforce',
-        onUnverifiable: 'refuse',
-        busyDeletes: 'report',
         shield: this.shield,
         cacheTtl: 5000,
         staleFor: 0,
         confirmAfter: CONFIRM_MS,
         settle: SETTLE_MS,
         passthrough: [],
-        restoreLateLaunches: traits.restoresLateLaunches,
       },
       clock,
       provider: providerOf(this.stage, this.audit, alive, (op, answer) => alive() && this.onSent(op, answer)),

@@ -134,7 +134,7 @@ export class Losses {
     const lost = victims.filter((vm) => vm.state === 'running' && !vm.mark && !this.judged.has(vm)).length;
     if (cause === 'caller') this.count('changed between census and write', lost);
     if (cause !== 'late launch') return;
-    this.count(this.world.traits.restoresLateLaunches ? 'a late launch, though restoring' : 'a late launch', lost);
+    this.count('a late launch', lost);
   }
 
   private count(kind: Excuse | 'lost outside the limits', count: number) {

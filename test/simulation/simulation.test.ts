@@ -1,11 +1,11 @@
 import { afterEach, describe, expect, test, vi } from 'vitest';
 import { Relay } from '../../src/engine/relay.ts';
-import { TERMS } from '../../src/policy/floor.ts';
-import { CAUSES } from '../../src/policy/losses.ts';
-import { TRANSITIONS } from '../../src/policy/records.ts';
-import { CENSUS_RULES } from '../../src/policy/sightings.ts';
-import { OBJECTIONS } from '../../src/policy/verdict.ts';
-import { RESIZE_RULES } from '../../src/policy/written.ts';
+import { TERMS } from '../../src/control/floor.ts';
+import { CAUSES } from '../../src/control/losses.ts';
+import { TRANSITIONS } from '../../src/control/records.ts';
+import { CENSUS_RULES } from '../../src/control/sightings.ts';
+import { OBJECTIONS } from '../../src/control/verdict.ts';
+import { RESIZE_RULES } from '../../src/control/written.ts';
 import { failuresOf, totalOf } from './report.ts';
 import { simulate, sweep, transcriptOf } from './run.ts';
 import { type BREACHES, LOSS_CEILINGS, overCeilings, sum } from './tally.ts';

@@ -20,7 +20,6 @@ export const LOSS_CEILINGS = {
   'denied, with no Ready Node': { installed: 10, other: 640 },
   'a wrong census that adds up': { installed: 3, other: 3 },
   'a late launch': { installed: 20, other: 60 },
-  'a late launch, though restoring': { installed: 2, other: 7 },
 };
 
 export type Excuse = keyof typeof LOSS_CEILINGS;

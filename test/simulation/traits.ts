@@ -24,7 +24,6 @@ export function traitsOf(fate: Random) {
     showsVmId: flavour === 'azure' && fate.chance(0.5),
     weighted: flavour === 'aws' && fate.chance(0.3),
     launchesLate,
-    restoresLateLaunches: flavour === 'aws' && fate.chance(0.5),
     witness: fate.chance(0.5),
     saves: fate.chance(0.5),
     observes: fate.chance(0.06),

@@ -2,8 +2,8 @@ import { readFileSync } from 'node:fs';
 import { gzipSync } from 'node:zlib';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { NO_MEMORY } from '../../src/policy/records.ts';
-import { payFor } from '../../src/policy/written.ts';
+import { NO_MEMORY } from '../../src/control/records.ts';
+import { payFor } from '../../src/control/written.ts';
 import { decode, encode, savesAlike } from '../../src/state/format.ts';
 
 /** Released guards wrote this format. Never edit the file: a new format gets a file of its own. */

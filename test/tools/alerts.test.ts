@@ -3,7 +3,7 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { expect, test } from 'vitest';
 import { parse, stringify } from 'yaml';
-import { LOSS_CAUSES } from '../../src/policy/facts.ts';
+import { LOSS_CAUSES } from '../../src/control/facts.ts';
 import { runProgram } from '../support/command.ts';
 import { scratch } from '../support/stage.ts';
 

@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { eventOf } from '../../src/engine/explain.ts';
-import { floorOf } from '../../src/policy/floor.ts';
+import { floorOf } from '../../src/control/floor.ts';
 import { add, ids, MINUTE, named, rows, set, Story } from './story.ts';
 
 const passing = (instances: ReturnType<typeof rows>) =>
@@ -203,24 +203,10 @@ describe('verdicts', () => {
     expect(new Story(9).judge({ kind: 'cap', size: 50 }, 9, nine)).toMatchObject({ outcome: 'forwarded', target: 9 });
   });
 
-  test('allow-growth needs a trusted target, and an absolute write that reaches it', () => {
-    const blind = (story: Story, write: ReturnType<typeof set>) => {
-      story.config = { ...story.config, onUnverifiable: 'allow-growth' };
-      story.census = undefined;
-      return story.write(write).outcome;
-    };
-    expect([set(9), set(8), add(1)].map((write) => blind(new Story(9), write))).toEqual([
-      'forwarded',
-      'unverifiable',
-      'unverifiable',
-    ]);
-    expect(blind(new Story(), set(99))).toBe('unverifiable');
-  });
-
   test('a late launch is acted on only while the reading is the lowered target', () => {
     const after = (reading: number) => {
       const story = new Story();
-      story.config = { ...story.config, launchesLate: true, restoreLateLaunches: true };
+      story.config = { ...story.config, launchesLate: true };
       story.floor(20, nine);
       story.write(set(9));
       story.floor(reading, rows(ids(0, 10)));

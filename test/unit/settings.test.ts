@@ -18,7 +18,6 @@ test('the defaults', () => {
     listen: { host: '127.0.0.1', port: 8601 },
     metricsListen: { host: undefined, port: 9601 },
     mode: 'enforce',
-    onUnverifiable: 'refuse',
     cacheTtl: 5000,
     staleFor: 0,
     confirmAfter: 120_000,

@@ -1,9 +1,9 @@
 /** One group told to `step` event by event, with a cloud that answers at once. */
-import type { Census, Config, NodeState, Probe, Write } from '../../src/policy/facts.ts';
-import { floorOf } from '../../src/policy/floor.ts';
-import { type Effect, type GroupState, type Happening, NEW_GROUP } from '../../src/policy/protocol.ts';
-import { step } from '../../src/policy/step.ts';
-import type { WriteResult } from '../../src/policy/written.ts';
+import type { Census, Config, NodeState, Probe, Write } from '../../src/control/facts.ts';
+import { floorOf } from '../../src/control/floor.ts';
+import { type Effect, type GroupState, type Happening, NEW_GROUP } from '../../src/control/protocol.ts';
+import { step } from '../../src/control/step.ts';
+import type { WriteResult } from '../../src/control/written.ts';
 
 export const MINUTE = 60_000;
 export const ids = (from: number, to: number) => Array.from({ length: to - from }, (_, index) => `i${from + index}`);
@@ -18,12 +18,10 @@ type Given = [reading: number | undefined, instances: Census['instances'], extra
 export class Story {
   config: Config = {
     mode: 'enforce',
-    onUnverifiable: 'refuse',
     cacheTtl: 0,
     confirmAfter: 2 * MINUTE,
     settle: 2 * MINUTE,
     passthrough: [],
-    restoreLateLaunches: false,
     hasWitness: false,
     probesAtOnce: 50,
     launchesLate: false,

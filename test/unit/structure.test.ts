@@ -14,7 +14,7 @@ function placesOf(pattern: RegExp): string[] {
 }
 
 test('one place makes a permit', () => {
-  expect(placesOf(/\bas Permit\b/g)).toEqual(['policy/writes.ts']);
+  expect(placesOf(/\bnew Permit\b/g)).toEqual(['control/writes.ts']);
 });
 
 test('one call writes upstream, and nothing else can send', () => {
@@ -36,5 +36,5 @@ test("the only other writes to an API server are two repairs, the guard's events
 
 test('only the policy reads the mode', () => {
   const reads = /(?<!stats)\.mode\b|[{,] mode(?!, flush)[, ]|[=!]== '(enforce|observe)'/g;
-  expect([...new Set(placesOf(reads))]).toEqual(['policy/mode.ts']);
+  expect([...new Set(placesOf(reads))]).toEqual(['control/mode.ts']);
 });

@@ -1,6 +1,6 @@
 /** What a group's scaling activities show. AWS gives it only in prose, and lists them newest first. */
 import type { Activity } from '@aws-sdk/client-auto-scaling';
-import type { Instance, InstanceId } from '../../policy/facts.ts';
+import type { Instance, InstanceId } from '../../control/facts.ts';
 
 /** How long after its launch ended an instance may still be on its way into the list. */
 const LISTING_LAG_MS = 2 * 60_000;

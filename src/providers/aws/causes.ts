@@ -1,7 +1,7 @@
 /** Why AWS says that it ended an instance, or could not. */
 import type { Activity } from '@aws-sdk/client-auto-scaling';
 import { causeOf } from '../../lib/errors.ts';
-import type { Account, InstanceId, LossCause } from '../../policy/facts.ts';
+import type { Account, InstanceId, LossCause } from '../../control/facts.ts';
 import { does, subjectOf, tookEffect } from './activities.ts';
 
 /** The first that matches counts: a rebalance ends with the very clauses that a resize does. */

@@ -5,7 +5,7 @@ import type { Reply } from '../../engine/provider.ts';
 import { someOf } from '../../engine/words.ts';
 import { causeOf } from '../../lib/errors.ts';
 import { LIMITS } from '../../lib/limits.ts';
-import type { GroupId } from '../../policy/facts.ts';
+import type { GroupId } from '../../control/facts.ts';
 import type { Connection } from './connection.ts';
 import { errorCodeOf } from './xml.ts';
 

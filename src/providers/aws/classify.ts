@@ -1,5 +1,5 @@
 /** What an Auto Scaling request means. */
-import type { GroupId } from '../../policy/facts.ts';
+import type { GroupId } from '../../control/facts.ts';
 import type { Call, Intent } from '../../engine/provider.ts';
 import { requireSize } from '../sizes.ts';
 import type { Zones } from './instances.ts';

@@ -8,7 +8,7 @@ import {
   type InstanceId,
   type Probe,
   weightOf,
-} from '../../policy/facts.ts';
+} from '../../control/facts.ts';
 import type { Log } from '../../engine/ports.ts';
 import type { Clock } from '../../lib/clock.ts';
 import type { Ask, Cloud, Reply } from '../../engine/provider.ts';

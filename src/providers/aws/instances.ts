@@ -1,6 +1,6 @@
 /** A group's instances as named facts: what each weighs, and whether it holds a slot. */
 import { LRUCache } from 'lru-cache';
-import type { Instance, InstanceId } from '../../policy/facts.ts';
+import type { Instance, InstanceId } from '../../control/facts.ts';
 import { sizeIn } from './query.ts';
 
 /** Every other state holds a slot, those that AWS may add included. */

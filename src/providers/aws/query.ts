@@ -1,5 +1,5 @@
 /** A Query API request, read as AWS reads it or not at all. */
-import { asSize } from '../../policy/facts.ts';
+import { asSize } from '../../control/facts.ts';
 import type { Call } from '../../engine/provider.ts';
 import { header } from '../../transport/headers.ts';
 import { split } from '../../transport/target.ts';

@@ -1,6 +1,6 @@
 /** The sizes and instances in a `DescribeAutoScalingGroups` reply, and their correction in place. */
 import { causeOf } from '../../lib/errors.ts';
-import { type Census, type GroupId, holdsSlot, weightOf } from '../../policy/facts.ts';
+import { type Census, type GroupId, holdsSlot, weightOf } from '../../control/facts.ts';
 import type { Correction, Listing, Reading, Readings, Reply } from '../../engine/provider.ts';
 import { type Splice, spliced } from '../../transport/bytes.ts';
 import { instancesOf, kept, type Row, type Zones } from './instances.ts';

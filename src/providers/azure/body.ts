@@ -1,5 +1,5 @@
 /** A write's body, read as Azure reads it or not at all. */
-import { asSize } from '../../policy/facts.ts';
+import { asSize } from '../../control/facts.ts';
 import type { Call } from '../../engine/provider.ts';
 import { header } from '../../transport/headers.ts';
 import { isObject, parseUnambiguous } from '../../transport/json.ts';

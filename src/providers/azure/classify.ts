@@ -1,5 +1,5 @@
 /** What a Resource Manager request means. */
-import type { GroupId } from '../../policy/facts.ts';
+import type { GroupId } from '../../control/facts.ts';
 import type { Call, Intent, ReadIntent } from '../../engine/provider.ts';
 import { header } from '../../transport/headers.ts';
 import { bodyOf, field, namesOf, sizeOf } from './body.ts';

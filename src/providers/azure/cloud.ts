@@ -5,7 +5,7 @@ import {
   type VirtualMachineScaleSetVM,
 } from '@azure/arm-compute';
 import { createHttpHeaders, type PipelineRequest, type PipelineResponse } from '@azure/core-rest-pipeline';
-import { asSize, type Census, type GroupId, holdsSlot, type InstanceId, type Probe } from '../../policy/facts.ts';
+import { asSize, type Census, type GroupId, holdsSlot, type InstanceId, type Probe } from '../../control/facts.ts';
 import type { Ask, Call, Cloud } from '../../engine/provider.ts';
 import { at } from '../../transport/json.ts';
 import type { Upstream } from '../../transport/upstream.ts';

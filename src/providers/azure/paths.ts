@@ -1,5 +1,5 @@
 /** Resource Manager paths and ids. Azure ignores letter case, so groups and instances are lower-cased resource ids. */
-import type { GroupId, InstanceId } from '../../policy/facts.ts';
+import type { GroupId, InstanceId } from '../../control/facts.ts';
 import type { Located } from '../../engine/provider.ts';
 import { split } from '../../transport/target.ts';
 

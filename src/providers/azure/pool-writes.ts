@@ -1,5 +1,5 @@
 /** What a write to an AKS agent pool means. Azure is asked, because a size that the call leaves out may go too. */
-import type { GroupId } from '../../policy/facts.ts';
+import type { GroupId } from '../../control/facts.ts';
 import type { Call, Intent } from '../../engine/provider.ts';
 import { header } from '../../transport/headers.ts';
 import { answered } from '../adapter.ts';

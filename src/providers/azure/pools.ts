@@ -1,5 +1,5 @@
 /** AKS agent pools of type VirtualMachines. As in the autoscaler, each VM size in a pool is a group of its own. */
-import type { Census, GroupId } from '../../policy/facts.ts';
+import type { Census, GroupId } from '../../control/facts.ts';
 import { at, textAt } from '../../transport/json.ts';
 import { partsOf, sizeIn } from './paths.ts';
 import { countsIn, instancesOf, isState, itemsOf, sizeListsOf, STATUS } from './replies.ts';

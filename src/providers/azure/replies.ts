@@ -1,5 +1,5 @@
 /** The sizes and VMs in Resource Manager's replies. */
-import { asSize, type Census, type GroupId, type Instance, type InstanceId } from '../../policy/facts.ts';
+import { asSize, type Census, type GroupId, type Instance, type InstanceId } from '../../control/facts.ts';
 import type { Readings, Reply } from '../../engine/provider.ts';
 import { at, isObject, listAt, parseJson, textAt } from '../../transport/json.ts';
 import { bounded } from '../lists.ts';

@@ -1,5 +1,5 @@
 /** A group's Machines as named facts, in the order in which a MachineSet would delete them. */
-import { asSize, type Census, type Instance } from '../../policy/facts.ts';
+import { asSize, type Census, type Instance } from '../../control/facts.ts';
 import { at, listAt, textAt } from '../../transport/json.ts';
 import { type Machine, type Snapshot, strategyOf } from './machines.ts';
 import { instanceOf, type Scalable } from './paths.ts';

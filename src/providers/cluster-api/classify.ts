@@ -1,5 +1,5 @@
 /** What a call means. Callers borrow the guard's credentials, so only the calls that scaling needs are known. */
-import { asSize, type GroupId } from '../../policy/facts.ts';
+import { asSize, type GroupId } from '../../control/facts.ts';
 import { causeOf } from '../../lib/errors.ts';
 import type { Ask, Call, Intent, Readings, Reply } from '../../engine/provider.ts';
 import { unlessMissing } from '../../kubernetes/access.ts';

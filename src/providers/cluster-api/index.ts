@@ -1,5 +1,5 @@
 /** Cluster API's MachineDeployments, MachineSets and MachinePools, through the management cluster's API server. */
-import type { Census } from '../../policy/facts.ts';
+import type { Census } from '../../control/facts.ts';
 import { type Call, type Cloud, type Outcome, type Provider, type Refusal, Throttled } from '../../engine/provider.ts';
 import type { Ask, Reply } from '../../engine/provider.ts';
 import { ApiError } from '../../kubernetes/access.ts';

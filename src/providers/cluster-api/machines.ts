@@ -1,5 +1,5 @@
 /** One group and its Machines, read afresh and reduced to what the guard needs. v1beta1 and v1beta2 both fit. */
-import { asSize, type InstanceId } from '../../policy/facts.ts';
+import { asSize, type InstanceId } from '../../control/facts.ts';
 import type { Ask } from '../../engine/provider.ts';
 import type { KubeClient } from '../../kubernetes/client.ts';
 import { at, listAt, textAt } from '../../transport/json.ts';

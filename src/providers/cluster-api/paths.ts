@@ -1,5 +1,5 @@
 /** The API server's paths, and the ids of groups and instances. */
-import type { GroupId, InstanceId } from '../../policy/facts.ts';
+import type { GroupId, InstanceId } from '../../control/facts.ts';
 import { split } from '../../transport/target.ts';
 
 export const SCALABLE = new Set(['machinedeployments', 'machinesets', 'machinepools']);

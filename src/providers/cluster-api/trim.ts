@@ -5,7 +5,7 @@ import { detailOf, unlessMissing } from '../../kubernetes/access.ts';
 import type { KubeClient } from '../../kubernetes/client.ts';
 import { causeOf } from '../../lib/errors.ts';
 import { LIMITS } from '../../lib/limits.ts';
-import { planTrim } from '../../policy/repair.ts';
+import { planTrim } from '../../control/repair.ts';
 import { at, isObject } from '../../transport/json.ts';
 import type { Trim } from '../adapter.ts';
 import { censusOf, rowOf } from './census.ts';

@@ -4,7 +4,7 @@
  */
 import { isDeepStrictEqual } from 'node:util';
 import { parse } from 'yaml';
-import { asSize } from '../../policy/facts.ts';
+import { asSize } from '../../control/facts.ts';
 import type { Call } from '../../engine/provider.ts';
 import { header } from '../../transport/headers.ts';
 import { at, isObject, listAt, parseUnambiguous, textAt } from '../../transport/json.ts';

@@ -1,7 +1,7 @@
 /** What each of the 15 calls means to the guard. */
 import { hash } from 'node:crypto';
 import type { LRUCache } from 'lru-cache';
-import type { GroupId, Write } from '../../policy/facts.ts';
+import type { GroupId, Write } from '../../control/facts.ts';
 import type { Call, Intent, ReadIntent, Readings, Reply } from '../../engine/provider.ts';
 import { CODE, codeOf, frame, messageOf, success } from '../../transport/grpc.ts';
 import type { Memberships } from './memberships.ts';

@@ -1,5 +1,5 @@
 /** The guard's own questions to the provider. The interface has no way to probe one instance. */
-import type { Census, GroupId } from '../../policy/facts.ts';
+import type { Census, GroupId } from '../../control/facts.ts';
 import { causeOf } from '../../lib/errors.ts';
 import { type Ask, type Cloud, type Headers, Throttled } from '../../engine/provider.ts';
 import type { Channel, SendOptions } from '../../transport/grpc-channel.ts';

@@ -2,7 +2,7 @@
 import { LRUCache } from 'lru-cache';
 import { causeOf } from '../../lib/errors.ts';
 import { LIMITS } from '../../lib/limits.ts';
-import type { GroupId } from '../../policy/facts.ts';
+import type { GroupId } from '../../control/facts.ts';
 import type { Check } from '../../engine/ports.ts';
 import type { Ask, Call, Outcome, Provider, Refusal, Reply } from '../../engine/provider.ts';
 import { Channel } from '../../transport/grpc-channel.ts';

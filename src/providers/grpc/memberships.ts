@@ -3,7 +3,7 @@
  * group's latest list holds the node, and this loop's `NodeGroups` describes the group just as the answer does.
  */
 import { LRUCache } from 'lru-cache';
-import { type GroupId, holdsSlot, type Instance, type InstanceId } from '../../policy/facts.ts';
+import { type GroupId, holdsSlot, type Instance, type InstanceId } from '../../control/facts.ts';
 import { LIMITS } from '../../lib/limits.ts';
 import type { Clock } from '../../lib/clock.ts';
 import type { Call, Reply } from '../../engine/provider.ts';

@@ -1,6 +1,6 @@
 /** The few protobuf fields of `externalgrpc` that the guard reads. Their numbers hold from autoscaler 1.28 to 1.36. */
 import { BinaryReader, BinaryWriter, WireType } from '@bufbuild/protobuf/wire';
-import { asSize, type GroupId, type Instance } from '../../policy/facts.ts';
+import { asSize, type GroupId, type Instance } from '../../control/facts.ts';
 import { bounded } from '../lists.ts';
 
 export const SERVICE = '/clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider/';

@@ -1,26 +1,13 @@
 /** The verdict on a write whose census failed, or that needs none. */
-import { type Census, type Delete, weightOf, type World, type Write } from './facts.ts';
-import { floorOf, mayRun } from './floor.ts';
-import { lingers, type Memory } from './records.ts';
+import { type Census, type Delete, type World, type Write } from './facts.ts';
+import { mayRun } from './floor.ts';
+import { type Memory } from './records.ts';
 import { judgeProtection } from './shield.ts';
 import { targetOf, type Verdict } from './verdict.ts';
 
-/** With no census, a write passes only if it reaches each of these. */
-export const BLIND_FLOORS: Record<string, (memory: Memory, world: World) => number> = {
-  'a blind write keeps the size': (memory, world) =>
-    Math.max(memory.trusted ?? 0, floorOf(memory, undefined, world).size),
-  'a blind write keeps every instance that may run': ({ records }, { nodes }) => {
-    const mayBeRunning = [...records].filter(
-      ([id, each]) => each.is !== 'gone' || lingers(each, nodes?.states.get(id)),
-    );
-    const strangers = nodes?.claimed.filter((id) => !records.has(id)).length ?? 0;
-    return weightOf(mayBeRunning.map(([, record]) => record)) + strangers;
-  },
-};
-
 /** Judges a write whose census failed. */
-export function judgeBlind(write: Write, memory: Memory, cause: string, world: World): Verdict {
-  const { records, trusted } = memory;
+export function judgeBlind(write: Write, memory: Memory, cause: string): Verdict {
+  const { records } = memory;
   const target = targetOf(write, undefined);
   const unverifiable: Verdict = { outcome: 'unverifiable', reason: 'census-failed', detail: cause, target };
   if (write.kind === 'unmark') {
@@ -28,10 +15,7 @@ export function judgeBlind(write: Write, memory: Memory, cause: string, world: W
     const unused = record && record.is !== 'gone' && record.markPaidFor === undefined;
     return unused ? { outcome: 'forwarded', reason: 'harmless' } : unverifiable;
   }
-  if (world.config.onUnverifiable !== 'allow-growth' || trusted === undefined || target === undefined)
-    return unverifiable;
-  if (Object.values(BLIND_FLOORS).some((floor) => target < floor(memory, world))) return unverifiable;
-  return { outcome: 'forwarded', reason: 'growth-unverified', target: write.kind === 'cap' ? trusted : target };
+  return unverifiable;
 }
 
 /** Judges a write that takes no census. */

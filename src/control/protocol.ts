@@ -1,9 +1,10 @@
 /** What goes into `step` and what comes out. All of it is plain data, so any state can be compared and printed. */
-import type { Account, Census, Instance, InstanceId, LossCause, Nodes, Probe } from './facts.ts';
+import type { Permit } from '../kernel/permit.ts';
+import type { Account, Census, Inspection, Instance, InstanceId, LossCause, Nodes, Probe } from './facts.ts';
 import type { Protection, World, Write } from './facts.ts';
 import type { Floor } from './floor.ts';
 import { type Memory, NO_MEMORY } from './records.ts';
-import type { Reason, Verdict } from './verdict.ts';
+import type { Verdict } from './verdict.ts';
 import type { Resized, WriteResult } from './written.ts';
 
 /** Every wait of the policy. Where a caller states a deadline, a wait gets at most half of the time that remains. */
@@ -46,14 +47,12 @@ export const MAX_WRITES = 256;
 
 export type CallId = number;
 
-declare const checked: unique symbol;
-
-/** The one function that writes upstream takes this, and only `step` makes one. */
-export interface Permit {
-  /** As it may go out: already cut, if it was cut. */
+/** What a Permit holds. */
+export interface Judged {
+  /** The very object that `write-asked` brought. */
   readonly write: Write;
-  readonly reason: Reason;
-  readonly [checked]: true;
+  /** The part of it that may go out, if not all of it may. */
+  readonly cutTo: Write | undefined;
 }
 
 export interface WaitingRead {
@@ -69,6 +68,8 @@ export interface WaitingRead {
 export interface WaitingWrite {
   readonly call: CallId;
   readonly write: Write;
+  /** Of the Nodes behind the instances that it names. Undefined without a view of the Nodes. */
+  readonly inspection?: Inspection | undefined;
   /** The guard's own writes stop in observe mode, and an operator's do not. Neither goes out against its verdict. */
   readonly by: 'caller' | 'guard' | 'operator';
   /** When the caller stops waiting, or stopped. */
@@ -156,7 +157,7 @@ export type Happening =
       /** It was asked for before the group's last write had ended. */
       readonly outdated: boolean;
     }
-  | ({ readonly type: 'write-asked' } & Pick<WaitingWrite, 'call' | 'write' | 'by' | 'deadline'>)
+  | ({ readonly type: 'write-asked' } & Pick<WaitingWrite, 'call' | 'write' | 'inspection' | 'by' | 'deadline'>)
   | { readonly type: 'saved'; readonly call: CallId; readonly failed?: boolean }
   | { readonly type: 'caller-left'; readonly call: CallId }
   | { readonly type: 'write-ended'; readonly call: CallId; readonly result: WriteResult }
@@ -209,7 +210,7 @@ export type Effect =
   | {
       readonly type: 'forward';
       readonly call: CallId;
-      readonly permit: Permit;
+      readonly permit: Permit<Judged>;
       readonly verdict: Verdict;
       readonly enforced: boolean;
       readonly unsaved: boolean;

@@ -30,7 +30,7 @@ export interface Verdict {
 
 export type Reason =
   | keyof typeof OBJECTIONS
-  | ('reaches-floor' | 'cut-to-floor' | 'names-its-instances' | 'harmless' | 'allow-listed' | 'growth-unverified')
+  | ('reaches-floor' | 'cut-to-floor' | 'names-its-instances' | 'harmless' | 'allow-listed')
   | ('not-its-protection' | 'shield-off' | 'would-terminate')
   | ('busy-node' | 'already-paid' | 'may-be-running' | 'unknown-call' | 'unreadable' | 'lookup-failed' | 'forbidden')
   | ('census-failed' | 'no-reading' | 'unconfirmed' | 'queue-full' | 'caller-left' | 'not-enforcing');

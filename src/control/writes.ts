@@ -1,9 +1,10 @@
 /** A write's way through its group: its turn, its census, its verdict, and the one place that makes a permit. */
+import { Permit } from '../kernel/permit.ts';
 import { judgeBusy } from './busy.ts';
 import type { World, Write } from './facts.ts';
 import { noteSent } from './losses.ts';
 import { enforces } from './mode.ts';
-import { type CallId, type Event, type GroupState, MAX_WRITES, type Permit, type Turn } from './protocol.ts';
+import { type CallId, type Event, type GroupState, MAX_WRITES, type Turn } from './protocol.ts';
 import { waitFor, type WaitingWrite, WAITS } from './protocol.ts';
 import { askCensus } from './questions.ts';
 import { type Memory, membersOf } from './records.ts';
@@ -22,11 +23,15 @@ export const SAVED_FIRST: Record<string, (waiting: WaitingWrite, memory: Memory)
   'a name that could pay twice is saved first': ({ write }) => write.kind === 'delete' && write.lowers === 'per-name',
 };
 
-export function onWrite(turn: Turn, { call, write, by, deadline }: Extract<Event, { type: 'write-asked' }>): void {
+export function onWrite(
+  turn: Turn,
+  { call, write, inspection, by, deadline }: Extract<Event, { type: 'write-asked' }>,
+): void {
   const { state, now } = turn;
   const waiting = {
     call,
     write,
+    inspection,
     by,
     deadline,
     phase: 'queued',
@@ -114,7 +119,7 @@ function check(turn: Turn, waiting: WaitingWrite): void {
   const { memory, latest: { census, cause = 'another write came between' } = {} } = state;
   const { call, write, deadline, phase } = waiting;
   if (!needsCensus(write)) return decide(turn, waiting, judgeAlone(write, memory, turn));
-  if (!census) return decide(turn, waiting, judgeBlind(write, memory, cause, turn));
+  if (!census) return decide(turn, waiting, judgeBlind(write, memory, cause));
   if (write.kind === 'lift') return decide(turn, waiting, judgeProtection(write, memory, census, turn));
   const verdict = judge(write, memory, census, turn);
   const shares = write.kind === 'delete' && verdict.outcome === 'forwarded';
@@ -149,7 +154,7 @@ function askAgain(turn: Turn, { call, deadline }: WaitingWrite): void {
 function decide(turn: Turn, waiting: WaitingWrite, bySize: Verdict): void {
   const { state, config, now, effects } = turn;
   const { call, write, by, deadline } = waiting;
-  const verdict = judgeBusy(write, bySize, state.memory, turn);
+  const verdict = judgeBusy(write, waiting.inspection, bySize, state.memory, turn);
   const enforced = enforces(config, state, now);
   const passes = verdict.outcome === 'forwarded' || verdict.outcome === 'clamped';
   if (by === 'guard' && !enforced && write.kind !== 'unmark') {
@@ -181,8 +186,7 @@ function release(turn: Turn, waiting: WaitingWrite, unsaved: boolean): void {
     state.epoch += 1;
     state.asking = state.latest = undefined;
   }
-  // oxlint-disable-next-line typescript/no-unsafe-type-assertion -- the one place where a permit is made
-  const permit = { write: verdict.cutTo ?? write, reason: verdict.reason } as Permit;
+  const permit = new Permit({ write, cutTo: verdict.cutTo });
   const enforced = enforces(config, state, now);
   noteSent(turn, write, verdict, enforced);
   effects.push({ type: 'forward', call, permit, verdict, unsaved, enforced });

@@ -5,13 +5,10 @@ export type InstanceId = string;
 
 export interface Config {
   readonly mode: 'enforce' | 'observe';
-  readonly onUnverifiable: 'refuse' | 'allow-growth';
-  readonly busyDeletes: 'report' | 'refuse';
   readonly cacheTtl: number;
   readonly confirmAfter: number;
   readonly settle: number;
   readonly passthrough: readonly string[];
-  readonly restoreLateLaunches: boolean;
   readonly shield: boolean;
   /** The guard is set up to watch Nodes, though its view may not be current. */
   readonly hasWitness: boolean;
@@ -147,8 +144,6 @@ export type Resize =
 /** A write that picks instances for removal. */
 export interface Naming {
   readonly ids: readonly InstanceId[];
-  /** Undefined without a view of the Nodes. */
-  readonly inspection?: Inspection | undefined;
   /** The group runs whole or not at all. */
   readonly allOrNothing?: boolean;
   /** The cloud knows a healthy Node of each. */

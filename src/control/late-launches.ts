@@ -12,7 +12,7 @@ export function nextLook({ state: { memory, latest }, config, now }: Turn): numb
   if (!config.launchesLate || !lowering || now - lowering.at >= config.settle) return Infinity;
   const [shortest, longest] = WAITS.lateLaunch;
   const last = latest?.at ?? lowering.at;
-  return last + Math.min(Math.max(shortest, last - lowering.at), config.restoreLateLaunches ? longest : Infinity);
+  return last + Math.min(Math.max(shortest, last - lowering.at), longest);
 }
 
 /** For a census that has just come. */
@@ -25,7 +25,7 @@ export function lookForLateLaunch(turn: Turn): void {
   const reading = lowering.to;
   const size = floorOf({ ...memory, trusted: reading }, latest.census, turn).terms['seen-running'] ?? 0;
   if (size <= reading) return;
-  if (config.restoreLateLaunches && !lowering.contested && enforces(config, state, now)) {
+  if (!lowering.contested && enforces(config, state, now)) {
     return void effects.push({ type: 'late-launch', size, reading, proposal: { kind: 'set', size, from: reading } });
   }
   state.memory = { ...memory, lowering: undefined };

@@ -1,5 +1,5 @@
 /** Whether a write names an instance whose Node nobody has drained. */
-import type { InstanceId, Naming, World, Write } from './facts.ts';
+import type { Inspection, InstanceId, Naming, World, Write } from './facts.ts';
 import { countRunning } from './lives.ts';
 import { type Memory, membersOf } from './records.ts';
 import type { Verdict } from './verdict.ts';
@@ -18,19 +18,29 @@ export interface Undrained {
   readonly loss: 'busy-delete' | 'unknown' | undefined;
 }
 
-/** Adds to the verdict on a write what it would cost, and turns it into a refusal if the settings say so. */
-export function judgeBusy(write: Write, verdict: Verdict, memory: Memory, world: World): Verdict {
+/** Adds to the verdict on a write what it would cost, and refuses it if a busy Node would go. */
+export function judgeBusy(
+  write: Write,
+  inspection: Inspection | undefined,
+  verdict: Verdict,
+  memory: Memory,
+  world: World,
+): Verdict {
   if (!('ids' in write) || verdict.outcome !== 'forwarded') return verdict;
-  const undrained = undrainedIn(write, memory, world);
+  const undrained = undrainedIn(write, inspection, memory, world);
   if (undrained.length === 0) return verdict;
   // The autoscaler removes such a group whole when one of its instances fails, and would stop if it could not.
   const whole = write.allOrNothing && membersOf(memory.records).every(({ id }) => write.ids.includes(id));
-  const refused =
-    world.config.busyDeletes === 'refuse' && !whole && undrained.some(({ loss }) => loss === 'busy-delete');
+  const refused = !whole && undrained.some(({ loss }) => loss === 'busy-delete');
   return refused ? { ...verdict, outcome: 'refused', reason: 'busy-node', undrained } : { ...verdict, undrained };
 }
 
-function undrainedIn({ ids, inspection, joined }: Naming, memory: Memory, world: World): Undrained[] {
+function undrainedIn(
+  { ids, joined }: Naming,
+  inspection: Inspection | undefined,
+  memory: Memory,
+  world: World,
+): Undrained[] {
   if (!inspection) return world.config.hasWitness ? ids.map((id) => ({ id, loss: undefined })) : [];
   const { running, unmatched } = countRunning(memory, world);
   // Nodes of other groups and clouds must not hold up the clean-up of an instance that really failed to join.
