@@ -1,12 +1,11 @@
 /** What the guard may cost a caller whose cloud is honest: calls of its own, and deletes that wait. */
-import { WHILE } from './abstraction.ts';
 import { leavesQuota, letsDeletesOut } from './invariants.ts';
 import { after, questions, read, tick, write, WRITERS } from './moves.ts';
 import { check, type Log, type Move, type World } from './world.ts';
 
-/** For a quiet world in which a raise settles, or a lowering is watched. */
+/** For a quiet world in which a raise settles. */
 export function checkQuota(world: World, log?: Log): void {
-  const { target, askedFor, resizeIsOld, listIsOld, guard, setup } = world;
+  const { target, askedFor, listIsOld, setup } = world;
   const { pauses, readings } = setup.traits;
   if (!pauses || readings || listIsOld || askedFor === 0 || askedFor !== target) return;
   log?.(world, read(target));

@@ -1,6 +1,6 @@
 import { describe, expect, it } from 'vitest';
 import { step } from '../../src/control/step.ts';
-import { BLIND_FLOORS } from '../../src/control/without-census.ts';
+import { RESIZE_RULES } from '../../src/control/written.ts';
 import { FAMILIES } from './families.ts';
 import { FULL, MISSED_BY, QUICK } from './plan.ts';
 import { search } from './search.ts';
@@ -52,11 +52,11 @@ describe('the exhaustive search', () => {
   });
 
   it('fails if step changes its input', () => {
-    BLIND_FLOORS['vandal'] = (memory) => Object.assign(memory, { trusted: 0 }).trusted;
+    RESIZE_RULES['vandal'] = (memory) => Object.assign(Object.freeze(memory), { trusted: 0 });
     try {
-      expect(search(FAMILIES.outages, { size: 1, faults: 2, writes: 0 }).broken?.complaint).toMatch(/read only/);
+      expect(search(FAMILIES.outages, { size: 1, faults: 2, writes: 1 }).broken?.complaint).toMatch(/read only/);
     } finally {
-      delete BLIND_FLOORS['vandal'];
+      delete RESIZE_RULES['vandal'];
     }
   });
 
