@@ -1,6 +1,6 @@
 /** The loopback HTTP server under the simulated clouds. */
 import { once } from 'node:events';
-import { createServer, type IncomingHttpHeaders } from 'node:http';
+import { createServer, type IncomingHttpHeaders, type ServerResponse } from 'node:http';
 import { text } from 'node:stream/consumers';
 import type { SimulatedCloud } from './rig.ts';
 
@@ -15,6 +15,8 @@ export interface Answer {
   readonly status: number;
   readonly headers?: Record<string, string>;
   readonly body?: string;
+  /** In place of a body: takes over the response once its headers are sent. */
+  readonly stream?: (response: ServerResponse) => void;
   /** A quota turned the request away. */
   readonly throttled?: boolean;
 }
@@ -27,6 +29,11 @@ export function json(status: number, value: unknown, headers: Record<string, str
   };
 }
 
+/** An error as a Kubernetes API server gives it. */
+export function failure(code: number, reason: string, headers: Record<string, string> = {}): Answer {
+  return json(code, { kind: 'Status', apiVersion: 'v1', status: 'Failure', reason, message: reason, code }, headers);
+}
+
 /** `nameOf` gives a request's line in `calls`. */
 export async function serveHttp(
   answer: (asked: Asked) => Answer | Promise<Answer>,
@@ -34,7 +41,8 @@ export async function serveHttp(
 ): Promise<SimulatedCloud> {
   const calls: string[] = [];
   const throttled: string[] = [];
-  const server = createServer((request, response) => {
+  // Idle connections are kept, so that no call meets one that is closing.
+  const server = createServer({ keepAliveTimeout: 0 }, (request, response) => {
     const { method = '', url = '', headers } = request;
     text(request)
       .then(async (body) => {
@@ -45,7 +53,12 @@ export async function serveHttp(
         return reply;
       })
       .catch((error: unknown): Answer => ({ status: 500, body: String(error) }))
-      .then((reply) => response.writeHead(reply.status, reply.headers).end(reply.body))
+      .then(({ status, headers: sent, body, stream }) => {
+        response.writeHead(status, sent);
+        if (!stream) return void response.end(body);
+        response.flushHeaders();
+        stream(response);
+      })
       .catch(() => response.destroy());
   });
   await once(server.listen(0, '127.0.0.1'), 'listening');

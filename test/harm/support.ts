@@ -42,12 +42,13 @@ export function scene(name: CloudName, setup: Setup = {}) {
   return sceneOn(fastClock(), name, setup);
 }
 
-/** The same with a witness, which has a Ready Node for each instance. */
+/** The same with a witness, which has a Ready Node for each instance. Its Lease stops when the instance goes. */
 export async function witnessed(name: CloudName, setup: Setup = {}) {
   const clock = fastClock();
   const { instances = 90, settings } = setup;
   const nodes = await cluster(clock, setup.providerId ?? PROVIDER_IDS[name], instances);
   const staged = await sceneOn(clock, name, { ...setup, settings: { ...settings, kubeconfig: nodes.kubeconfig } });
+  for (const machine of staged.pool.all()) nodes.api.kubelet(`n${machine.id}`).machine = machine;
   await nodes.watched();
   return { ...staged, nodes };
 }
@@ -62,7 +63,7 @@ async function sceneOn(clock: FastClock, name: CloudName, setup: Setup) {
 
 /** A cluster with Ready Nodes for the first instances of a fleet. A change resolves once a watch has carried it. */
 export async function cluster(clock: FastClock, providerId: (id: number) => string, instances: number) {
-  const api = await fakeApi();
+  const api = await fakeApi(clock);
   const status = { conditions: [{ type: 'Ready', status: 'True' }] };
   const put = (id: number) => api.put({ metadata: { name: `n${id}` }, spec: { providerID: providerId(id) }, status });
   for (let id = 0; id < instances; id += 1) put(id);
@@ -71,7 +72,10 @@ export async function cluster(clock: FastClock, providerId: (id: number) => stri
     kubeconfig: api.kubeconfig,
     watched: () => expect.poll(() => api.watches.size, PATIENT).toBe(1),
     join(machines: readonly Machine[]) {
-      for (const { id } of machines) put(id);
+      for (const machine of machines) {
+        put(machine.id);
+        api.kubelet(`n${machine.id}`).machine = machine;
+      }
       return clock.wait(500);
     },
     leave(machines: readonly Machine[]) {

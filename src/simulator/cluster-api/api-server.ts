@@ -1,6 +1,6 @@
 /** A management cluster with one MachineDeployment for each pool. Its controller acts within the write. */
 import type { Fleet, Machine, Pool } from '../fleet.ts';
-import { type Answer, type Asked, json } from '../http.ts';
+import { type Answer, type Asked, failure, json } from '../http.ts';
 
 export const BASE = '/apis/cluster.x-k8s.io/v1beta2/namespaces/default';
 export const MARK = 'cluster.x-k8s.io/delete-machine';
@@ -86,8 +86,4 @@ export class ApiServer {
       status: started ? { nodeRef: { name } } : {},
     };
   }
-}
-
-function failure(code: number, reason: string, headers: Record<string, string> = {}): Answer {
-  return json(code, { kind: 'Status', apiVersion: 'v1', status: 'Failure', reason, message: reason, code }, headers);
 }
