@@ -93,8 +93,12 @@ test.for([true, false])('a group whose instances match no Node is warned of once
   expect([gauge, logged(staged, 'unmatched').length]).toEqual(blank ? [1, 1] : [0, 0]);
 });
 
-test.for(EVERY_CLOUD)('on %s, deletes of instances whose Nodes have blank ids are counted as lost', async (name) => {
-  const staged = await working(name, { providerId: () => '', delays: { delete: MINUTE } });
+test.for(EVERY_CLOUD)('on %s, an observed delete is a loss if the Nodes have blank ids', async (name) => {
+  const staged = await working(name, {
+    settings: { mode: 'observe' },
+    providerId: () => '',
+    delays: { delete: MINUTE },
+  });
   await staged.scaler.remove(GROUP, [4]);
   await staged.loops(1);
   expect(await lossesIn(staged)).toEqual({ 'busy-delete': 1 });

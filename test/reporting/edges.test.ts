@@ -75,11 +75,14 @@ test.for([
 });
 
 test('a busy delete that passed is not shown as routine, nor pushed out by routine writes', async () => {
-  const { scaler, metricsAddress } = await working('AWS', { delays: { delete: MINUTE } });
+  const { scaler, metricsAddress } = await working('AWS', {
+    settings: { mode: 'observe' },
+    delays: { delete: MINUTE },
+  });
   await scaler.remove(GROUP, [4]);
   for (let size = 10; size < 25; size += 1) await scaler.write(GROUP, size, size - 1);
   const page = await (await fetch(`http://${metricsAddress}/?group=${GROUP}`)).text();
-  expect(page.split('id="record"')[0]).toMatch(/"tag warn">undrained<[^]*ml\/trainer-n4/);
+  expect(page.split('id="record"')[0]).toMatch(/"tag bad">would.refuse<[^]*ml\/trainer-n4/);
 });
 
 test('a refusal that comes again with its names in another order is one entry of the record', async () => {

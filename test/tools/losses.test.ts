@@ -12,7 +12,6 @@ const PATIENT = { timeout: 120_000, interval: 200 };
 const NODES = '/api/v1/nodes';
 const PODS = '/api/v1/namespaces/default/pods';
 const READY = { conditions: [{ type: 'Ready', status: 'True' }] };
-const REFUSE = { busyDeletes: 'refuse' };
 const BUT_PODS = [
   { resources: ['nodes'], verbs: ['get', 'list', 'watch'] },
   { resources: ['events'], verbs: ['create'] },
@@ -112,7 +111,7 @@ test('in observe mode, a harmless write just after an eviction is not taken for 
 });
 
 test('a delete of a busy node is refused until the Node is tainted, and is then no loss', async () => {
-  const { pool, scaler, loses, posts } = await working(REFUSE);
+  const { pool, scaler, loses, posts } = await working();
   await expect(scaler.remove(GROUP, [4])).rejects.toThrow(/Node n4 is Ready.* runs default\/job-n4\. /);
   await posts(/^Warning CapacityGuardRefused: .*Node n4/);
   expect(pool.running()).toHaveLength(10);
@@ -125,7 +124,7 @@ test('a delete of a busy node is refused until the Node is tainted, and is then 
 });
 
 test("a Node whose pods are finished, terminating or a DaemonSet's goes with a warning", async () => {
-  const { pool, scaler, loses, posts } = await working(REFUSE);
+  const { pool, scaler, loses, posts } = await working();
   const owner = { apiVersion: 'apps/v1', kind: 'DaemonSet', name: 'agent', uid: 'agent', controller: true };
   await Promise.all([addPod('n4', { name: 'agent', ownerReferences: [owner] }), addPod('n4', { name: 'done' })]);
   await cluster.api('PATCH', `${PODS}/done/status`, { status: { phase: 'Succeeded' } });
@@ -136,8 +135,8 @@ test("a Node whose pods are finished, terminating or a DaemonSet's goes with a w
   expect(pool.running()).toHaveLength(9);
 });
 
-test('by default a delete of a busy node passes, and is counted as lost', async () => {
-  const { scaler, loses, posts } = await working();
+test('in observe mode a delete of a busy node passes, and is counted as lost', async () => {
+  const { scaler, loses, posts } = await working({ mode: 'observe' });
   await scaler.remove(GROUP, [4]);
   await cluster.api('DELETE', `${NODES}/n4`);
   await loses({ 'busy-delete': 1 });
@@ -147,7 +146,7 @@ test('by default a delete of a busy node passes, and is counted as lost', async 
 
 test('without leave to list pods a busy delete passes but is told, and is refused once that is granted', async () => {
   const user = await cluster.user(BUT_PODS);
-  const { pool, scaler, metric, loses, posts } = await working({ ...REFUSE, kubeconfig: user.kubeconfig });
+  const { pool, scaler, metric, loses, posts } = await working({ kubeconfig: user.kubeconfig });
   const denied = () => metric('permission_denied{verb="list",resource="pods"}');
   await expect.poll(denied, PATIENT).toBe(1);
   await scaler.remove(GROUP, [4]);
@@ -161,7 +160,7 @@ test('without leave to list pods a busy delete passes but is told, and is refuse
 });
 
 test('Nodes with no provider id are warned of, and keep their instances', async () => {
-  const { pool, scaler, posts } = await working(REFUSE, { idOf: () => '' });
+  const { pool, scaler, posts } = await working({}, { idOf: () => '' });
   await posts(/^Warning CapacityGuardUnmatched: No running instance of gpu-pool matches a Node/);
   for (const id of upTo(10)) await expect(scaler.remove(GROUP, [id])).rejects.toThrow('no matching provider id');
   expect(pool.running()).toHaveLength(10);
@@ -173,7 +172,7 @@ test('a running Machine whose Node cannot be seen is not marked, and one that ne
   group.quota = 3;
   await group.resize(4);
   const upstream = { provider: 'cluster-api', upstream: cluster.url, upstreamKubeconfig: cluster.kubeconfig };
-  const { url, metric } = await startGuard({ ...upstream, kubeconfig, ...REFUSE });
+  const { url, metric } = await startGuard({ ...upstream, kubeconfig });
   await expect.poll(() => metric('witness_synced'), PATIENT).toBe(1);
   const mark = async (machine: string) => {
     const path = `${baseOf()}/machines/${machine}`;
