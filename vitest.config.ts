@@ -7,17 +7,25 @@ const env = {
   AWS_EC2_METADATA_DISABLED: 'true',
   KUBERNETES_SERVICE_HOST: '',
 };
-const shared = { env, testTimeout: 60_000, hookTimeout: 120_000, globalSetup: 'test/support/build.ts' };
-const external = { ...shared, testTimeout: 300_000, hookTimeout: 300_000, fileParallelism: false };
+const shared = {
+  env,
+  testTimeout: 60_000,
+  hookTimeout: 120_000,
+  globalSetup: 'test/support/build.ts',
+  // Loading every module anew for each file would take most of the time.
+  isolate: false,
+  setupFiles: 'test/support/reset.ts',
+};
+const external = { ...shared, testTimeout: 300_000, hookTimeout: 300_000 };
 
 export default defineConfig({
   test: {
     // Most tests wait on sockets, so even a small machine gains from a few at once.
-    maxWorkers: 3,
+    maxWorkers: 4,
     projects: [
       { test: { ...shared, name: 'default', include: ['test/**/*.test.ts'], exclude: ['test/{tools,autoscaler}/**'] } },
       { test: { ...external, name: 'tools', include: ['test/tools/**/*.test.ts'] } },
-      { test: { ...external, name: 'autoscaler', include: ['test/autoscaler/**/*.test.ts'] } },
+      { test: { ...external, name: 'autoscaler', include: ['test/autoscaler/**/*.test.ts'], fileParallelism: false } },
     ],
   },
 });

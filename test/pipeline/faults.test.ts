@@ -4,7 +4,8 @@ import { rig as aws } from '../../src/simulator/aws/index.ts';
 import { rig as azure } from '../../src/simulator/azure/index.ts';
 import { rig as clusterApi } from '../../src/simulator/cluster-api/index.ts';
 import { rig as grpc } from '../../src/simulator/grpc/index.ts';
-import { GROUP, startCloud, startGuard } from '../support/stage.ts';
+import { fastClock } from '../support/fast-clock.ts';
+import { GROUP, skippingClock, startCloud, startGuard } from '../support/stage.ts';
 import { tamper } from '../support/tamper.ts';
 
 const WRITE = /^(PUT|PATCH|SetDesiredCapacity|NodeGroupIncreaseSize)/;
@@ -12,8 +13,8 @@ const PATIENTLY = { timeout: 30_000, interval: 100 };
 
 describe.each(Object.entries({ azure, aws, grpc, 'cluster-api': clusterApi }))('%s', (provider, rig) => {
   /** The autoscaler, a relay, the guard, a relay and the cloud, with one good reading behind them. */
-  async function chain(settings = {}) {
-    const { cloud, pool, clock } = await startCloud(rig, { delays: { list: 30_000 } });
+  async function chain(settings = {}, clock = skippingClock()) {
+    const { cloud, pool } = await startCloud(rig, { delays: { list: 30_000 }, clock });
     const behind = await tamper(cloud.url);
     const guard = await startGuard({ provider, ...cloud.settings, upstream: behind.url, ...settings }, clock);
     const before = await tamper(guard.url);
@@ -37,7 +38,7 @@ describe.each(Object.entries({ azure, aws, grpc, 'cluster-api': clusterApi }))('
   }
 
   test.for(['reset', 'stall', 'half'] as const)('a %s during the census stops the write', async (fault) => {
-    const { pool, behind, scaler, recovers } = await chain({ upstreamTimeout: '2s' });
+    const { pool, behind, scaler, recovers } = await chain({ upstreamTimeout: '2s' }, fastClock());
     pool.lies.reading = 0;
     behind.fault = () => fault;
     const [read, write] = await Promise.allSettled([scaler.read(GROUP), scaler.write(GROUP, 1, 0)]);
@@ -59,7 +60,7 @@ describe.each(Object.entries({ azure, aws, grpc, 'cluster-api': clusterApi }))('
   });
 
   test('a storm of throttled calls', async () => {
-    const { pool, scaler, outcomes, recovers } = await chain();
+    const { pool, scaler, outcomes, recovers } = await chain({}, fastClock());
     pool.lies = { throttled: true, reading: 0 };
     const reads = Array.from({ length: 50 }, () => scaler.read(GROUP).catch(() => 90));
     await Promise.allSettled(Array.from({ length: 20 }, () => scaler.write(GROUP, 1, 0)));

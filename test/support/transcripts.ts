@@ -3,7 +3,8 @@ import { readdirSync, readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { parseDuration } from '../../src/cli/values.ts';
 import { Rejected, type Rig } from '../../src/simulator/rig.ts';
-import { GROUP, startCloud, startGuard } from './stage.ts';
+import { fastClock } from './fast-clock.ts';
+import { GROUP, skippingClock, startCloud, startGuard } from './stage.ts';
 
 const FOLDER = 'test/transcripts';
 
@@ -35,7 +36,9 @@ export function runTranscripts({ provider, rig, writes = 'absolute', skip = {} }
 
 async function play(provider: string, rig: Rig, [given, ...lines]: string[]) {
   const [, instances, guarded, flags = ''] = /^given (\d+) instances and (a|no) guard(?: with (.*))?$/.exec(given!)!;
-  const { clock, fleet, pool, cloud } = await startCloud(rig, { instances: Number(instances) });
+  // A throttled guard waits for seconds before it gives up.
+  const clock = lines.includes('the cloud throttles reads') ? fastClock() : skippingClock();
+  const { fleet, pool, cloud } = await startCloud(rig, { instances: Number(instances), clock });
   const other = fleet.add('other-pool', 7);
   const settings = Object.fromEntries(flags.split(', ').map((flag) => flag.split(' ')));
   const guard = guarded === 'a' ? await startGuard({ provider, ...cloud.settings, ...settings }, clock) : undefined;
