@@ -6,6 +6,7 @@ import { KubeClient } from '../kubernetes/client.ts';
 import { loadConfig } from '../kubernetes/config.ts';
 import { Events, type Notice } from '../kubernetes/events.ts';
 import { NodeInspector } from '../kubernetes/inspector.ts';
+import { LEASE_NAMESPACE } from '../kubernetes/leases.ts';
 import { type Named, parseName } from '../kubernetes/names.ts';
 import { postNotices } from '../kubernetes/notices.ts';
 import { type Need, Permissions } from '../kubernetes/permissions.ts';
@@ -113,6 +114,9 @@ function wireWitness(runtime: Runtime, client: KubeClient, { needs }: Permission
     { verb: 'get', resource: 'nodes', otherwise: 'it cannot tell that a delete is of a busy node' },
     { verb: 'list', resource: 'pods', otherwise: 'it cannot tell that a delete is of a busy node' },
   );
+  const leases = { group: 'coordination.k8s.io', resource: 'leases', namespace: LEASE_NAMESPACE };
+  const otherwise = 'it takes about 50 s longer to confirm that a node has died';
+  needs.push(...['get', 'list'].map((verb) => ({ ...leases, verb, otherwise })));
   const witness = new NodeWitness(client, runtime.adapter.provider, runtime.log);
   runtime.onStop(() => witness.stop());
   const help = '1 while the view of the Nodes is current; at 0 the guard goes on without it';

@@ -15,7 +15,20 @@ export interface Witness {
   nodes(group: GroupId): Nodes | undefined;
 }
 
-/** Fresh looks at Nodes and their pods. Neither rejects. */
+/** What the cluster shows of the kubelet behind one Node. */
+export interface Kubelet {
+  /** The Node is cordoned or tainted for removal, and a successful list of its pods shows no work. */
+  readonly drained: boolean;
+  /** Absent if the Lease is missing or could not be read. */
+  readonly lease?: {
+    /** By the Node's own clock, so it is only text to compare with an earlier look. */
+    readonly renewTime: string;
+    /** The time since the last renewal, to within a second, by the API server's clock alone. Absent if unknown. */
+    readonly ageMs?: number;
+  };
+}
+
+/** Fresh looks at Nodes and their pods. None rejects. */
 export interface Inspector {
   /** Takes at most `ms`. Undefined without a current view of the Nodes. */
   inspect(
@@ -24,6 +37,8 @@ export interface Inspector {
     isKnown: (id: InstanceId) => boolean,
   ): Promise<Inspection | undefined>;
   drainedSince(id: InstanceId): Promise<Account['drainedSince']>;
+  /** One look, of 3 s at most. An instance that has no Node is left out. */
+  kubelets(ids: readonly InstanceId[]): Promise<Map<InstanceId, Kubelet>>;
 }
 
 export interface SavedGroup {

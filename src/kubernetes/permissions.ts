@@ -5,6 +5,8 @@ import type { Access } from './access.ts';
 import type { KubeClient } from './client.ts';
 
 export interface Need extends Access {
+  /** The API group, unless it is the core one. */
+  readonly group?: string;
   readonly namespace?: string;
   readonly name?: string;
   /** Completes "The guard may not list nodes, so …". */
@@ -33,8 +35,8 @@ export class Permissions {
   /** Asks about every need, so that a gap shows before the incident that would meet it. Never rejects. */
   async review(client: KubeClient): Promise<Check[]> {
     const ask = async (need: Need): Promise<void> => {
-      const { verb, resource, namespace, name } = need;
-      this.note(need, need.waived?.() || (await client.may({ verb, resource, namespace, name })));
+      const { verb, group, resource, namespace, name } = need;
+      this.note(need, need.waived?.() || (await client.may({ verb, group, resource, namespace, name })));
     };
     const item = 'permissions';
     try {

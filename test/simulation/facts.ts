@@ -90,6 +90,7 @@ export function inspectorOf({ vms }: World): Inspector {
       return { serving: new Map(ready.map((vm) => [vm.id, { node: `node-${vm.id}`, pods: ['pod'] }])), strays: [] };
     },
     drainedSince: async (id) => (isDrained(holderOf(id)) ? 0 : undefined),
+    kubelets: async (ids) => new Map(ids.map((id) => [id, { drained: isDrained(holderOf(id)) }])),
   };
 }
 

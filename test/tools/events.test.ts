@@ -84,7 +84,9 @@ test('check tells what works and what is missing', async () => {
     'fail permissions: the guard may not watch nodes, so the Node witness is off',
     expect.stringMatching(/^fail witness: Nodes are unknown: cannot list nodes: 403/),
     'ok state: ConfigMap default/state holds 0 ledgers',
+    expect.stringMatching(/^warn permissions: the guard may not get leases in kube-node-lease, so it takes/),
     'warn permissions: the guard may not get nodes, so it cannot tell that a delete is of a busy node',
+    expect.stringMatching(/^warn permissions: the guard may not list leases in kube-node-lease/),
     'warn permissions: the guard may not list pods, so it cannot tell that a delete is of a busy node',
   ]);
 
