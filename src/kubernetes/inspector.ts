@@ -26,13 +26,13 @@ export class NodeInspector implements Inspector {
     private readonly client: KubeClient,
     private readonly witness: NodeWitness,
   ) {
-    witness.onChange = (next, previous): void => {
+    witness.subscribe((next, previous) => {
       const kept = previous && this.hadWork.get(previous);
       const last = next ?? previous;
       if (!last?.closed || next?.ready) return;
       if (kept) this.hadWork.set(last, kept);
       else if (previous?.ready) this.hadWork.set(last, this.hasWork(last));
-    };
+    });
   }
 
   async inspect(

@@ -5,6 +5,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { causeOf } from '../lib/errors.ts';
 import type { Log } from '../engine/ports.ts';
+import type { Ask } from '../engine/provider.ts';
 import { at, parseJson, textAt } from '../transport/json.ts';
 import { accessOf, ApiError, statusOf } from './access.ts';
 import type { KubeClient } from './client.ts';
@@ -12,6 +13,8 @@ import { linesOf } from './lines.ts';
 
 /** So many large Nodes are under 1 MB of JSON. Larger pages add much to the peak of memory. */
 const PAGE_SIZE = 40;
+/** A page that fails this many times in a row fails its list. */
+const PAGE_ATTEMPTS = 6;
 
 /** Milliseconds. */
 export const TIMING = {
@@ -21,6 +24,8 @@ export const TIMING = {
   overrun: 5000,
   /** With no word from the API server for this long, the copy is unknown. */
   stale: 45_000,
+  /** A broken watch resumes if a list or a watch last worked within this time. After that the copy is listed again. */
+  resume: 15_000,
   /** Retries back off between these two, until a watch brings an event or lasts for `brief`. */
   firstRetry: 250,
   lastRetry: 15_000,
@@ -50,6 +55,8 @@ export class Mirror<T> {
   private readonly stopping = new AbortController();
   private copy = new Map<string, T>();
   private heardAt = -Infinity;
+  /** The same, but a watch that merely opened does not count: it may be half-open. */
+  private confirmedAt = -Infinity;
   /** Where a watch may resume. Undefined calls for a list. */
   private version: string | undefined;
   private failures = 0;
@@ -77,22 +84,33 @@ export class Mirror<T> {
     const { signal } = this.stopping;
     while (!signal.aborted) {
       try {
-        const version = this.version ?? (await this.list());
+        if (this.version === undefined) await this.list();
         attempted();
-        this.version = await this.watch(version);
+        if (await this.watch()) continue;
       } catch (error) {
         attempted();
-        this.version = undefined;
         if (!signal.aborted) this.fail(error);
       }
-      if (this.version !== undefined) continue;
-      const pause = Math.min(this.timing.firstRetry * 2 ** this.failures++, this.timing.lastRetry);
-      await sleep(pause * (0.5 + Math.random() / 2), undefined, { signal }).catch(() => {});
+      await this.backOff(this.failures++);
+      if (performance.now() - this.confirmedAt > this.timing.resume) this.version = undefined;
     }
+  }
+
+  /** Resolves early if the mirror is stopped. */
+  private async backOff(failures: number, atLeastMs: number = 0): Promise<void> {
+    const { firstRetry, lastRetry } = this.timing;
+    const pause = Math.min(firstRetry * 2 ** failures, lastRetry) * (0.5 + Math.random() / 2);
+    const { signal } = this.stopping;
+    await sleep(Math.max(pause, Math.min(atLeastMs, lastRetry)), undefined, { signal }).catch(() => {});
+  }
+
+  private confirm(): void {
+    this.heardAt = this.confirmedAt = performance.now();
   }
 
   private fail(error: unknown): void {
     const [status, cause] = [statusOf(error), causeOf(error)];
+    if (status === 403 || status === 410) this.version = undefined;
     if (status === 403) {
       this.heardAt = -Infinity;
       this.answered?.();
@@ -103,29 +121,46 @@ export class Mirror<T> {
     this.problem = cause;
   }
 
-  /** Returns the list's version. */
-  private async list(): Promise<string | undefined> {
+  private async list(): Promise<void> {
     const { path, reduce, onChange } = this.options;
     const entryOf = (object: unknown): [string, T] | undefined => {
       const item = reduce(object);
       return item === undefined ? undefined : [keyOf(object), item];
     };
-    const { items, version } = await this.client.list(path, entryOf, (send) => send(this.stopping.signal), PAGE_SIZE);
+    // A first page that fails has cost nothing yet, so `run` reports it and starts again.
+    let pages = 0;
+    const ask: Ask = (send) => (pages++ === 0 ? send(this.stopping.signal) : this.retryPage(send));
+    const { items, version } = await this.client.list(path, entryOf, ask, PAGE_SIZE);
     const previous = this.copy;
     this.copy = new Map(items);
     for (const [key, item] of previous) if (!this.copy.has(key)) onChange?.(undefined, item);
     for (const [key, item] of this.copy) onChange?.(item, previous.get(key));
-    this.heardAt = performance.now();
+    this.version = version;
+    this.confirm();
     this.answered?.();
-    return version;
   }
 
-  /** Returns where to resume, if it ran its course: a watch that keeps breaking off proves nothing. */
-  private async watch(from: string | undefined): Promise<string | undefined> {
+  /** A busy API server fails some of the 125 pages of 5,000 Nodes, so a list that always started again would never end. */
+  private async retryPage<Page>(send: (signal: AbortSignal) => Promise<Page>): Promise<Page> {
+    const { signal } = this.stopping;
+    for (let failures = 0; ; failures++) {
+      try {
+        return await send(signal);
+      } catch (error) {
+        const status = statusOf(error);
+        const temporary = status === undefined || status === 429 || status >= 500;
+        if (!temporary || signal.aborted || failures + 1 >= PAGE_ATTEMPTS) throw error;
+        await this.backOff(failures, error instanceof ApiError ? error.retryAfterMs : 0);
+      }
+    }
+  }
+
+  /** Returns whether it ran its course: a watch that keeps breaking off proves nothing. */
+  private async watch(): Promise<boolean> {
     this.stopping.signal.throwIfAborted();
     const { watch, overrun, brief } = this.timing;
-    let [version, opened] = [from, Infinity];
-    const query = { resourceVersion: from ?? '', allowWatchBookmarks: 'true', timeoutSeconds: String(watch / 1000) };
+    let opened = Infinity;
+    const query = { resourceVersion: this.version ?? '', allowWatchBookmarks: 'true', timeoutSeconds: String(watch / 1000) };
     const hangUp = new AbortController();
     const stop = (): void => hangUp.abort();
     const deadline = setTimeout(() => hangUp.abort(new Error('the watch went silent')), watch + overrun);
@@ -136,13 +171,13 @@ export class Mirror<T> {
       this.problem = undefined;
       if (this.items) this.heardAt = opened;
       for await (const line of linesOf(stream)) {
-        version = this.apply(parseJson(line, 'a watch event'));
-        this.heardAt = performance.now();
+        this.version = this.apply(parseJson(line, 'a watch event'));
+        this.confirm();
         this.failures = 0;
       }
-      if (performance.now() - opened < watch / 2) return undefined;
-      this.heardAt = performance.now();
-      return version;
+      if (performance.now() - opened < watch / 2) return false;
+      this.confirm();
+      return true;
     } finally {
       if (performance.now() - opened >= brief) this.failures = 0;
       clearTimeout(deadline);

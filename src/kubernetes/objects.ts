@@ -12,15 +12,18 @@ const SPOT_LABELS = [
   'cloud.google.com/gke-spot',
 ];
 
+export function taintKeys(node: unknown): string[] {
+  return listAt(node, 'spec', 'taints').flatMap((taint) => textAt(taint, 'key') ?? []);
+}
+
 export function isLeaving(node: unknown): boolean {
-  const tainted = listAt(node, 'spec', 'taints').some((taint) => LEAVING_TAINTS.has(textAt(taint, 'key') ?? ''));
+  const tainted = taintKeys(node).some((key) => LEAVING_TAINTS.has(key));
   return tainted || Boolean(at(node, 'metadata', 'deletionTimestamp'));
 }
 
 /** No new pod lands on it, because someone means to empty it. A shutdown is no such intent. */
 export function isClosed(node: unknown): boolean {
-  const removing = (taint: unknown): boolean => REMOVAL_TAINTS.includes(textAt(taint, 'key') ?? '');
-  return at(node, 'spec', 'unschedulable') === true || listAt(node, 'spec', 'taints').some(removing);
+  return at(node, 'spec', 'unschedulable') === true || taintKeys(node).some((key) => REMOVAL_TAINTS.includes(key));
 }
 
 export function isSpot(node: unknown): boolean {

@@ -7,9 +7,9 @@ import { SYSTEM_CLOCK, waitAtMost } from '../lib/clock.ts';
 import { textAt } from '../transport/json.ts';
 import type { KubeClient } from './client.ts';
 import { Mirror, type TIMING } from './mirror.ts';
-import { isClosed, isLeaving, isReady, isSpot, isWorker } from './objects.ts';
+import { isClosed, isLeaving, isReady, isSpot, isWorker, taintKeys } from './objects.ts';
 
-/** A census waits this long for the first list, which leaves it time within the autoscaler's 5 s for gRPC. */
+/** The longest that a call waits for the first list. One with a deadline waits less. */
 const FIRST_SYNC_MS = 4000;
 /** If that list fails, its retries are waited for only this long after start, which is less than a read waits. */
 const RETRIES_MS = 2000;
@@ -20,12 +20,17 @@ const MAX_DELETED = 20_000;
 /** All that is kept of a Node. */
 export interface Node {
   readonly name: string;
+  readonly uid: string;
   readonly createdAt: number;
   /** Undefined if its provider id is missing or another provider's. */
   readonly instance: Located | undefined;
   readonly ready: boolean;
   /** Ready, and not being removed. */
   readonly vouches: boolean;
+  /** Being deleted, or tainted for removal or shutdown. */
+  readonly leaving: boolean;
+  /** The keys of its taints. */
+  readonly taints: readonly string[];
   readonly worker: boolean;
   readonly spot: boolean;
   /** Cordoned, or tainted for removal. */
@@ -35,8 +40,12 @@ export interface Node {
   deleted: boolean;
 }
 
+/** Told of each Node that a list or an event shows (`next`), and of each that is gone (`previous` alone). */
+export type NodeListener = (next: Node | undefined, previous: Node | undefined) => void;
+
+/** The guard's only list and watch of the Nodes. Every feature that needs them reads it or subscribes to it. */
 export class NodeWitness implements Witness {
-  onChange: ((next: Node | undefined, previous: Node | undefined) => void) | undefined;
+  private readonly listeners: NodeListener[] = [];
   private readonly mirror: Mirror<Node>;
   /** A Node that registers again under a new name shares its instance with the old one. */
   private readonly byInstance = new Map<InstanceId, Set<Node>>();
@@ -53,8 +62,11 @@ export class NodeWitness implements Witness {
       const providerId = textAt(node, 'spec', 'providerID');
       return {
         name: textAt(node, 'metadata', 'name') ?? '',
+        uid: textAt(node, 'metadata', 'uid') ?? '',
         createdAt: Date.parse(textAt(node, 'metadata', 'creationTimestamp') ?? '') || Infinity,
         ready: isReady(node),
+        leaving: isLeaving(node),
+        taints: taintKeys(node),
         worker: isWorker(node),
         spot: isSpot(node),
         closed: isClosed(node),
@@ -71,6 +83,10 @@ export class NodeWitness implements Witness {
 
   get synced(): boolean {
     return this.mirror.items !== undefined;
+  }
+
+  subscribe(listener: NodeListener): void {
+    this.listeners.push(listener);
   }
 
   async ready(): Promise<void> {
@@ -125,7 +141,7 @@ export class NodeWitness implements Witness {
   private index(next: Node | undefined, previous: Node | undefined): void {
     if (next?.closed && previous) next.closedAt = previous.closed ? previous.closedAt : SYSTEM_CLOCK.now();
     if (previous && !next) previous.deleted = true;
-    this.onChange?.(next, previous);
+    for (const listener of this.listeners) listener(next, previous);
     if (previous?.instance) {
       unfile(this.byInstance, previous.instance.id, previous);
       unfile(this.byGroup, previous.instance.group, previous);

@@ -14,7 +14,8 @@ import { clientFor, fakeApi, PATIENT } from './fake-api.ts';
 import { azureNode } from './nodes.ts';
 
 const SILENT = createLog('silent');
-const QUICK = { ...TIMING, firstRetry: 10, lastRetry: 50 };
+const QUICK = { ...TIMING, firstRetry: 10, lastRetry: 50, resume: Infinity };
+const RELISTING = { ...QUICK, resume: 100 };
 
 async function witnessOf(api: Awaited<ReturnType<typeof fakeApi>>, timing = QUICK) {
   const witness = new NodeWitness(clientFor(api.kubeconfig), { locate }, SILENT, timing);
@@ -73,10 +74,12 @@ test('an instance is down for ten minutes after its last Node is deleted', async
 });
 
 test.each([
-  ['a 410 event', `${JSON.stringify({ type: 'ERROR', object: { code: 410 } })}\n`],
-  ['a line that is not JSON', '<html>\n'],
-  ['half an event', '{"type":"DELE'],
-])('after %s it lists again, and finds what it missed', async (_, last) => {
+  ['a 410 event', 'lists again', `${JSON.stringify({ type: 'ERROR', object: { code: 410 } })}\n`, 2],
+  ['a 500 event', 'resumes', `${JSON.stringify({ type: 'ERROR', object: { code: 500 } })}\n`, 1],
+  ['a line that is not JSON', 'resumes', '<html>\n', 1],
+  ['half an event', 'resumes', '{"type":"DELE', 1],
+  ['an early end', 'resumes', '', 1],
+])('after %s it %s, and finds what it missed', async (_, __, last, lists) => {
   const api = await fakeApi();
   api.put(azureNode(GROUP, 0));
   const { stateOf } = await witnessOf(api);
@@ -85,7 +88,27 @@ test.each([
   api.watches.clear();
   api.remove(`${GROUP}-0`);
   await expect.poll(() => stateOf(0), PATIENT).toBe('down');
-  expect(api.count('GET', 'limit=')).toBe(2);
+  expect(api.count('GET', 'limit=')).toBe(lists);
+});
+
+test('a watch whose connection is cut resumes after its last event', async () => {
+  const api = await fakeApi();
+  const { stateOf } = await witnessOf(api);
+  api.put(azureNode(GROUP, 0));
+  await expect.poll(() => stateOf(0), PATIENT).toBe('ready');
+  for (const watch of api.watches) watch.destroy();
+  api.put(azureNode(GROUP, 1));
+  await expect.poll(() => stateOf(1), PATIENT).toBe('ready');
+  expect([api.count('GET', 'limit='), api.count('GET', 'resourceVersion=2')]).toEqual([1, 1]);
+});
+
+test.each([429, 503])('a list of 5,000 Nodes asks again only for the pages that got a %i', async (status) => {
+  const api = await fakeApi();
+  for (let id = 0; id < 5000; id += 1) api.put(azureNode(GROUP, id));
+  const pagesAsked = () => api.count('GET', 'limit=');
+  api.fault = (_, url) => (url.searchParams.has('limit') && pagesAsked() % 20 === 0 ? status : undefined);
+  const { vouched } = await witnessOf(api);
+  expect([vouched(), pagesAsked()]).toEqual([5000, 125 + 6]);
 });
 
 test('a list that breaks off changes nothing, and starts again', async () => {
@@ -93,7 +116,7 @@ test('a list that breaks off changes nothing, and starts again', async () => {
   for (let id = 0; id < 250; id += 1) api.put(azureNode(GROUP, id));
   const { vouched } = await witnessOf(api);
   await expect.poll(() => api.watches.size, PATIENT).toBe(1);
-  api.fault = (_, url) => (url.searchParams.has('continue') ? 410 : undefined);
+  api.fault = (_, url) => (url.searchParams.has('continue') || url.searchParams.has('watch') ? 410 : undefined);
   for (const watch of api.watches) watch.destroy();
   await expect.poll(() => api.count('GET', 'continue='), PATIENT).toBeGreaterThan(4);
   expect(vouched()).toBe(250);
@@ -128,7 +151,7 @@ test('while watches fail, lists keep the Nodes current', async () => {
   const api = await fakeApi();
   api.put(azureNode(GROUP, 0));
   api.fault = (_, url) => (url.searchParams.has('watch') ? 500 : undefined);
-  const { stateOf } = await witnessOf(api);
+  const { stateOf } = await witnessOf(api, RELISTING);
   api.remove(`${GROUP}-0`);
   await expect.poll(() => stateOf(0), PATIENT).toBe('down');
 });
@@ -159,7 +182,7 @@ test('a half-open watch makes the Nodes unknown, not empty, until the server is 
   const api = await fakeApi();
   api.put(azureNode(GROUP, 0));
   api.fault = (_, url) => (url.searchParams.has('watch') ? 'silent' : undefined);
-  const { nodes, stateOf, witness } = await witnessOf(api, { ...QUICK, watch: 1000, overrun: 200, stale: 2000 });
+  const { nodes, stateOf, witness } = await witnessOf(api, { ...RELISTING, watch: 1000, overrun: 200, stale: 2000 });
   api.fault = (_, url) => (url.searchParams.has('watch') ? 'silent' : 503);
   await expect.poll(nodes, PATIENT).toBeUndefined();
   expect(witness.check().result).toBe('fail');
