@@ -10,7 +10,7 @@ import { readLeases } from './leases.ts';
 import type { Node, NodeWitness } from './witness.ts';
 import { isServing, workOn } from './workloads.ts';
 
-const LOOKUPS_AT_ONCE = 8;
+const LOOKUPS_AT_ONCE = 16;
 /** For all the lookups about one loss. A closed Node whose pods are not known by then counts as drained. */
 const DRAIN_CHECK_MS = 10_000;
 const KUBELETS_MS = 3000;
@@ -41,7 +41,7 @@ export class NodeInspector implements Inspector {
     isKnown: (id: InstanceId) => boolean,
   ): Promise<Inspection | undefined> {
     const { client, witness } = this;
-    const [signal, queue] = [AbortSignal.timeout(Math.floor(ms)), new PQueue({ concurrency: LOOKUPS_AT_ONCE })];
+    const [signal, queue] = [deadline(ms), new PQueue({ concurrency: LOOKUPS_AT_ONCE })];
     if (!witness.synced) await waitAtMost(SYSTEM_CLOCK, ms, witness.ready());
     const all = witness.all();
     if (!all) return undefined;

@@ -160,7 +160,11 @@ export class Mirror<T> {
     this.stopping.signal.throwIfAborted();
     const { watch, overrun, brief } = this.timing;
     let opened = Infinity;
-    const query = { resourceVersion: this.version ?? '', allowWatchBookmarks: 'true', timeoutSeconds: String(watch / 1000) };
+    const query = {
+      resourceVersion: this.version ?? '',
+      allowWatchBookmarks: 'true',
+      timeoutSeconds: String(watch / 1000),
+    };
     const hangUp = new AbortController();
     const stop = (): void => hangUp.abort();
     const deadline = setTimeout(() => hangUp.abort(new Error('the watch went silent')), watch + overrun);

@@ -2,6 +2,7 @@
 import { at, listAt, textAt } from '../transport/json.ts';
 import type { KubeClient } from './client.ts';
 import { isLeaving, isReady } from './objects.ts';
+import { podsOn } from './pods.ts';
 
 /** The autoscaler's default for `--expendable-pods-priority-cutoff`. */
 const EXPENDABLE_BELOW = -10;
@@ -15,11 +16,10 @@ export async function isServing(client: KubeClient, node: string, signal: AbortS
 }
 
 /** The pods that a drain would have to move, as `NAMESPACE/NAME`. Throws if they cannot be listed. */
-export async function workOn(client: KubeClient, node: string, signal: AbortSignal): Promise<string[]> {
-  const query = new URLSearchParams({ fieldSelector: `spec.nodeName=${node}` });
+export function workOn(client: KubeClient, node: string, signal: AbortSignal): Promise<string[]> {
   const nameOf = (pod: unknown): string | undefined =>
     isWork(pod) ? `${textAt(pod, 'metadata', 'namespace')}/${textAt(pod, 'metadata', 'name')}` : undefined;
-  return (await client.list(`/api/v1/pods?${query.toString()}`, nameOf, (send) => send(signal))).items;
+  return podsOn(client, node, nameOf, signal);
 }
 
 function isWork(pod: unknown): boolean {

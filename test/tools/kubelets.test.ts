@@ -2,6 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, beforeAll, expect, onTestFinished, test, vi } from 'vitest';
 import { NodeInspector } from '../../src/kubernetes/inspector.ts';
 import { NodeWitness } from '../../src/kubernetes/witness.ts';
+import { workOn } from '../../src/kubernetes/workloads.ts';
 import { createLog } from '../../src/telemetry/log.ts';
 import { clientFor } from '../kubernetes/fake-api.ts';
 import { startCluster, type TestCluster } from './support/cluster.ts';
@@ -77,4 +78,16 @@ test('a Node is drained only if it is cordoned and empty, also without the right
 
   await user.grant([{ resources: ['nodes'], verbs: ['list', 'watch'] }]);
   await expect.poll(async () => (await look()).drained, PATIENT).toEqual({ drained: false });
+});
+
+test('ten looks at once see the pods that have just landed, and none makes etcd scan for them', async () => {
+  const names = Array.from({ length: 10 }, (_, index) => `busy-${index}`);
+  const client = clientFor(cluster.kubeconfig);
+  const plainList = vi.spyOn(client, 'list');
+  const landAndLook = async (name: string) => {
+    await run(name, name);
+    return workOn(client, name, AbortSignal.timeout(PATIENT.timeout));
+  };
+  expect(await Promise.all(names.map(landAndLook))).toEqual(names.map((name) => [`default/${name}`]));
+  expect(plainList).not.toHaveBeenCalled();
 });
