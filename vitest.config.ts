@@ -6,6 +6,7 @@ const env = {
   AWS_SECRET_ACCESS_KEY: 'test',
   AWS_EC2_METADATA_DISABLED: 'true',
   KUBERNETES_SERVICE_HOST: '',
+  KUBECONFIG: '/dev/null',
 };
 const shared = {
   env,

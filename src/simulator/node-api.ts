@@ -88,12 +88,16 @@ export class NodeApi {
     const { method, url } = asked;
     const [path, query] = [url.pathname, url.searchParams];
     const name = decodeURIComponent(path.slice(path.lastIndexOf('/') + 1));
-    if (path === '/api/v1/nodes') return query.has('watch') ? this.watch(query) : this.list(query);
+    if (path === '/api/v1/nodes')
+      return query.has('watch') ? this.watch(query) : this.page(query, [...this.nodes.values()]);
     if (path.startsWith('/api/v1/nodes/')) return this.node(asked, name);
-    if (path.startsWith(`${LEASES}/`)) return this.lease(name);
+    if (path.startsWith(LEASES)) {
+      const answer = path === LEASES ? this.allLeases(query) : this.oneLease(name);
+      return { ...answer, headers: { ...answer.headers, date: new Date(this.now()).toUTCString() } };
+    }
     if (name === 'pods') {
       const items = this.pods.filter(({ spec }) => query.get('fieldSelector') === `spec.nodeName=${spec.nodeName}`);
-      return json(200, { metadata: {}, items });
+      return this.page(query, items);
     }
     return method === 'POST' ? json(201, { status: { allowed: true } }) : failure(404, 'NotFound');
   }
@@ -110,11 +114,11 @@ export class NodeApi {
     return object;
   }
 
-  private list(query: URLSearchParams): Answer {
+  private page(query: URLSearchParams, items: readonly object[]): Answer {
     const from = Number(query.get('continue'));
     const to = from + (Number(query.get('limit')) || Infinity);
-    const metadata = { resourceVersion: String(this.version), continue: to < this.nodes.size ? String(to) : undefined };
-    return json(200, { metadata, items: [...this.nodes.values()].slice(from, to) });
+    const metadata = { resourceVersion: String(this.version), continue: to < items.length ? String(to) : undefined };
+    return json(200, { metadata, items: items.slice(from, to) });
   }
 
   private watch(query: URLSearchParams): Answer {
@@ -141,14 +145,26 @@ export class NodeApi {
     return json(200, this.put({ ...sent, status: stored.status }));
   }
 
-  private lease(name: string): Answer {
-    const { machine, stoppedAt, skewMs = 0, lease = this.leases } = this.kubelets.get(name) ?? {};
-    if (lease === 'forbidden') return failure(403, 'Forbidden');
-    if (lease === 'missing' || !this.nodes.has(name)) return failure(404, 'NotFound');
+  private allLeases(query: URLSearchParams): Answer {
+    if (this.leases === 'forbidden') return failure(403, 'Forbidden');
+    return this.page(
+      query,
+      [...this.nodes.keys()].flatMap((name) => this.leaseOf(name) ?? []),
+    );
+  }
+
+  private oneLease(name: string): Answer {
+    if ((this.kubelets.get(name)?.lease ?? this.leases) === 'forbidden') return failure(403, 'Forbidden');
+    const lease = this.leaseOf(name);
+    return lease ? json(200, lease) : failure(404, 'NotFound');
+  }
+
+  private leaseOf(name: string): object | undefined {
+    const { machine, stoppedAt, skewMs = 0, lease: fault = this.leases } = this.kubelets.get(name) ?? {};
+    if (fault || !this.nodes.has(name)) return undefined;
     const silentSince = (this.unreachableAt.get(name) ?? Infinity) - GRACE_MS;
     const ends = [stoppedAt, machine?.deletedAt, machine?.evictedAt].filter((end) => end !== undefined);
-    const now = this.now();
-    const renewedAt = lastRenewal(now, Math.min(silentSince, ...ends));
+    const renewedAt = lastRenewal(this.now(), Math.min(silentSince, ...ends));
     // The server's own times have whole seconds, and the kubelet's have microseconds.
     const time = new Date(renewedAt).toISOString().replace(/\.\d+/, '');
     const renewTime = new Date(renewedAt + skewMs).toISOString().replace('Z', '000Z');
@@ -158,7 +174,7 @@ export class NodeApi {
       managedFields: [{ manager: 'kubelet', operation: 'Update', time, fieldsV1: { 'f:spec': { 'f:renewTime': {} } } }],
     };
     const spec = { holderIdentity: name, leaseDurationSeconds: 40, renewTime };
-    return json(200, { kind: 'Lease', metadata, spec }, { date: new Date(now).toUTCString() });
+    return { kind: 'Lease', metadata, spec };
   }
 }
 

@@ -1,4 +1,4 @@
-/** The simulated Node API, with one ConfigMap, a record of requests and events, and faults on demand. */
+/** The simulated Node API, with ConfigMaps, a record of requests and events, and faults on demand. */
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { onTestFinished } from 'vitest';
@@ -27,10 +27,22 @@ export function clientFor(kubeconfig: string) {
 class FakeApi extends NodeApi {
   readonly requests: Asked[] = [];
   readonly events: any[] = [];
-  configMap: any;
+  /** By name. */
+  readonly configMaps = new Map<string, any>();
   /** Returns a status to answer with, `hang` to never answer, or `silent` for headers alone. */
   fault = (_method: string, _url: URL, _request: Asked): number | 'hang' | 'silent' | void => {};
   private saves = 0;
+
+  /** The first ConfigMap, for the tests that have only one. */
+  get configMap() {
+    return [...this.configMaps.values()][0];
+  }
+
+  set configMap(value: any) {
+    const name = value?.metadata?.name ?? this.configMap?.metadata.name;
+    if (value) this.configMaps.set(name, value);
+    else this.configMaps.delete(name);
+  }
 
   count = (method: string, part: string) =>
     this.requests.filter((each) => each.method === method && each.url.href.includes(part)).length;
@@ -44,13 +56,16 @@ class FakeApi extends NodeApi {
     if (fault) return json(fault, { message: 'injected' });
     if (url.pathname.endsWith('/events')) this.events.push(JSON.parse(body));
     if (!url.pathname.includes('/configmaps')) return this.answer(asked);
-    return method === 'GET' ? json(this.configMap ? 200 : 404, this.configMap ?? {}) : this.save(JSON.parse(body));
+    if (method !== 'GET') return this.save(JSON.parse(body));
+    const found = this.configMaps.get(url.pathname.split('/').at(-1)!);
+    return json(found ? 200 : 404, found ?? {});
   }
 
   private save(sent: any) {
-    if (sent.metadata.resourceVersion !== this.configMap?.metadata.resourceVersion) return json(409, {});
-    this.configMap = { ...sent, metadata: { ...sent.metadata, resourceVersion: `${++this.saves}` } };
-    return json(200, this.configMap);
+    const { name, resourceVersion } = sent.metadata;
+    if (resourceVersion !== this.configMaps.get(name)?.metadata.resourceVersion) return json(409, {});
+    this.configMaps.set(name, { ...sent, metadata: { ...sent.metadata, resourceVersion: `${++this.saves}` } });
+    return json(200, this.configMaps.get(name));
   }
 }
 

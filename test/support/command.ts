@@ -27,7 +27,9 @@ export async function serve(settings: Record<string, string>, env: Record<string
   const adminSocket = join(scratch(), 'admin.sock');
   const all = { listen: '127.0.0.1:0', metricsListen: '127.0.0.1:0', cacheTtl: '0', adminSocket, ...settings };
   const flags = Object.entries(all).map(([key, value]) => `--${kebab(key)}=${value}`);
-  const child = spawn(process.execPath, [BIN, 'serve', ...flags], { env: { ...process.env, ...env } });
+  const child = spawn(process.execPath, [BIN, 'serve', ...flags], {
+    env: { ...process.env, XDG_STATE_HOME: scratch(), ...env },
+  });
   const exited = once(child, 'close');
   onTestFinished(async () => {
     child.kill('SIGKILL');
