@@ -4,7 +4,7 @@ provider: azure
 listen: 127.0.0.1:8601
 metrics-listen: :9601
 
-# Start with observe, and switch to enforce once it has raised no false alarm.
+# With observe, the guard only reports what it would do, and protects nothing.
 mode: enforce
 
 cache-ttl: 5s

@@ -77,18 +77,6 @@ spec:
               capacity_guard_writes_total{outcome=~"refused|unverifiable|would_refuse|would_wait"} > 0
               unless capacity_guard_writes_total == last_over_time(capacity_guard_writes_total[1h] offset 5m)
             )
-        - record: capacity_guard:eviction:confirming
-          expr: |
-            group by (cluster, namespace, job, group) (
-              capacity_guard_group_missing_instances > 0
-              and capacity_guard_group_suspect == 0
-              and capacity_guard_group_reported_capacity + capacity_guard_group_missing_instances >= capacity_guard_group_floor
-              unless ignoring (outcome) capacity_guard_writes_total{outcome="would_wait"}
-            )
-        - record: capacity_guard:unsafe_writes:recent
-          expr: |
-            capacity_guard:stopped_writes:recent{outcome="would_refuse"}
-            unless ignoring (outcome) max_over_time(capacity_guard:eviction:confirming[7m])
         - alert: CapacityGuardRefusingRepeatedly
           expr: |
             (
@@ -132,7 +120,7 @@ spec:
             summary: The cloud keeps reporting a size for {{ $labels.group }} that its instances contradict.
             runbook: docs/runbook.md#capacityguardcorrectionlasting
         - alert: CapacityGuardWouldRefuse
-          expr: max_over_time(capacity_guard:unsafe_writes:recent[30m])
+          expr: max_over_time(capacity_guard:stopped_writes:recent{outcome="would_refuse"}[30m])
           labels:
             severity: critical
           annotations:
@@ -175,9 +163,7 @@ spec:
             summary: A write to {{ or $labels.group "an unknown group" }} was {{ $labels.outcome }}. Nothing was changed.
             runbook: docs/runbook.md#capacityguardrefused
         - alert: CapacityGuardWouldRefuseAfterEviction
-          expr: |
-            max_over_time(capacity_guard:stopped_writes:recent{outcome=~"would_wait|would_refuse"}[30m])
-            unless max_over_time(capacity_guard:unsafe_writes:recent[35m])
+          expr: max_over_time(capacity_guard:stopped_writes:recent{outcome="would_wait"}[30m])
           labels:
             severity: warning
           annotations:
@@ -269,6 +255,17 @@ spec:
           annotations:
             summary: The guard has been paused on {{ $labels.group }} for over an hour, and does not protect it.
             runbook: docs/runbook.md#capacityguardleftpaused
+        - alert: CapacityGuardStoppedEnforcing
+          expr: |
+            group by (cluster, namespace, job) (capacity_guard_info{mode="observe"})
+            and group by (cluster, namespace, job) (last_over_time(capacity_guard_info{mode="enforce"}[7d]))
+            unless group by (cluster, namespace, job) (capacity_guard_info{mode="enforce"})
+          for: 2m
+          labels:
+            severity: warning
+          annotations:
+            summary: The guard went from enforce mode to observe mode, and now protects nothing.
+            runbook: docs/runbook.md#capacityguardstoppedenforcing
         - alert: CapacityGuardLeftObserving
           expr: |
             group by (cluster, namespace, job) (last_over_time(capacity_guard_info{mode="observe"}[1h]))

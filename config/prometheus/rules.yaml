@@ -84,25 +84,6 @@ groups:
             unless capacity_guard_writes_total == last_over_time(capacity_guard_writes_total[1h] offset 5m)
           )
 
-      # The reported size has dropped by no more than the instances that the list and the probes agree are gone.
-      # Only for a guard too old to count would_wait: this cannot tell an eviction from a list and probes that both lie.
-      - record: capacity_guard:eviction:confirming
-        expr: |
-          group by (cluster, namespace, job, group) (
-            capacity_guard_group_missing_instances > 0
-            and capacity_guard_group_suspect == 0
-            and capacity_guard_group_reported_capacity + capacity_guard_group_missing_instances >= capacity_guard_group_floor
-            unless ignoring (outcome) capacity_guard_writes_total{outcome="would_wait"}
-          )
-
-      # In observe mode the autoscaler sees an eviction before the guard has confirmed it, and writes below the floor.
-      # That is would_wait, or would_refuse from an older guard.
-      # The rest is recorded, so that the instances which an unsafe write deletes cannot excuse it afterwards.
-      - record: capacity_guard:unsafe_writes:recent
-        expr: |
-          capacity_guard:stopped_writes:recent{outcome="would_refuse"}
-          unless ignoring (outcome) max_over_time(capacity_guard:eviction:confirming[7m])
-
       # Counts minutes, not writes, so that a burst of retries is one occasion of about 5 minutes.
       # Three occasions in 35 minutes page, or four in 130 once the autoscaler backs off for 30 at a time.
       - alert: CapacityGuardRefusingRepeatedly
@@ -152,7 +133,7 @@ groups:
           runbook: docs/runbook.md#capacityguardcorrectionlasting
 
       - alert: CapacityGuardWouldRefuse
-        expr: max_over_time(capacity_guard:unsafe_writes:recent[30m])
+        expr: max_over_time(capacity_guard:stopped_writes:recent{outcome="would_refuse"}[30m])
         labels: { severity: critical }
         annotations:
           summary: An unsafe write to {{ or $labels.group "an unknown group" }} was forwarded in observe mode. Nodes may be being deleted.
@@ -197,9 +178,7 @@ groups:
           runbook: docs/runbook.md#capacityguardrefused
 
       - alert: CapacityGuardWouldRefuseAfterEviction
-        expr: |
-          max_over_time(capacity_guard:stopped_writes:recent{outcome=~"would_wait|would_refuse"}[30m])
-          unless max_over_time(capacity_guard:unsafe_writes:recent[35m])
+        expr: max_over_time(capacity_guard:stopped_writes:recent{outcome="would_wait"}[30m])
         labels: { severity: warning }
         annotations:
           summary: In observe mode, a write to {{ $labels.group }} fell below the floor while an eviction was being confirmed.
@@ -293,6 +272,18 @@ groups:
         annotations:
           summary: The guard has been paused on {{ $labels.group }} for over an hour, and does not protect it.
           runbook: docs/runbook.md#capacityguardleftpaused
+
+      # A rollout from observe to enforce has both for a while, so a replica that enforces now clears this.
+      - alert: CapacityGuardStoppedEnforcing
+        expr: |
+          group by (cluster, namespace, job) (capacity_guard_info{mode="observe"})
+          and group by (cluster, namespace, job) (last_over_time(capacity_guard_info{mode="enforce"}[7d]))
+          unless group by (cluster, namespace, job) (capacity_guard_info{mode="enforce"})
+        for: 2m
+        labels: { severity: warning }
+        annotations:
+          summary: The guard went from enforce mode to observe mode, and now protects nothing.
+          runbook: docs/runbook.md#capacityguardstoppedenforcing
 
       # The week runs on through new pods, and through up to an hour with none.
       - alert: CapacityGuardLeftObserving

@@ -7,6 +7,7 @@ import type { Guard } from '../engine/guard.ts';
 import type { Check, Checking } from '../engine/ports.ts';
 import type { Provider } from '../engine/provider.ts';
 import { SYSTEM_CLOCK, within } from '../lib/clock.ts';
+import { HOW_TO_ENFORCE } from '../telemetry/observed.ts';
 import { type Sources, standbyNotice, trafficOf } from '../telemetry/status.ts';
 
 const ITEMS = [
@@ -55,9 +56,11 @@ export async function runChecks({ adapter, checkCluster, settings, guard, runnin
     inTime('witness', checkCluster),
     typeof running === 'string' ? [] : inTime('upstream', () => tryCensuses(running)),
   ]);
-  const note = onlyObserves(settings) ? ', which only reports what it would do' : '';
+  const mode = `${settings.provider} in ${modeName(settings)} mode`;
   const checks: Check[] = [
-    { item: 'settings', result: 'ok', detail: `${settings.provider} in ${modeName(settings)} mode${note}` },
+    onlyObserves(settings)
+      ? { item: 'settings', result: 'warn', detail: `${mode}, so it protects nothing`, fix: HOW_TO_ENFORCE }
+      : { item: 'settings', result: 'ok', detail: mode },
     ...own,
     // A failure that the provider has found explains a failed census better than the census can.
     ...(own.some(({ result }) => result === 'fail') ? [] : censuses).filter(

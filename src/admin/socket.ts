@@ -2,7 +2,7 @@
 import { once } from 'node:events';
 import { accessSync, chmodSync, constants, lstatSync, mkdirSync, unlinkSync } from 'node:fs';
 import { createServer, type IncomingMessage, request } from 'node:http';
-import { connect } from 'node:net';
+import { connect, type Server } from 'node:net';
 import { tmpdir } from 'node:os';
 import { basename, dirname, join, resolve } from 'node:path';
 import { text } from 'node:stream/consumers';
@@ -10,6 +10,7 @@ import { causeOf } from '../lib/errors.ts';
 import type { Check } from '../engine/ports.ts';
 import type { Timeline } from '../telemetry/report.ts';
 import type { Status } from '../telemetry/status.ts';
+import { at } from '../transport/json.ts';
 import type { Override } from './overrides.ts';
 
 const UID = process.getuid?.() ?? 0;
@@ -34,6 +35,7 @@ export type Params = Readonly<Record<string, string | undefined>>;
 export type Handlers = { readonly [K in keyof Answers]: (params: Params) => Answers[K] | Promise<Answers[K]> };
 
 export class NoGuard extends Error {}
+export class SocketInUse extends Error {}
 
 /**
  * A container with a read-only root may have no writable temporary folder, but it does have `/dev/shm`. A pod's
@@ -63,20 +65,26 @@ function vet(path: string): void {
 }
 
 /** Returns a way to close the socket. */
-export async function listenAdmin(given: string, handlers: Handlers): Promise<() => void> {
-  const path = resolve(given);
-  mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
-  vet(path);
-  await clearStale(path);
+export async function listenAdmin(path: string, handlers: Handlers): Promise<() => void> {
   const server = createServer((incoming, response) => {
     answer(handlers, incoming).then(
       (body) => response.end(body),
       (error: unknown) => response.writeHead(400).end(causeOf(error)),
     );
   });
-  await once(server.listen(path), 'listening');
-  chmodSync(path, 0o600);
+  await listenAlone(server, resolve(path));
   return () => server.close().closeAllConnections();
+}
+
+/** Listens on a socket that only this user can open. Throws `SocketInUse` if a running guard listens there. */
+export async function listenAlone(server: Server, path: string): Promise<void> {
+  mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
+  vet(path);
+  await clearStale(path);
+  await once(server.listen(path), 'listening').catch((error: unknown) => {
+    throw at(error, 'code') === 'EADDRINUSE' ? new SocketInUse(`another guard is using ${path}`) : error;
+  });
+  chmodSync(path, 0o600);
 }
 
 async function answer(handlers: Handlers, { method, url = '' }: IncomingMessage): Promise<string> {
@@ -100,7 +108,7 @@ async function clearStale(path: string): Promise<void> {
   } finally {
     probe.destroy();
   }
-  throw new Error(`another guard is using ${path}`);
+  throw new SocketInUse(`another guard is using ${path}`);
 }
 
 function isUnattended(error: unknown): boolean {

@@ -2,7 +2,8 @@
 import { modeName } from '../control/mode.ts';
 import type { Check } from '../engine/ports.ts';
 import type { Entry } from '../telemetry/history.ts';
-import { detailsOf, obstaclesIn, stamp, type Timeline, verdictOn } from '../telemetry/report.ts';
+import { observedLines } from '../telemetry/observed.ts';
+import { detailsOf, stamp, type Timeline } from '../telemetry/report.ts';
 import { briefly, type GroupView, printable, span, standbyNotice } from '../telemetry/status.ts';
 import { type Status, summarize, trafficOf } from '../telemetry/status.ts';
 
@@ -81,7 +82,7 @@ function verdictLines(verdicts: readonly Entry[], now: number): string[] {
 }
 
 export function reportLines(timeline: Timeline): string[] {
-  const { now, since, lastMode, entries } = timeline;
+  const { now, since, lastMode, entries, observed, gaps } = timeline;
   const rows = entries.flatMap((entry): Row[] => {
     const until = entry.times > 1 ? `, the last at ${stamp(entry.lastAt)}` : '';
     const details = detailsOf(entry).map((line) => ['', '', '', `  ${line}`]);
@@ -91,9 +92,11 @@ export function reportLines(timeline: Timeline): string[] {
     `capacity-guard report from ${stamp(since)} to ${stamp(now)}${lastMode ? `, last in ${lastMode} mode` : ''}`,
     '',
     ...(rows.length > 0 ? table(rows) : ['Nothing is on record for this time.']),
-    '',
-    verdictOn(timeline),
-    ...obstaclesIn(timeline).map((line) => `  ${line}`),
+    ...section(
+      'This record may be incomplete',
+      gaps.map((line) => `  ${line}`),
+    ),
+    ...(observed ? ['', ...observedLines(observed)] : []),
   ];
 }
 

@@ -4,6 +4,7 @@ import { ask, NoGuard, type Params } from '../admin/socket.ts';
 import { causeOf } from '../lib/errors.ts';
 import { type Check, NO_STORE } from '../engine/ports.ts';
 import { alone } from './alone.ts';
+import { withDefaultState } from './default-state.ts';
 import type { Settings } from './schema.ts';
 import { type Flags, loadSettings } from './settings.ts';
 
@@ -12,7 +13,7 @@ export async function check(flags: Flags): Promise<Check[]> {
     const settings = loadSettings(flags, process.env);
     const answer = await askGuard(settings, flags);
     if (typeof answer !== 'string') return answer;
-    if (settings.provider) return await checkAlone(settings, answer);
+    if (settings.provider) return await checkAlone(await withDefaultState(settings, async () => true), answer);
     const fix = "Run check in the guard's container and as its user, or give it serve's settings, --provider included.";
     return [{ item: 'settings', result: 'fail', detail: `${answer}, and no provider is set`, fix }];
   } catch (error) {

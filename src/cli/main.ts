@@ -15,7 +15,8 @@ addSettings(program.command('serve').description('run the proxy'))
     const settings = loadSettings(flags, process.env);
     const signal = stopSignal();
     const { start } = await import('./start.ts');
-    const running = await start(settings);
+    const { withDefaultState } = await import('./default-state.ts');
+    const running = await start(await withDefaultState(settings));
     await signal;
     await running.stop();
     process.exit();

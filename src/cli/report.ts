@@ -11,7 +11,6 @@ import { parseSince } from './values.ts';
 import { backendOf } from './wire-cluster.ts';
 
 const API_TIMEOUT_MS = 30_000;
-const NO_GUARD = 'No guard is running here, so only the record speaks. Run report beside the leading guard.';
 
 export async function report(group: string | undefined, flags: Flags): Promise<Timeline> {
   const settings = loadSettings(flags, process.env);
@@ -42,11 +41,7 @@ async function fromSaved(settings: Settings, sinceMs: number, group: string | un
     if (!data) throw new Error(`no state is saved in ${backend?.name}`);
     const decoded = decode(data);
     if (decoded.kind !== 'readable') throw new Error(`cannot open the state in ${backend?.name}: ${decoded.cause}`);
-    return timelineOf(
-      { entries: decoded.journal ?? [], now: Date.now(), groups: [], obstacles: [NO_GUARD] },
-      sinceMs,
-      group,
-    );
+    return timelineOf({ entries: decoded.journal ?? [], now: Date.now(), groups: [], gaps: [] }, sinceMs, group);
   } finally {
     await client?.close();
   }

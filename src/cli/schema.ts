@@ -28,8 +28,8 @@ export const SCHEMA = {
   passthrough: { type: list(text), value: 'pattern', default: '', repeats: true, help: 'unknown mutating calls to forward unchecked; * is any text' },
   shield: { type: toggle, default: 'false', help: 'aws: keep scale-in protection on each instance that has a Ready Node' },
 
-  stateDir: { type: text, value: 'folder', help: 'the folder for the saved state, and for the key behind --cert-dir' },
-  stateConfigmap: { type: text, value: 'name', help: 'the ConfigMap for the saved state: NAME or NAMESPACE/NAME' },
+  stateDir: { type: text, value: 'folder', help: 'the folder for the saved state, and for the key behind --cert-dir (default: under ~/.local/state)' },
+  stateConfigmap: { type: text, value: 'name', help: 'the ConfigMap for the saved state: NAME or NAMESPACE/NAME (default: one of its own, if RBAC allows)' },
   kubeconfig: { type: text, value: 'file', help: 'the cluster with the Nodes (default: in-cluster if present, else no witness)' },
   pod: { type: text, value: 'name', help: "the autoscaler's pod, for events: NAME or NAMESPACE/NAME (default: this pod)" },
 

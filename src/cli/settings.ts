@@ -24,7 +24,12 @@ export function kebab(key: string): string {
 
 /** Adds `--config` and a flag for each setting, or for those in `only`. */
 export function addSettings(command: Command, only?: readonly (keyof Settings)[]): Command {
-  command.option('--config <file>', 'a YAML file of settings');
+  command.option('--config <file>', 'a YAML file of settings').configureOutput({
+    outputError(text, write) {
+      const [, flag, suggestion] = /^error: unknown option '([^'=]*).*'\n(.*)/s.exec(text) ?? [];
+      write(flag ? `capacity-guard: ${unknownSetting(flag, command.name())}\n${suggestion}` : text);
+    },
+  });
   for (const [key, setting] of ENTRIES) {
     if (only && !only.some((each) => each === key)) continue;
     const help = setting.value && setting.default ? `${setting.help} (default: ${setting.default})` : setting.help;
@@ -77,7 +82,7 @@ function sourceOf(
   for (const [name, value] of pairs) {
     const key = ENTRIES.find(([each]) => bare(each) === bare(name))?.[0];
     if (key === undefined) {
-      problems.push(`${where(name)} is not a setting; "capacity-guard serve --help" lists them`);
+      problems.push(unknownSetting(where(name), 'serve'));
     } else if (source.has(key)) {
       problems.push(`${where(name)} is given twice`);
     } else if (value !== undefined && value !== null && (typeof value !== 'string' || value.trim() !== '')) {
@@ -87,12 +92,16 @@ function sourceOf(
   return source;
 }
 
+function unknownSetting(name: string, command: string): string {
+  return `${name} is not a setting. "capacity-guard ${command} --help" lists the settings, and CHANGELOG.md says what to do about one that was removed`;
+}
+
 function readFile(file: string): Record<string, unknown> {
   try {
     if (statSync(file).size > MAX_FILE_BYTES) throw new Error('it is over 1 MiB');
-    // YAML takes neither a lone CR for a line ending, nor the no-break spaces of pasted text for spaces.
-    const text = legacyHookDecode(readFileSync(file)).replace(/\r\n?/g, '\n').replaceAll('\u00A0', ' ');
-    const content: unknown = parse(text, { logLevel: 'error' }) ?? {};
+    const text = legacyHookDecode(readFileSync(file));
+    // A lone CR ends a line in YAML, but this parser would take the rest of the file for part of a comment.
+    const content: unknown = parse(text.replace(/\r\n?/g, '\n'), { logLevel: 'error' }) ?? {};
     if (!isObject(content)) throw new Error('it must hold lines of the form "name: value"');
     return content;
   } catch (error) {

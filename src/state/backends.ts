@@ -44,7 +44,7 @@ export class FolderBackend implements StateBackend {
   }
 
   async write(data: Buffer): Promise<void> {
-    await mkdir(this.folder, { recursive: true });
+    await mkdir(this.folder, { recursive: true, mode: 0o700 });
     const isLeftOver = (name: string): boolean => name.startsWith(`${FILE}.`) && name.endsWith('.tmp');
     for (const name of (await readdir(this.folder)).filter(isLeftOver))
       await rm(join(this.folder, name), { force: true });
@@ -64,7 +64,7 @@ export class FolderBackend implements StateBackend {
   }
 
   async probe(): Promise<void> {
-    await mkdir(this.folder, { recursive: true });
+    await mkdir(this.folder, { recursive: true, mode: 0o700 });
     await access(this.folder, constants.W_OK);
   }
 }

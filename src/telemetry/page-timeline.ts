@@ -2,14 +2,15 @@
 import { counted } from '../engine/words.ts';
 import type { JournalEntry } from '../lib/journal.ts';
 import { html, type Markup } from './html.ts';
-import { detailsOf, obstaclesIn, stamp, type Timeline, verdictOn } from './report.ts';
+import { observedLines } from './observed.ts';
+import { detailsOf, stamp, type Timeline } from './report.ts';
 import { briefly, span } from './status.ts';
 
 /** `report` prints the rest. */
-const SHOWN = { entries: 20, details: 5, obstacles: 20 };
+const SHOWN = { entries: 20, details: 5 };
 
 export function timelineSections(timeline: Timeline): Markup {
-  const { now, since, ready, entries } = timeline;
+  const { now, since, entries, observed, gaps } = timeline;
   const notable = entries.filter(({ weight }) => weight !== 'routine');
   const grave = notable.filter(({ weight }) => weight === 'grave').slice(-SHOWN.entries);
   const chosen = [...new Set([...grave, ...notable.toReversed()])].slice(0, SHOWN.entries);
@@ -25,13 +26,9 @@ export function timelineSections(timeline: Timeline): Markup {
           : html`<p class="muted">No loss, refusal or wrong reading.</p>`
       }
       ${rest > 0 && html`<p class="muted">"capacity-guard report" has ${counted(rest, 'more line')}.</p>`}
+      ${gaps.map((line) => html`<p class="muted">${line}</p>`)}
     </section>
-    <section id="readiness">
-      <h2 class="${ready ? 'good' : 'warn'}">${verdictOn(timeline)}</h2>
-      ${obstaclesIn(timeline)
-        .slice(0, SHOWN.obstacles)
-        .map((line) => html`<p>${line}</p>`)}
-    </section>`;
+    ${observed && html`<section id="observed" class="warn">${observedLines(observed).map((line) => html`<p>${line}</p>`)}</section>`}`;
 }
 
 function item(entry: JournalEntry, now: number): Markup {

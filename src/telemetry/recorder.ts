@@ -3,6 +3,7 @@ import { randomBytes } from 'node:crypto';
 import type { GuardEvent, Report } from '../engine/ports.ts';
 import type { Clock } from '../lib/clock.ts';
 import type { Journal, JournalEntry } from '../lib/journal.ts';
+import { OBSERVE, recordWatching } from './observed.ts';
 
 /** A verdict that comes again within this time is counted in the earlier entry. */
 const REPEAT_MS = 60 * 60_000;
@@ -17,6 +18,7 @@ export function recordEvents(journal: Journal, clock: Clock, mode: string): Repo
   const put = (draft: Draft, at: number): void =>
     journal.put({ id: randomBytes(6).toString('base64url'), at, lastAt: at, times: 1, ...draft });
   let noted: Journal['entries'] | undefined;
+  const watch = recordWatching(journal);
 
   return (event: GuardEvent): void => {
     const now = Math.floor(clock.now());
@@ -28,6 +30,7 @@ export function recordEvents(journal: Journal, clock: Clock, mode: string): Repo
       if (last?.reason !== mode) put(draft, Math.max(now, (last?.at ?? 0) + 1));
       noted = journal.entries;
     }
+    if (event.type === 'reading' && mode === OBSERVE) watch(now);
     const draft = draftOf(event);
     if (!draft) return;
     const folds =

@@ -21,7 +21,7 @@ export interface Sources {
   readonly clock: Clock;
   readonly info: Info;
   readonly findings: () => readonly Finding[];
-  /** What stands against enforce mode in the cluster and the saved state. */
+  /** What is wrong with the guard's view of the cluster, and with its saved state. */
   readonly obstacles: () => readonly string[];
 }
 

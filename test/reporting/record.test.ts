@@ -1,12 +1,12 @@
 /** The record that outlives the pod, as `report` and the status page tell it. */
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { describe, expect, test } from 'vitest';
+import { expect, test } from 'vitest';
 import { Journal, JOURNAL_LIMITS, type JournalEntry } from '../../src/lib/journal.ts';
 import { SYSTEM_CLOCK } from '../../src/lib/clock.ts';
 import { recordEvents } from '../../src/telemetry/recorder.ts';
 import { runAlone } from '../admin/support.ts';
-import { CLOUDS, EVERY_CLOUD, MINUTE, scene } from '../harm/support.ts';
+import { CLOUDS, EVERY_CLOUD, scene } from '../harm/support.ts';
 import { GROUP, scratch, startGuard } from '../support/stage.ts';
 import { podOn, working } from './support.ts';
 
@@ -75,33 +75,8 @@ test.for(EVERY_CLOUD)('on %s a wrong reading keeps its part of the reply, and no
   expect(JSON.stringify(start)).not.toMatch(/token|Bearer|Signature|osProfile|api-version/i);
 });
 
-describe('the end of a report', () => {
-  test('says ready when nothing stands against enforce mode', async () => {
-    const staged = await working('AWS', { settings: { mode: 'observe', stateDir: scratch() } });
-    await staged.scaler.write(GROUP, 11, 10);
-    staged.clock.frozen = true;
-    expect((await report(staged)).stdout).toMatch(/\nReady for enforce mode: .* 1 group\.\n$/);
-    staged.clock.frozen = false;
-  });
-
-  test('names a missing witness and state, a lasting correction and a write that would be refused', async () => {
-    const staged = await scene('AWS', { settings: { mode: 'observe' } });
-    await staged.scaler.read(GROUP);
-    staged.pool.lies = { throttled: true };
-    await staged.scaler.write(GROUP, 91, 90);
-    staged.clock.skip(MINUTE);
-    staged.pool.lies = { reading: 0 };
-    await staged.scaler.read(GROUP);
-    staged.clock.frozen = true;
-    const [, ending] = (await report(staged)).stdout.split('Not ready for enforce mode');
-    expect(ending).toMatch(
-      /witness: [^]*state: [^]*reports 0 and the guard holds 91[^]*1 write by the rule census-failed/,
-    );
-  });
-});
-
 test('Node and pod text stays text in the report and on the page', async () => {
-  const staged = await working('AWS');
+  const staged = await working('AWS', { settings: { mode: 'observe' } });
   const hostile = '<img src=x>\u001b[2J\u202e';
   const node = staged.api.nodes.get('n4');
   staged.api.remove('n4');

@@ -41,10 +41,10 @@ const STANDBY: Pod = {
   'requests_total{}': () => 0,
   'witness_synced{}': () => 1,
 };
-/** From a release that has no would_wait, and counts no losses. */
-const OLDER: Pod = { ...STANDBY, 'requests_total{}': (now) => now * 3, ...writes('forwarded', ...span(0, END, 7)) };
 const LEADER: Pod = {
-  ...OLDER,
+  ...STANDBY,
+  'requests_total{}': (now) => now * 3,
+  ...writes('forwarded', ...span(0, END, 7)),
   ...writes('would_wait'),
   ...Object.assign({}, ...LOSS_CAUSES.map((cause) => lost(cause))),
   ...wrongReadings(true),
@@ -111,10 +111,6 @@ const STORIES: Record<string, Story> = {
   },
   'a scale-up after a spot eviction, in observe mode': {
     leader: { ...spotLosses(20), ...writes('would_wait', 23) },
-    fires: { WouldRefuseAfterEviction: [23, 23, 50] },
-  },
-  'a scale-up after a spot eviction, on an older guard in observe mode': {
-    pods: [{ ...OLDER, ...evictions(20), ...writes('would_refuse', 23) }],
     fires: { WouldRefuseAfterEviction: [23, 23, 50] },
   },
   'a rollout of nodes that the cloud replaces': { leader: lost('replaced', ...span(20, 110)) },
@@ -223,6 +219,13 @@ const STORIES: Record<string, Story> = {
     leader: { 'shield_failures_total{group="gpu"}': counts(span(20, END, 10)) },
     fires: { ShieldFailing: [30, 30, END] },
   },
+  'an upgrade from enforce mode to observe mode': {
+    pods: [living(0, 21, { ...LEADER, ...mode('enforce') }), living(20, Infinity, { ...LEADER, ...mode('observe') })],
+    fires: { StoppedEnforcing: [23, 23, END] },
+  },
+  'an upgrade from observe mode to enforce mode': {
+    pods: [living(0, 30, { ...LEADER, ...mode('observe') }), living(20, Infinity, { ...LEADER, ...mode('enforce') })],
+  },
   'a long pause': {
     leader: { 'group_paused{group="gpu"}': during(20, 140, 1, 0) },
     fires: { LeftPaused: [80, 80, 139] },
@@ -256,32 +259,6 @@ const STORIES: Record<string, Story> = {
     fires: { CorrectionLasting: [28, 36, 100] },
   },
   'an unsafe write in observe mode': { leader: writes('would_refuse', 20), fires: { WouldRefuse: [20, 20, 50] } },
-  'an unsafe write on an older guard, whose victims then go missing': {
-    pods: [{ ...OLDER, ...evictions(21), ...writes('would_refuse', 20) }],
-    fires: { WouldRefuse: [20, 20, 49] },
-  },
-  'an unsafe write on an older guard, on a list that probes contradict': {
-    pods: [
-      {
-        ...OLDER,
-        ...sizes(during(20, 22, 0, 90), () => 90),
-        ...missing(during(20, 22, 90, 0), 1),
-        ...writes('would_refuse', 20),
-      },
-    ],
-    fires: { WouldRefuse: [20, 20, 50] },
-  },
-  'an unsafe write on an older guard, on a drop far larger than an eviction': {
-    pods: [
-      {
-        ...OLDER,
-        ...sizes(during(20, 22, 0, 90), () => 90),
-        ...missing(during(20, 22, 1, 0)),
-        ...writes('would_refuse', 20),
-      },
-    ],
-    fires: { WouldRefuse: [20, 20, 50] },
-  },
   "the leader's guard down": {
     pods: [{ ...living(0, 20, LEADER), 'up{}': during(0, 20, 1, 0) }, STANDBY],
     fires: { Down: [24, 27, END] },

@@ -128,7 +128,7 @@ test('losses show with their Nodes, pods and causes as text, on a narrow screen 
   await page.setViewportSize({ width: 380, height: 700 });
   const shown = await page.waitForFunction(
     () =>
-      document.querySelector('#readiness') && [
+      document.querySelector('#record') && [
         document.querySelectorAll('img, b, script').length,
         document.body.scrollWidth <= 380,
         document.querySelector('#record li > :last-child')!.clientWidth > 300,

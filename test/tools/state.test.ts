@@ -51,7 +51,17 @@ async function killInFault(settings: Record<string, string>, saved: () => unknow
 }
 
 test('killed in a fault with no saved state, the guard loses 29 instances', async () => {
-  expect((await killInFault({}, () => 30)).lost).toBe(29);
+  const settings = {
+    get stateDir() {
+      return scratch();
+    },
+  };
+  expect((await killInFault(settings, () => 30)).lost).toBe(29);
+});
+
+test('killed in a fault, the guard loses nothing in the ConfigMap that it names for its Deployment', async () => {
+  const settings = { kubeconfig: cluster.kubeconfig, pod: 'scaler-7d9f8b6c5-x2x9z' };
+  expect(await killInFault(settings, () => savedIn('scaler-capacity-guard-state'))).toEqual({ lost: 0, live: 31 });
 });
 
 test('killed in a fault, the guard loses nothing with a folder', async () => {

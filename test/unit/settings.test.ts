@@ -40,7 +40,6 @@ test.each<[string, string | Buffer]>([
   ['lone CRs', PLAIN.replaceAll('\n', '\r')],
   ['Latin-1 in a comment', Buffer.from(`# caf\xE9\n${PLAIN}`, 'latin1')],
   ['other spellings', 'Provider: AZURE\nUPSTREAM: "HTTP://127.0.0.1:1/ "\nconfirm_after: 1M 30 s\npassthrough: a, b\n'],
-  ['no-break spaces', PLAIN.replaceAll(' ', '\u00A0')],
   ['camel case', PLAIN.replace('confirm-after', 'confirmAfter')],
 ])('a file with %s reads the same', (_, content) => {
   expect(loadSettings(fileOf(content), {})).toEqual(loadSettings(fileOf(PLAIN), {}));
@@ -111,6 +110,25 @@ test.each([
     stderr: `capacity-guard: ${message}\n`,
   });
 });
+
+test.each(['on-unverifiable', 'busy-deletes', 'restore-late-launches'])(
+  'the removed setting %s stops the guard in each of its forms, and the message points to the changelog',
+  async (name) => {
+    const serve = ['serve', '--provider', 'azure', '--upstream', 'http://127.0.0.1:1'];
+    const variable = `CAPACITY_GUARD_${name.toUpperCase().replaceAll('-', '_')}`;
+    const { config } = fileOf(`${name}: refuse\n`);
+    const runs = [
+      run([...serve, `--${name}=refuse`]),
+      run(serve, { [variable]: 'refuse' }),
+      run([...serve, '--config', config]),
+    ];
+    const stopped = (what: string) => ({
+      code: 1,
+      stderr: expect.stringMatching(`^capacity-guard: ${what} is not a setting\\. .*CHANGELOG\\.md`),
+    });
+    expect(await Promise.all(runs)).toMatchObject([`--${name}`, variable, `${name} in ${config}`].map(stopped));
+  },
+);
 
 test('the example file holds the defaults, and the manual lists every setting', () => {
   expect(loadSettings({ config: 'config/capacity-guard.yaml' }, {})).toEqual(loadSettings({ provider: 'azure' }, {}));
