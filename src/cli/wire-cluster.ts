@@ -26,6 +26,8 @@ const DRAIN_MS = 1000;
 
 export interface Cluster {
   readonly witness: Witness;
+  /** The same view, for features that need more of the Nodes. Undefined without a cluster. */
+  readonly nodes: NodeWitness | undefined;
   readonly inspector: Inspector | undefined;
   readonly store: Store;
   /** Undefined without a cluster. A 403 to one of its own requests is logged, and shown in a metric. */
@@ -81,6 +83,7 @@ export async function wireCluster(runtime: Runtime): Promise<Cluster> {
 
   return {
     witness: witness ?? NO_WITNESS,
+    nodes: witness,
     inspector: witness && new NodeInspector(client, witness),
     store: store ?? NO_STORE,
     client,

@@ -93,7 +93,7 @@ export type GuardEvent =
   | {
       readonly type: 'operator';
       readonly group: string;
-      readonly action: 'accept' | 'pause' | 'unshield' | 'shield';
+      readonly action: 'accept' | 'pause' | 'unshield' | 'shield' | 'freeze' | 'unfreeze';
       readonly message: string;
     }
   | { readonly type: 'cache'; readonly result: 'hit' | 'miss' | 'shared' | 'stale' }
@@ -146,6 +146,8 @@ export interface Context {
   readonly provider: Provider;
   readonly witness: Witness;
   readonly inspector?: Inspector | undefined;
+  /** Whether an operator has stopped all removals from a group. The id is empty for a call that names no known group. */
+  readonly isFrozen?: ((group: GroupId) => boolean) | undefined;
   readonly store: Store;
   readonly report: Report;
   readonly clock: Clock;

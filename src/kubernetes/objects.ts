@@ -12,6 +12,11 @@ const SPOT_LABELS = [
   'cloud.google.com/gke-spot',
 ];
 
+/** The autoscaler neither drains nor removes a Node on which this annotation is `true`. */
+export const SCALE_DOWN_DISABLED = 'cluster-autoscaler.kubernetes.io/scale-down-disabled';
+/** Written beside it by a freeze, so that the guard can tell its own from anyone else's. */
+export const FREEZE_MARK = 'capacity-guard/frozen';
+
 export function taintKeys(node: unknown): string[] {
   return listAt(node, 'spec', 'taints').flatMap((taint) => textAt(taint, 'key') ?? []);
 }

@@ -43,6 +43,7 @@ export async function podsOn<T>(
   const withoutCurrentCache = async (): Promise<T[]> => {
     const cached = await fromCache({ resourceVersion: '0' }).catch(() => []);
     if (cached.length > 0) return cached;
+    options.signal.throwIfAborted();
     return (await client.list(path, select, (send) => send(options.signal))).items;
   };
 

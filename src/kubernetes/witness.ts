@@ -7,7 +7,16 @@ import { SYSTEM_CLOCK, waitAtMost } from '../lib/clock.ts';
 import { textAt } from '../transport/json.ts';
 import type { KubeClient } from './client.ts';
 import { Mirror, type TIMING } from './mirror.ts';
-import { isClosed, isLeaving, isReady, isSpot, isWorker, taintKeys } from './objects.ts';
+import {
+  FREEZE_MARK,
+  isClosed,
+  isLeaving,
+  isReady,
+  isSpot,
+  isWorker,
+  SCALE_DOWN_DISABLED,
+  taintKeys,
+} from './objects.ts';
 
 /** The longest that a call waits for the first list. One with a deadline waits less. */
 const FIRST_SYNC_MS = 4000;
@@ -31,6 +40,8 @@ export interface Node {
   readonly leaving: boolean;
   /** The keys of its taints. */
   readonly taints: readonly string[];
+  readonly scaleDownDisabled: boolean;
+  readonly freezeMark: string | undefined;
   readonly worker: boolean;
   readonly spot: boolean;
   /** Cordoned, or tainted for removal. */
@@ -67,6 +78,8 @@ export class NodeWitness implements Witness {
         ready: isReady(node),
         leaving: isLeaving(node),
         taints: taintKeys(node),
+        scaleDownDisabled: textAt(node, 'metadata', 'annotations', SCALE_DOWN_DISABLED) === 'true',
+        freezeMark: textAt(node, 'metadata', 'annotations', FREEZE_MARK),
         worker: isWorker(node),
         spot: isSpot(node),
         closed: isClosed(node),
