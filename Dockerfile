@@ -11,7 +11,7 @@ COPY tsconfig.json ./
 COPY scripts scripts
 COPY src src
 # For `inject --alerts`.
-COPY config/prometheus/prometheus-rule.yaml config/prometheus/
+COPY config/prometheus/rules.yaml config/prometheus/
 
 # With no /usr/bin/env in the image, `kubectl exec … capacity-guard` needs an absolute shebang.
 # ENTRYPOINT cannot expand NODE, so it starts Node through a link.

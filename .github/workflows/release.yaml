@@ -1,4 +1,4 @@
-# A tag such as v0.1.0 publishes ghcr.io/<this repository>:0.1.0 for amd64 and arm64, with an SBOM and a signature.
+# A tag such as v0.2.0 publishes ghcr.io/<this repository>:0.2.0 for amd64 and arm64, with an SBOM and a signature.
 name: release
 
 on:

@@ -9,12 +9,10 @@ extraArgs:
 
 initContainers:
   - name: capacity-guard
-    image: capacity-guard:0.1.0 # EDIT: the image that you pushed
+    image: capacity-guard:0.2.0 # EDIT: the image that you pushed
     restartPolicy: Always
     args:
       - serve
-      - --mode=observe # then enforce
-      - --findings=true
       - --provider=aws
       - --state-configmap=capacity-guard-state
     env:

@@ -8,15 +8,17 @@ import type { Source } from '../install/documents.ts';
 import { LIMITS } from '../install/limits.ts';
 import type { Choices } from '../install/receipt.ts';
 import { type GuardSettings, ROUTES } from '../install/routes/route.ts';
-import { RECOMMENDED } from '../install/settings.ts';
 import { naming } from '../lib/errors.ts';
 import { printable } from '../telemetry/status.ts';
 import { readAtMost } from '../transport/bytes.ts';
+import { SCHEMA } from './schema.ts';
 import { addSettings, type Flags, kebab, loadSettings } from './settings.ts';
 
 /** As seen from the bundle in dist/. */
-const ALERT_RULES = '../config/prometheus/prometheus-rule.yaml';
+const ALERT_RULES = '../config/prometheus/rules.yaml';
 const LABEL = /^((?:[a-z\d.-]{1,253}\/)?[a-z\d](?:[\w.-]{0,61}[a-z\d])?)=([a-z\d](?:[\w.-]{0,61}[a-z\d])?)$/i;
+
+export const KNOWN_SETTINGS: readonly string[] = ['config', ...Object.keys(SCHEMA).map(kebab)];
 
 interface InjectFlags extends Flags, Omit<Choices, 'monitorLabels'> {
   readonly image?: string;
@@ -43,8 +45,6 @@ export function addInjectCommand(program: Command): void {
   const own = command.options.length;
   addSettings(command).action(run);
   for (const option of command.options.slice(own)) {
-    const recommended = RECOMMENDED.get(option.name());
-    if (recommended) option.description = `${option.description.replace(/ \(default.*/, '')} (default: ${recommended})`;
     option.helpGroup("The guard's settings:").hideHelp(option.name() === 'config');
   }
 }
@@ -52,9 +52,15 @@ export function addInjectCommand(program: Command): void {
 async function run(flags: InjectFlags): Promise<void> {
   const { image = '' } = flags;
   if (!flags.remove && !/^[a-z\d][\w./:@-]*$/i.test(image)) {
-    throw new Error("--image must name the guard's image, such as registry.example.com/capacity-guard:0.1.0");
+    throw new Error("--image must name the guard's image, such as registry.example.com/capacity-guard:0.2.0");
   }
-  const order = { image, settings: settingsOf(flags), choices: choicesOf(flags), alertRules };
+  const order = {
+    image,
+    settings: settingsOf(flags),
+    knownSettings: KNOWN_SETTINGS,
+    choices: choicesOf(flags),
+    alertRules,
+  };
   if (process.stdin.isTTY) throw new Error("inject reads the autoscaler's manifests from standard input: pipe them in");
 
   const { inject, remove } = await import('../install/inject.ts');
@@ -92,8 +98,7 @@ function choicesOf({ route, podMonitor, alerts, monitorLabel }: InjectFlags): Ch
 }
 
 function alertRules(): unknown {
-  const rule: { spec: unknown } = parse(readFileSync(new URL(ALERT_RULES, import.meta.url), 'utf8'));
-  return rule.spec;
+  return parse(readFileSync(new URL(ALERT_RULES, import.meta.url), 'utf8'));
 }
 
 async function read(stream: Readable, what: string): Promise<Source[]> {

@@ -1,7 +1,7 @@
 /** Reads a stream of YAML or JSON documents, and writes it again with the text of every unchanged document intact. */
 import { isDeepStrictEqual } from 'node:util';
-import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
 import { type Document, isCollection, isMap, isScalar, Lexer, LineCounter, parseAllDocuments, visit } from 'yaml';
+import { naming } from '../lib/errors.ts';
 import { isObject } from '../transport/json.ts';
 import { CannotInject } from './errors.ts';
 import { LIMITS } from './limits.ts';
@@ -19,11 +19,9 @@ export interface Source {
 
 /** `what` names the input in errors. */
 export function readDocuments(bytes: Uint8Array, what: string): Source[] {
+  const decoded = naming(what, () => new TextDecoder('utf-8', { fatal: true }).decode(bytes));
   // Files that were joined with `cat` can have a byte order mark each.
-  const text = legacyHookDecode(bytes)
-    .replace(/\r\n?/g, '\n')
-    .replace(/^\uFEFF/gm, '');
-  if (text.includes('\uFFFD')) throw new CannotInject(`${what} has bytes that are not UTF-8`, 'Save it as UTF-8');
+  const text = decoded.replace(/\r\n?/g, '\n').replace(/^\uFEFF/gm, '');
   expectParsable(text, what);
   const lineCounter = new LineCounter();
   const trees = parseAllDocuments(text, { ...AS_TEXT, lineCounter, prettyErrors: false, uniqueKeys: false });

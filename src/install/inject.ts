@@ -44,7 +44,7 @@ function changeAutoscalers(input: readonly Source[], change: (workload: Workload
   return { manifests: writeDocuments(input, changes, added), notes };
 }
 
-function autoscalersIn(objects: readonly Manifest[]): [Manifest, Workload][] {
+export function autoscalersIn(objects: readonly Manifest[]): [Manifest, Workload][] {
   if (objects.length === 0) {
     throw new CannotInject('the input holds no manifest', "Pipe the autoscaler's manifests into inject");
   }

@@ -7,8 +7,8 @@ import { filesFor, monitorsFor, objectNameOf, rolesFor } from './objects.ts';
 import { addGuard, removeGuard } from './pod.ts';
 import { type Choices, receiptOf } from './receipt.ts';
 import { chooseRoute } from './routes/choose.ts';
-import { type GuardSettings, isRouteName, type Route, ROUTES } from './routes/route.ts';
-import { expectFitting, layered, portsOf, RECOMMENDED, settingsIn } from './settings.ts';
+import { type GuardSettings, isObserving, isRouteName, type Route, ROUTES } from './routes/route.ts';
+import { expectFitting, layered, portsOf, PROXY_SETTING, PROXY_VARIABLE, settingsIn } from './settings.ts';
 import { SIDECAR, sidecarFor } from './sidecar.ts';
 import { Stores } from './stores.ts';
 import { type Template, withTemplate, type Workload } from './workload.ts';
@@ -16,6 +16,8 @@ import { type Template, withTemplate, type Workload } from './workload.ts';
 export interface Order {
   readonly image: string;
   readonly settings: GuardSettings;
+  /** The name of every flag that `serve` takes. */
+  readonly knownSettings: readonly string[];
   readonly choices: Choices;
   /** The `spec` of a PrometheusRule with the guard's alerts. */
   readonly alertRules: () => unknown;
@@ -36,8 +38,9 @@ export function install(workload: Workload, visible: readonly Manifest[], order:
   const template = receipt ? removeGuard(guarded, receipt) : guarded;
   expectRoom(workload, template);
   const earlier = guarded.spec.initContainers?.find(({ name }) => name === SIDECAR);
-  const kept = [...settingsIn(earlier?.args ?? [])].filter(([name]) => !receipt?.derived.includes(name));
+  const kept = [...settingsIn(earlier)].filter(([name]) => !receipt?.derived.includes(name));
   const given = layered(kept, order.settings);
+  expectKnown(given, order.knownSettings);
   const choices = { ...receipt?.choices, ...order.choices };
 
   const autoscaler = new Autoscaler(template, new Stores(visible, workload.metadata.namespace ?? undefined));
@@ -45,11 +48,14 @@ export function install(workload: Workload, visible: readonly Manifest[], order:
   const wanted = isRouteName(choices.route) ? choices.route : undefined;
   const route = chooseRoute({ autoscaler, address, given, wanted });
   const derived = derivedSettings(workload, autoscaler, route, given);
-  const settings = layered(RECOMMENDED, derived, given);
+  const settings = layered(derived, given);
   expectFitting(settings, route.name);
 
   const sidecar = sidecarFor(autoscaler, { image: order.image, settings, needs: route.guard, metricsPort, earlier });
-  const derivedNames = [...derived.keys()].filter((name) => !given.has(name)).toSorted();
+  const usesOwnProxy = route.guard.env?.some(({ name }) => name === PROXY_VARIABLE);
+  const derivedNames = [...derived.keys(), ...(usesOwnProxy ? [PROXY_SETTING] : [])]
+    .filter((name) => !given.has(name))
+    .toSorted();
   const addition = { route, sidecar, filesName: objectNameOf(workload), choices, derived: derivedNames };
   return {
     workload: withTemplate(workload, addGuard(autoscaler, addition)),
@@ -58,7 +64,7 @@ export function install(workload: Workload, visible: readonly Manifest[], order:
       ...rolesFor(workload, settings),
       ...monitorsFor(workload, choices, order.alertRules),
     ],
-    notes: [`route ${route.name}: ${route.why}`, ...notesOn(workload, autoscaler, settings)],
+    notes: [`route ${route.name}: ${route.why}`, ...(route.notes ?? []), ...notesOn(workload, autoscaler, settings)],
   };
 }
 
@@ -72,6 +78,16 @@ export function uninstall(workload: Workload): Outcome {
   const name = objectNameOf(workload);
   const note = `the guard is removed. kubectl apply deletes nothing: delete the objects named ${name} and the saved state`;
   return { workload: withTemplate(workload, removeGuard(template, receipt)), added: [], notes: [note] };
+}
+
+/** A guard that is given a setting it does not know stops, and then the autoscaler cannot start. */
+function expectKnown(given: GuardSettings, known: readonly string[]): void {
+  const unknown = [...given.keys()].filter((name) => !known.includes(name)).map((name) => `--${name}`);
+  if (unknown.length === 0) return;
+  throw new CannotInject(
+    `its guard has ${unknown.join(' and ')}, which this version does not know`,
+    'Pipe the manifests through inject --remove first, and then through inject. CHANGELOG.md has the upgrade steps',
+  );
 }
 
 function expectRoom({ metadata }: Workload, template: Template): void {
@@ -120,12 +136,17 @@ function derivedSettings(
 
 function notesOn({ metadata }: Workload, { variables }: Autoscaler, settings: GuardSettings): string[] {
   const notes = [
-    settings.get('mode')?.toLowerCase() === RECOMMENDED.get('mode')
-      ? 'observe mode: the guard only reports, until you inject again with --mode enforce'
+    isObserving(settings)
+      ? 'observe mode: the guard protects nothing, until you inject again with --mode enforce'
       : 'enforce mode',
   ];
   for (const source of variables.unseenSources) {
     notes.push(`${source} is not in the input. If it sets a proxy or names a cloud, show it with --lookup`);
+  }
+  if (!metadata.namespace && !settings.has('kubeconfig')) {
+    notes.push(
+      "it names no namespace, so the guard gets no right to read the kubelets' Leases. Add metadata.namespace",
+    );
   }
   if (metadata.uid && metadata.annotations?.['meta.helm.sh/release-name']) {
     notes.push('Helm manages it, and an upgrade can undo the route: use the post-renderer');

@@ -11,14 +11,23 @@ import type { Workload } from './workload.ts';
 const LABEL = 'app.kubernetes.io/name';
 const RBAC = 'rbac.authorization.k8s.io';
 const MONITORING = 'monitoring.coreos.com/v1';
+/** The namespace of the kubelets' Leases. */
+export const LEASES = 'kube-node-lease';
 
 export function objectNameOf({ metadata }: Workload): string {
   return `${metadata.name}-capacity-guard`;
 }
 
+/** Autoscalers of every namespace have their Role for Leases in the same one. */
+export function leaseRoleNameOf(workload: Workload): string {
+  return `${workload.metadata.namespace}.${objectNameOf(workload)}`;
+}
+
 /** Whether an earlier run of `inject` made this object for this autoscaler. */
 export function isMadeFor(workload: Workload, object: Manifest): boolean {
-  const named = isNamed(object, objectNameOf(workload), workload.metadata.namespace ?? undefined);
+  const named =
+    isNamed(object, objectNameOf(workload), workload.metadata.namespace ?? undefined) ||
+    isNamed(object, leaseRoleNameOf(workload), LEASES);
   return named && textAt(object, 'metadata', 'labels', LABEL) === 'capacity-guard';
 }
 
@@ -39,26 +48,35 @@ export function filesFor(workload: Workload, { content, secret }: RouteFiles): M
 }
 
 /**
- * The right to save state. What else the guard does in the cluster, the autoscaler cannot run without, and they share a
- * service account: reading Nodes, CSINodes and the pods of every namespace, and posting events.
+ * The rights to save state and to read the kubelets' Leases. What else the guard does in the cluster, the autoscaler
+ * cannot run without, and they share a service account: reading and updating Nodes, reading pods, and posting events.
  */
 export function rolesFor(workload: Workload, settings: GuardSettings): Manifest[] {
-  const state = settings.get('state-configmap');
-  // With a kubeconfig the state is in another cluster, under that kubeconfig's rights.
-  if (state === undefined || settings.has('kubeconfig')) return [];
+  // With a kubeconfig the state and the Nodes are in another cluster, under that kubeconfig's rights.
+  if (settings.has('kubeconfig')) return [];
   const { namespace } = workload.metadata;
-  const [name, stateNamespace] = state.split('/').toReversed();
+  const [name, stateNamespace] = (settings.get('state-configmap') ?? '').split('/').toReversed();
   if (stateNamespace !== undefined && stateNamespace !== namespace) {
     throw new CannotInject("--state-configmap is not in the autoscaler's namespace", 'Give it a name alone');
   }
-  const { serviceAccountName, serviceAccount } = workload.spec.template.spec;
-  const metadata = metadataOf(workload);
   const configMaps = { apiGroups: [''], resources: ['configmaps'] };
   // RBAC cannot limit a create to one name.
-  const rules = [
+  const state = grant(workload, metadataOf(workload), [
     { ...configMaps, verbs: ['create'] },
     { ...configMaps, resourceNames: [name], verbs: ['get', 'update'] },
-  ];
+  ]);
+  // A binding in another namespace has to name the service account's own.
+  if (!namespace) return state;
+  const leases = grant(workload, { ...metadataOf(workload), name: leaseRoleNameOf(workload), namespace: LEASES }, [
+    { apiGroups: ['coordination.k8s.io'], resources: ['leases'], verbs: ['get', 'list'] },
+  ]);
+  return [...state, ...leases];
+}
+
+/** A Role, and its binding to the autoscaler's service account. */
+function grant(workload: Workload, metadata: Manifest, rules: readonly object[]): Manifest[] {
+  const { namespace } = workload.metadata;
+  const { serviceAccountName, serviceAccount } = workload.spec.template.spec;
   const subject = { kind: 'ServiceAccount', name: serviceAccountName || serviceAccount || 'default' };
   return [
     { apiVersion: `${RBAC}/v1`, kind: 'Role', metadata, rules },

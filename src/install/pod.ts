@@ -10,6 +10,9 @@ import { type Container, type EnvVar, isAutoscaler, type Mount, type Template, t
 
 const LOOPBACK_URL = /^http:\/\/(127\.[\d.]+|localhost|\[::1\]):\d+\/?$/i;
 
+/** The guard's container keeps the value that the autoscaler's variable NAME had as ORIGINAL_NAME, and does not read it. */
+const ORIGINAL = 'ORIGINAL_';
+
 export interface Addition extends Pick<Receipt, 'choices' | 'derived'> {
   readonly route: Route;
   readonly sidecar: Sidecar;
@@ -36,10 +39,15 @@ export function addGuard({ template, container }: Autoscaler, addition: Addition
     ...(route.variables && { env: withVariables(container.env ?? [], variables) }),
     ...(mounts.length > 0 && { volumeMounts: [...(container.volumeMounts ?? []), ...mounts] }),
   };
+  const replaced = Object.entries(before(variables, (name) => container.env?.findLast((entry) => entry.name === name)));
+  const moved = replaced.flatMap(([, entry]) => (entry?.value ? entry : []));
+  const originals = moved.map((entry) => ({ ...entry, name: ORIGINAL + entry.name }));
+  const guard: Container = { ...sidecar.container, env: [...(sidecar.container.env ?? []), ...originals] };
   const receipt: Receipt = {
     choices,
     derived,
-    variables: before(variables, (name) => container.env?.findLast((entry) => entry.name === name)),
+    variables: Object.fromEntries(replaced.filter(([, entry]) => !entry?.value)),
+    moved: moved.length > 0 ? moved.map(({ name }) => name) : undefined,
     annotations: before(annotations, (name) => metadata.annotations?.[name]),
     written:
       route.variables && Object.fromEntries(Object.entries(variables).map(([name, value]) => [name, digestOf(value)])),
@@ -54,7 +62,7 @@ export function addGuard({ template, container }: Autoscaler, addition: Addition
     spec: {
       ...spec,
       // Last, because an init container of the user's may write a file that the guard reads.
-      initContainers: [...(spec.initContainers ?? []), sidecar.container],
+      initContainers: [...(spec.initContainers ?? []), guard],
       containers: spec.containers.map((each) => (each === container ? routed : each)),
       volumes: [...(spec.volumes ?? []), ...volumes],
     },
@@ -71,11 +79,12 @@ export function removeGuard(template: Template, receipt: Receipt): Template {
     if (next === undefined) Reflect.deleteProperty(result, key);
     return result;
   };
+  const originals = originalsOf(template, receipt);
   const unroute = (container: Container): Container => {
     const entries = container.env ?? [];
     const env = entries.flatMap((entry, index) => {
-      const ours = Object.hasOwn(receipt.variables, entry.name) && index === lastIndexOf(entries, entry.name);
-      return ours && !isEdited(entry, receipt) ? (receipt.variables[entry.name] ?? []) : entry;
+      const ours = Object.hasOwn(originals, entry.name) && index === lastIndexOf(entries, entry.name);
+      return ours && !isEdited(entry, receipt) ? (originals[entry.name] ?? []) : entry;
     });
     const index = receipt.word ? wordsOf(container).lastIndexOf(receipt.word.now) : -1;
     const unflagged = index < 0 ? container : withWord(container, index, receipt.word?.was);
@@ -94,6 +103,20 @@ export function removeGuard(template: Template, receipt: Receipt): Template {
     metadata: put(metadata, 'annotations', Object.fromEntries(annotations)),
     spec: put(put({ ...spec, containers }, 'initContainers', initContainers), 'volumes', volumes),
   };
+}
+
+/** What each variable that the route set was before. */
+function originalsOf({ spec }: Template, { variables, moved = [] }: Receipt): Receipt['variables'] {
+  const guard = spec.initContainers?.find(({ name }) => name === SIDECAR);
+  const kept = moved.map((name): [string, EnvVar] => {
+    const entry = guard?.env?.find((each) => each.name === ORIGINAL + name);
+    if (entry) return [name, { ...entry, name }];
+    throw new CannotInject(
+      `the guard's variable ${ORIGINAL}${name} is gone, and it held the autoscaler's own ${name}`,
+      'Put it back, or start again from the manifests without the guard',
+    );
+  });
+  return { ...variables, ...Object.fromEntries(kept) };
 }
 
 /** A variable that was changed since is the user's again, unless it still leads to the guard on some loopback port. */

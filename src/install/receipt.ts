@@ -17,9 +17,11 @@ const receipt = z.object({
   choices,
   /** The guard's settings that `inject` worked out. The others are the user's. */
   derived: z.array(z.string()),
-  /** What each of the autoscaler's variables and the pod's annotations was before; null if it was not there. */
+  /** What the pod's annotations and the autoscaler's other variables were before; null if they were not there. */
   variables: z.record(z.string(), envVar.nullable()),
   annotations: z.record(z.string(), z.string().nullable()),
+  /** The variables that had a value in the manifest. It can be a password, so it is kept as a variable of the guard. */
+  moved: z.array(z.string()).optional(),
   /** A digest of each value that `inject` gave a variable, to tell a later edit by. */
   written: z.record(z.string(), z.string()).optional(),
   /** The word of the command line that names the route's cloud config, and the one that it replaced. */

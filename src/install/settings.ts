@@ -1,13 +1,12 @@
-/** The guard's settings in a pod: the recommended ones, the route's and the user's, as its container's arguments. */
+/** The guard's settings in a pod: those that `inject` derived and those that the user gave. No default is written. */
 import { isLoopback } from '../transport/listener.ts';
 import { CannotInject } from './errors.ts';
 import { type GuardSettings, type RouteName, ROUTES } from './routes/route.ts';
-import type { Template } from './workload.ts';
+import type { Container, EnvVar, Template } from './workload.ts';
 
-export const RECOMMENDED: GuardSettings = new Map([
-  ['mode', 'observe'],
-  ['findings', 'true'],
-]);
+/** A proxy's URL can hold a password, so this one setting is a variable and never an argument. */
+export const PROXY_SETTING = 'upstream-proxy';
+export const PROXY_VARIABLE = 'CAPACITY_GUARD_UPSTREAM_PROXY';
 
 export const METRICS_PORT_NAME = 'guard-metrics';
 
@@ -24,12 +23,21 @@ export function layered(...layers: Iterable<readonly [string, string | undefined
 }
 
 export function argsOf(settings: GuardSettings): string[] {
-  return ['serve', ...[...settings].map(([name, value]) => `--${name}=${value}`).toSorted()];
+  const flags = [...settings].filter(([name]) => name !== PROXY_SETTING);
+  return ['serve', ...flags.map(([name, value]) => `--${name}=${value}`).toSorted()];
 }
 
-/** Reads back what `argsOf` wrote, and any flag that was added by hand. */
-export function settingsIn(args: readonly string[]): GuardSettings {
-  const settings = new Map<string, string>();
+/** The kubelet reads `$$` in a variable as `$`. */
+export function variablesOf(settings: GuardSettings): EnvVar[] {
+  const proxy = settings.get(PROXY_SETTING);
+  return proxy === undefined ? [] : [{ name: PROXY_VARIABLE, value: proxy.replaceAll('$', () => '$$') }];
+}
+
+/** Reads back what `argsOf` and `variablesOf` wrote, and any flag that was added by hand. */
+export function settingsIn(sidecar: Container | undefined): GuardSettings {
+  const args = sidecar?.args ?? [];
+  const proxy = sidecar?.env?.find(({ name }) => name === PROXY_VARIABLE)?.value;
+  const settings = new Map<string, string>(proxy ? [[PROXY_SETTING, proxy.replaceAll('$$', '$')]] : []);
   for (const [index, word] of args.entries()) {
     const [, name, joined] = /^--([^=]+)(?:=(.*))?$/s.exec(word) ?? [];
     if (name === undefined) continue;

@@ -2,7 +2,7 @@
 import { absolute, type Autoscaler } from './autoscaler.ts';
 import { CannotInject } from './errors.ts';
 import type { GuardNeeds, GuardSettings } from './routes/route.ts';
-import { argsOf, METRICS_PORT_NAME } from './settings.ts';
+import { argsOf, METRICS_PORT_NAME, variablesOf } from './settings.ts';
 import { type Container, type Mount, readOnly, type Volume } from './workload.ts';
 
 export const SIDECAR = 'capacity-guard';
@@ -48,7 +48,7 @@ export function sidecarFor(autoscaler: Autoscaler, order: SidecarOrder): Sidecar
     restartPolicy: 'Always',
     ...(earlier?.command && { command: earlier.command }),
     args: argsOf(settings),
-    env: uniqueBy([pod, ...(needs.env ?? [])], ({ name }) => name),
+    env: uniqueBy([pod, ...(needs.env ?? []), ...variablesOf(settings)], ({ name }) => name),
     ...(needs.envFrom?.length ? { envFrom: [...needs.envFrom] } : {}),
     ports: [{ name: METRICS_PORT_NAME, containerPort: port }],
     // The autoscaler starts only after the first passes. Neither depends on the cloud.

@@ -96,3 +96,10 @@ export const BY_ROUTE: Record<RouteName, any[]> = {
 };
 
 export const ROUTES = Object.keys(BY_ROUTE) as RouteName[];
+
+/** Its route replaces a value that holds a password, and one that comes from a Secret. */
+export const BEHIND_A_PROXY = autoscaler('azure', {
+  tag: 'v1.29.0',
+  env: { HTTPS_PROXY: 'http://user:hunter2@proxy.test:3128', NO_PROXY: fromSecret('proxy', 'exempt') },
+  secrets: { proxy: { exempt: '.svc' } },
+});

@@ -19,12 +19,8 @@ function run(input: Input | Buffer, ...args: string[]) {
 test('manifests go to standard output, and the route and mode to standard error', () => {
   const { guard, stderr, text } = run(FILE);
   expect(guard.image).toBe(IMAGE);
-  expect(stderr).toMatch(/^capacity-guard: Deployment 007: route aws: .*eu-west-1\n.*observe mode.*\n$/);
+  expect(stderr).toMatch(/^capacity-guard: Deployment 007: route aws: .*eu-west-1\n.*enforce mode\n$/);
   expect(runInject(text, '--remove')).toMatchObject({ code: 0, stdout: FILE });
-});
-
-test('UTF-16, as PowerShell saves it, gives the same output', () => {
-  expect(run(Buffer.from(`\uFEFF${FILE.replaceAll('\n', '\r\n')}`, 'utf16le')).text).toBe(run(FILE).text);
 });
 
 test('the guard accepts the settings that it is given', () => {
@@ -90,7 +86,8 @@ test.each<[string, Input | Buffer, string[], string]>([
   ['a settings file', FILE, ['--config=guard.yaml'], 'as flags'],
   ['a wrong label', FILE, ['--monitor-label=release'], '--monitor-label must'],
   ['a missing file', FILE, ['--lookup=none.yaml'], '--lookup none.yaml: ENOENT'],
-  ['Latin-1', Buffer.from(FILE, 'latin1'), [], 'not UTF-8'],
+  ['Latin-1', Buffer.from(FILE, 'latin1'), [], 'utf-8'],
+  ['UTF-16', Buffer.from(`\uFEFF${FILE}`, 'utf16le'), [], 'utf-8'],
   ['too much input', `${FILE}#${' '.repeat(4 * 2 ** 20)}`, [], 'over 4 MiB'],
   ['one autoscaler of two that cannot be routed', FILE + textOf(autoscaler('gce')), [], 'Deployment scaler: '],
 ])('%s prints no manifest and exits 1', (_title, input, args, cause) => {

@@ -54,7 +54,7 @@ test.each([
 test("a List that has the guard's own objects loses them, and keeps the rest", () => {
   const live = stringify({ ...list, items: injected(BY_ROUTE.grpc).objects.toReversed() });
   expect(parsed(removed(live))).toEqual(BY_ROUTE.grpc.toReversed());
-  expect(injected(live).objects).toHaveLength(BY_ROUTE.grpc.length + 3);
+  expect(injected(live).objects).toHaveLength(BY_ROUTE.grpc.length + 5);
 });
 
 test('a list that is shared by an alias or a merge key changes for the autoscaler alone', () => {
@@ -112,7 +112,7 @@ test("each autoscaler gets objects of its own, and a Deployment's ReplicaSet is 
   const replicaSet = { ...BY_ROUTE.aws[0], kind: 'ReplicaSet' };
   const { objects } = injected([...BY_ROUTE.aws, second, replicaSet]);
   expect(objects[2]).toEqual(replicaSet);
-  const roles = objects.filter(({ kind }) => kind === 'Role');
+  const roles = objects.filter(({ kind }) => kind === 'Role').filter(({ rules }) => rules[1]);
   expect(roles.map(({ rules }) => rules[1].resourceNames)).toEqual([
     ['scaler-capacity-guard-state'],
     ['second-capacity-guard-state'],

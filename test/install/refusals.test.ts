@@ -69,6 +69,13 @@ const CASES: [string, Input, RegExp, Record<string, string>?, string?][] = [
     autoscaler('azure', { env: { ARM_CLOUD: 'AzureStackCloud' } }),
     /Azure cloud.*\n.*--upstream/,
   ],
+  ['availability sets', autoscaler('azure', { env: { ARM_VM_TYPE: 'standard' } }), /ARM_VM_TYPE.* standard.*\n.*vmss/],
+  ['availability sets in the cloud config', autoscaler('azure', config('{"vmType": "Standard"}')), /vmType. standard/],
+  [
+    "AKS's old agent pools, in a Secret",
+    autoscaler('azure', { env: { ARM_VM_TYPE: fromSecret('s', 'type') }, secrets: { s: { type: 'AKS' } } }),
+    /ARM_VM_TYPE.* aks.*managed cluster/,
+  ],
   ['the tag latest', autoscaler('azure', { tag: 'latest' }), /version.*\n.*--route azure-https-proxy/],
   ['a pre-release', autoscaler('azure', { tag: 'v1.35.0-beta.1' }), /version/],
   ['a route that the version ignores', BY_ROUTE['azure-environment'], /1\.32\.0 ignores/, {}, 'azure-endpoint'],

@@ -15,17 +15,12 @@ function guarded(provider: string, parts: Parts, settings: Record<string, string
   return result;
 }
 
-test.each(ROUTES)('%s is chosen and named, with the recommended settings', (route) => {
+test.each(ROUTES)('%s is chosen and named, and no default is written', (route) => {
   const { notes, settings, spec, text } = injected(BY_ROUTE[route]);
   expect(notes).toMatch(new RegExp(`^Deployment scaler: route ${route}: \\S`));
-  const recommended = {
-    mode: 'observe',
-    findings: 'true',
-  };
-  expect(settings).toMatchObject({
-    ...recommended,
-    'state-configmap': expect.stringMatching(/scaler-capacity-guard-state$/),
-  });
+  const derived = /^(provider|state-configmap|kubeconfig|upstream(-\w+)?|cert-dir|state-dir)$/;
+  expect(Object.keys(settings).filter((name) => !derived.test(name))).toEqual([]);
+  expect(settings['state-configmap']).toMatch(/scaler-capacity-guard-state$/);
   expect(spec.initContainers.map(({ name }: any) => name)).toEqual(['own', 'capacity-guard']);
   expect(injected(text).text).toBe(text);
   expect(parsed(removed(text))).toEqual(BY_ROUTE[route]);
@@ -86,6 +81,22 @@ describe('Azure', () => {
       '.svc,$(KUBERNETES_SERVICE_HOST)',
     );
   });
+
+  test.each([
+    ["the autoscaler's variable", { HTTPS_PROXY: 'http://user:hunter2@proxy.test' }, {}, 'hunter2'],
+    ['--upstream-proxy', {}, { 'upstream-proxy': 'http://user:hunter2$$@proxy.test' }, 'hunter2$$$$'],
+  ])("a proxy's password from %s reaches no argument and no annotation", (_from, env, given, written) => {
+    const { guard, guardEnv, metadata, objects } = guarded('azure', { tag: 'v1.29.0', env }, given);
+    expect(guardEnv.CAPACITY_GUARD_UPSTREAM_PROXY).toBe(`http://user:${written}@proxy.test`);
+    expect(JSON.stringify([guard.args, metadata, objects.slice(1)])).not.toContain('hunter2');
+  });
+
+  test.each([{ mode: 'observe' }, { passthrough: 'PUT */providers/Microsoft.Resources/deployments/*' }])(
+    'availability sets can scale with %j',
+    (given: any) => {
+      expect(guarded('azure', { env: { ARM_VM_TYPE: 'standard' } }, given).settings).toMatchObject(given);
+    },
+  );
 
   test("roots that are mounted in Go's own folder stay trusted", () => {
     const container = { volumeMounts: [{ name: 'own', mountPath: '/etc/ssl/certs/corporate.pem' }] };

@@ -1,12 +1,13 @@
 /** Runs `inject`, in this process or as the built command, and picks its output apart. */
 import { spawnSync } from 'node:child_process';
 import { parseAllDocuments, stringify } from 'yaml';
+import { KNOWN_SETTINGS } from '../../src/cli/inject.ts';
 import { readDocuments } from '../../src/install/documents.ts';
 import { inject, remove } from '../../src/install/inject.ts';
 import type { Choices } from '../../src/install/receipt.ts';
 import { BIN } from '../support/command.ts';
 
-export const IMAGE = 'registry.example.com/capacity-guard:0.1.0';
+export const IMAGE = 'registry.example.com/capacity-guard:0.2.0';
 
 export type Input = string | object[];
 
@@ -41,7 +42,13 @@ export function injected(
   choices: Choices = {},
   lookup: Input = [],
 ) {
-  const order = { image: IMAGE, settings: new Map(Object.entries(settings)), choices, alertRules: () => ({}) };
+  const order = {
+    image: IMAGE,
+    settings: new Map(Object.entries(settings)),
+    knownSettings: KNOWN_SETTINGS,
+    choices,
+    alertRules: () => ({}),
+  };
   const { manifests, notes } = inject(sourcesOf(input), order, sourcesOf(lookup));
   return { ...partsOf(manifests), notes: notes.join('\n') };
 }

@@ -26,9 +26,9 @@ const OWN: Record<string, string> = {
   'cluster-api-workload': 'clusterAPIKubeconfigSecret=prod-kubeconfig',
 };
 
-test.each(ROUTES)('%s: the guard takes its args, and starts in observe mode', (route) => {
+test.each(ROUTES)('%s: the guard takes its args, and enforces', (route) => {
   const settings = settingsOf(guardOf(valuesOf(route)));
-  expect(settings).toMatchObject({ provider: /^(azure|aws|grpc|cluster-api)/.exec(route)![0], mode: 'observe' });
+  expect(settings).toMatchObject({ provider: /^(azure|aws|grpc|cluster-api)/.exec(route)![0], mode: 'enforce' });
 });
 
 test.each(ROUTES)('%s: the sidecar is the same as in the Kustomize patch', (route) => {

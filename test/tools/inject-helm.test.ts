@@ -42,17 +42,17 @@ describe.skipIf(!CHART)('with the chart', () => {
 
   test.for(ROUTES)("%s: install and upgrade with the post-renderer keep the user's own", async (route) => {
     const { helm, uninstall } = await startHelm();
-    const expectGuarded = async (mode: string) => {
+    const expectGuarded = async (mode?: string) => {
       const { spec, autoscaler, settings } = await live();
       expect(namesIn(spec.initContainers)).toEqual(['own', 'capacity-guard']);
       expect(namesIn(spec.volumes)).toEqual(expect.arrayContaining(['own', 'guard-tmp']));
       expect(namesIn(autoscaler.volumeMounts)).toContain('own');
       expect(settings.mode).toBe(mode);
     };
-    await helm('install', ...releaseOf(route), ...POST_RENDERER);
-    await expectGuarded('observe');
-    await helm('upgrade', ...releaseOf(route), ...POST_RENDERER, '--post-renderer-args=--mode=enforce');
+    await helm('install', ...releaseOf(route), ...POST_RENDERER, '--post-renderer-args=--mode=enforce');
     await expectGuarded('enforce');
+    await helm('upgrade', ...releaseOf(route), ...POST_RENDERER);
+    await expectGuarded(undefined);
     await uninstall();
     expect(await roles()).toEqual([]);
   });
@@ -80,7 +80,7 @@ describe.skipIf(!CHART)('with the chart', () => {
     for (const route of ROUTES) {
       const own = '--set=autoDiscovery.clusterName=prod,awsRegion=eu-west-1,clusterAPIKubeconfigSecret=prod';
       await helm('install', 'ca', CHART, `--namespace=${NAMESPACE}`, own, `--values=config/helm/${route}.yaml`);
-      expect((await live()).settings.findings).toBe('true');
+      expect((await live()).guard).toBeDefined();
       await uninstall();
     }
     const schema = { openAPIV3Schema: { type: 'object', 'x-kubernetes-preserve-unknown-fields': true } };

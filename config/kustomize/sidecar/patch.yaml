@@ -8,13 +8,11 @@ spec:
     spec:
       initContainers:
         - name: capacity-guard
-          image: capacity-guard:0.1.0
+          image: capacity-guard:0.2.0
           restartPolicy: Always
           args: [serve]
           # Variables merge by name, so an overlay can change one setting and leave the rest.
           env:
-            - { name: CAPACITY_GUARD_MODE, value: observe }
-            - { name: CAPACITY_GUARD_FINDINGS, value: 'true' }
             - { name: CAPACITY_GUARD_STATE_CONFIGMAP, value: capacity-guard-state }
             - { name: CAPACITY_GUARD_POD, valueFrom: { fieldRef: { fieldPath: metadata.name } } }
           ports:

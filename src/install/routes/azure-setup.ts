@@ -24,6 +24,8 @@ export interface AzureSetup {
   readonly configIsSecret: boolean;
   /** The autoscaler logs in to the public cloud, whatever the upstream. */
   readonly isPublic: boolean;
+  /** In lower case. Undefined if it may be set where `inject` cannot see. */
+  readonly vmType: string | undefined;
   readonly usesAgentPools: boolean;
   readonly fetchesVmSizes: boolean;
 }
@@ -68,7 +70,14 @@ export function azureSetupOf({ autoscaler, given }: Situation): AzureSetup {
     return managed ? 'a managed identity' : 'a service principal';
   };
 
+  const findVmType = (): string | undefined => {
+    const variable = variables.get('ARM_VM_TYPE');
+    const type = variable ? variable.value : config && (field('vmType') || 'vmss');
+    return typeof type === 'string' ? type.trim().toLowerCase() : undefined;
+  };
+
   return {
+    vmType: findVmType(),
     upstream: given.get('upstream') ?? findUpstream(),
     identity: findIdentity(),
     config,

@@ -3,7 +3,7 @@ import { isInside, type Version } from '../autoscaler.ts';
 import { CannotInject, SHOW_IT } from '../errors.ts';
 import { type AzureSetup, azureSetupOf, PUBLIC_CLOUD } from './azure-setup.ts';
 import { egressOf, isCovered } from './egress.ts';
-import { type Route, ROUTE_FOLDER, type Situation } from './route.ts';
+import { isObserving, type Route, ROUTE_FOLDER, type Situation } from './route.ts';
 
 /** For each minor release, the first patch that reads HOSTED_RESOURCE_PROXY_URL. From 1.35 all do. */
 const ENDPOINT_SINCE: Readonly<Record<number, number>> = { 31: 5, 32: 4, 33: 2, 34: 1 };
@@ -15,20 +15,21 @@ type Wiring = Omit<Route, 'name' | 'why'>;
 export function azureRoute(situation: Situation): Route {
   const { autoscaler, wanted } = situation;
   const { version } = autoscaler;
+  const setup = azureSetupOf(situation);
+  const notes = checkVmType(situation, setup);
   if (!version && !wanted) {
     throw new CannotInject(
       "the image's tag does not give the autoscaler's version, which decides the route on Azure",
       'Use a tag such as v1.35.0, or give --route azure-https-proxy, which works with every version',
     );
   }
-  const setup = azureSetupOf(situation);
   const against = { endpoint: againstEndpoint(version), environment: againstEnvironment(version, setup) };
   const subject = version ? `1.${version.minor}.${version.patch}` : 'this version';
   const route = (kind: keyof typeof WIRINGS, why: string): Route => {
     const wiring = WIRINGS[kind](situation, setup);
     const upstream = setup.upstream === PUBLIC_CLOUD ? undefined : setup.upstream;
     const guard = { ...wiring.guard, settings: { ...wiring.guard.settings, upstream } };
-    return { ...wiring, name: `azure-${kind}`, why, guard };
+    return { ...wiring, name: `azure-${kind}`, why, notes, guard };
   };
 
   if (wanted) {
@@ -44,6 +45,28 @@ export function azureRoute(situation: Situation): Route {
   if (!against.endpoint) return route('endpoint', `${subject} follows an endpoint variable, with any identity`);
   if (against.environment) return route('https-proxy', `${against.endpoint}, and ${against.environment}`);
   return route('environment', `${against.endpoint}, but with ${setup.identity} it follows an environment file`);
+}
+
+/** For each VM type that is not a scale set, how the autoscaler adds a node. An enforcing guard refuses both calls. */
+const UNCHECKED_GROWTH = new Map([
+  ['standard', { call: 'creating an ARM deployment', pattern: /deployments/i }],
+  ['aks', { call: 'rewriting the whole managed cluster', pattern: undefined }],
+]);
+
+/** Declines an autoscaler that could not scale behind the guard. Returns a note if the manifests do not tell. */
+function checkVmType({ given }: Situation, { vmType }: AzureSetup): string[] {
+  if (isObserving(given)) return [];
+  if (vmType === undefined) {
+    return [
+      'inject cannot see ARM_VM_TYPE. Unless it is vmss, the guard refuses every scale-up: show it with --lookup',
+    ];
+  }
+  const growth = UNCHECKED_GROWTH.get(vmType);
+  if (!growth || growth.pattern?.test(given.get('passthrough') ?? '')) return [];
+  throw new CannotInject(
+    `with ARM_VM_TYPE (vmType) ${vmType}, the autoscaler adds nodes by ${growth.call}. The guard cannot check that call, and would refuse every scale-up`,
+    'Use scale sets, with ARM_VM_TYPE=vmss; or give --mode observe, which reports and protects nothing',
+  );
 }
 
 function againstEndpoint(version: Version | undefined): string | undefined {

@@ -2,6 +2,7 @@
 import { isExempt, targetOf } from '../../transport/connect-hosts.ts';
 import { isLoopback } from '../../transport/listener.ts';
 import { CannotInject } from '../errors.ts';
+import { PROXY_VARIABLE } from '../settings.ts';
 import type { GuardNeeds, Situation } from './route.ts';
 
 const SYSTEM_ROOTS = '/etc/ssl/certs/ca-certificates.crt';
@@ -40,7 +41,6 @@ export function egressOf({ autoscaler, given }: Situation, upstream: string, tun
     throw new CannotInject(`${name} is not an HTTP proxy`, 'Give the guard one as --upstream-proxy');
   }
   const env = variables.entriesFor((each) => each === name || names.includes(each));
-  const setting = 'CAPACITY_GUARD_UPSTREAM_PROXY';
-  if (scheme) return { settings, env: [...env, { name: setting, value: `${scheme}$(${name})` }] };
-  return { settings, env: env.map((entry) => (entry === proxy.entry ? { ...entry, name: setting } : entry)) };
+  if (scheme) return { settings, env: [...env, { name: PROXY_VARIABLE, value: `${scheme}$(${name})` }] };
+  return { settings, env: env.map((entry) => (entry === proxy.entry ? { ...entry, name: PROXY_VARIABLE } : entry)) };
 }

@@ -26,6 +26,10 @@ export const ROUTE_FOLDER = '/etc/capacity-guard';
 /** The guard's settings, by the names of their flags. */
 export type GuardSettings = ReadonlyMap<string, string>;
 
+export function isObserving(settings: GuardSettings): boolean {
+  return settings.get('mode')?.toLowerCase() === 'observe';
+}
+
 export interface Situation {
   readonly autoscaler: Autoscaler;
   /** Where the guard listens, as `HOST:PORT`. */
@@ -47,6 +51,8 @@ export interface GuardNeeds {
 export interface Route {
   readonly name: RouteName;
   readonly why: string;
+  /** What `inject` could not check. */
+  readonly notes?: readonly string[];
   readonly guard: GuardNeeds;
   /** The autoscaler's. */
   readonly variables?: Readonly<Record<string, string>>;
