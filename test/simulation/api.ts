@@ -1,6 +1,7 @@
 /** What the cloud's API says of the world, truly or not. Shares no code with the guard. */
-import type { Random, VirtualClock } from './time.ts';
-import type { Vm, World } from './world.ts';
+import type { Random } from '../support/random.ts';
+import type { VirtualClock } from '../support/virtual-clock.ts';
+import { type State, stateOf, type Vm, type World } from './world.ts';
 
 /** An instance as it was when a list was made. */
 export type Row = Readonly<Vm> & { readonly vm: Vm };
@@ -16,7 +17,6 @@ export type Channel = keyof typeof LIES;
 
 interface Lie {
   kind: (typeof LIES)[Channel][number];
-  target: number;
   rows: Row[];
   /** How much of the size or the list is left. */
   share: number;
@@ -36,41 +36,39 @@ export class Api {
   lie(channel: Channel, kind: Lie['kind'], ms: number) {
     // A Kubernetes list with no resource version is never stale.
     if (channel === 'list' && kind === 'stale' && this.world.traits.flavour === 'cluster-api') return;
-    const lie = { kind, target: this.world.target, rows: this.rows(), share: this.random.between(1, 9) / 10 };
+    const lie = { kind, rows: this.rows(), share: this.random.between(1, 9) / 10 };
+    const { world } = this;
+    const low = Math.floor(world.target * lie.share);
+    const sizes = { zero: 0, missing: 'missing', stale: world.target, low, high: world.target + 5 } as const;
     this.lies[channel] = lie;
+    if (channel === 'reading') world.lies.reading = sizes[kind as keyof typeof sizes];
     this.clock.after(ms, () => {
       if (this.lies[channel] !== lie) return;
       delete this.lies[channel];
-      this.world.note(`the ${channel} is true again`);
+      if (channel === 'reading') world.lies = {};
+      world.note(`the ${channel} is true again`);
     });
-  }
-
-  /** The size that the API holds, which a relative write starts from. */
-  believed(): number | undefined {
-    const lie = this.lies.reading;
-    if (!lie || lie.kind === 'throttled') return this.world.target;
-    const { target, share } = lie;
-    return { zero: 0, stale: target, low: Math.floor(target * share), high: target + 5 }[lie.kind as string];
   }
 
   reading() {
     this.lieOn('reading');
-    return this.believed();
+    return this.world.reported();
   }
 
   list(): Row[] {
     const lie = this.lieOn('list');
     if (!lie) return this.rows();
     if (lie.kind === 'any') return this.rows().filter(() => this.random.chance(lie.share));
-    if (lie.kind === 'some') return this.rows().filter(({ name }) => name < lie.share * 1e6);
+    if (lie.kind === 'some') return this.rows().filter(({ order }) => order < lie.share * 1e6);
     return lie.kind === 'stale' ? lie.rows : [];
   }
 
-  probe(id: string): Vm['state'] {
+  probe(name: string): State {
     const lie = this.lieOn('probe');
     if (lie?.kind === 'failing') throw new Error('the cloud answered with a server error');
-    const rows = lie?.kind === 'stale' ? lie.rows : lie ? [] : this.world.vms;
-    return rows.findLast((row) => row.id === id)?.state ?? 'gone';
+    const rows = lie?.kind === 'stale' ? lie.rows : lie ? [] : this.world.all();
+    const found = rows.find((row) => row.name === name);
+    return found ? stateOf(found) : 'gone';
   }
 
   private lieOn(channel: Channel) {
@@ -79,6 +77,6 @@ export class Api {
   }
 
   private rows(): Row[] {
-    return this.world.vms.filter((vm) => vm.listed && vm.state !== 'gone').map((vm) => ({ ...vm, vm }));
+    return this.world.listed().map((vm) => ({ ...vm, vm }));
   }
 }

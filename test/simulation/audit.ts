@@ -46,14 +46,14 @@ export class Audit {
       const unsaved = (at: number) =>
         this.restarts.some((restart) => restart >= at && (!world.traits.saves || restart - at < UNSAVED_MS));
       if (times.slice(0, -1).some((at) => !unsaved(at)))
-        harm.breach('losses counted twice', `${vm.id} at ${times.join()}`);
+        harm.breach('losses counted twice', `${vm.name} at ${times.join()}`);
       if (times.length > 0 && isLive(vm)) tally['reported, though it runs'] += 1;
       if (vm.nodeAtEnd !== 'ready') continue;
       tally['lost with a Ready Node'] += 1;
       if (times.length > 0) tally['lost and reported'] += 1;
-      else if (!showsVmId && world.vms.some(({ id, serial }) => id === vm.id && serial > vm.serial))
+      else if (!showsVmId && world.vms.some(({ name, id }) => name === vm.name && id > vm.id))
         tally['lost to a VM with the same id'] += 1;
-      else if (this.shown.has(vm)) harm.breach('losses not reported', `${vm.id} went unreported`);
+      else if (this.shown.has(vm)) harm.breach('losses not reported', `${vm.name} went unreported`);
       else tally['lost before any list showed it'] += 1;
     }
   }
@@ -63,7 +63,7 @@ export class Audit {
     world.note(`  ${message}`);
     for (const { id } of instances) {
       // Where VMs have had the id in turn, it means one that has gone and is not reported yet.
-      const holders = world.vms.filter((vm) => vm.id === id && (this.shown.has(vm) || vm.node !== 'none'));
+      const holders = world.vms.filter((vm) => vm.name === id && (this.shown.has(vm) || vm.node !== 'none'));
       const open = holders.filter((vm) => !isLive(vm) && !this.reports.has(vm));
       const vm =
         open.findLast((each) => each.nodeAtEnd === 'ready' && this.shown.has(each)) ?? open.at(-1) ?? holders.at(-1);

@@ -1,9 +1,10 @@
 /** A caller that keeps a size of its own, which it refreshes now and then and which sometimes drifts. */
+import { weigh } from '../../src/simulator/fleet.ts';
+import type { Random } from '../support/random.ts';
 import type { Op } from './cloud.ts';
 import type { Harness } from './harness.ts';
 import type { Stage } from './stage.ts';
-import type { Random } from './time.ts';
-import { CONTROLLER_LAG_MS, isLive, type Vm, weigh } from './world.ts';
+import { CONTROLLER_LAG_MS, isLive, stateOf, type Vm } from './world.ts';
 
 export class Autoscaler {
   private size: number | undefined;
@@ -50,7 +51,7 @@ export class Autoscaler {
     if (world.traits.flavour === 'cluster-api') return void (this.known = world.live().map((vm) => ({ ...vm })));
     const { rows } = await this.harness.ask({ do: 'list' });
     if (rows) this.known = rows.filter(isLive);
-    world.note(`list: ${rows?.map(({ id }) => id).join(' ')}`);
+    world.note(`list: ${rows?.map(({ name }) => name).join(' ')}`);
   }
 
   private async write(to: number) {
@@ -70,7 +71,7 @@ export class Autoscaler {
   private async scaleDown(count: number, random: Random) {
     const { world, clock } = this.stage;
     const { flavour } = world.traits;
-    const isKnown = (vm: Vm) => this.known.some(({ serial }) => serial === vm.serial);
+    const isKnown = (vm: Vm) => this.known.some(({ id }) => id === vm.id);
     const chosen = world
       .holders()
       .filter((vm) => isKnown(vm) && vm.node === 'ready')
@@ -81,17 +82,17 @@ export class Autoscaler {
     else if (chosen.length > 0) await this.delete(chosen, random);
     for (const vm of chosen) {
       clock.after(random.seconds(30, 120), () => {
-        if (vm.state === 'running' && vm.node === 'tainted') vm.node = 'ready';
+        if (stateOf(vm) === 'running' && vm.node === 'tainted') vm.node = 'ready';
       });
     }
   }
 
   private async delete(vms: Vm[], random: Random) {
     const { world, clock } = this.stage;
-    const op: Op = { do: 'delete', ids: vms.map(({ id }) => id) };
+    const op: Op = { do: 'delete', ids: vms.map(({ name }) => name) };
     if (await this.send(op, () => true)) this.size = Math.max(0, this.size! - weigh(vms));
     for (let odds = world.traits.flavour === 'aws' ? 0.15 : 0.05; random.chance(odds); odds = 0.4) {
-      await clock.sleep(random.chance(0.5) ? 0 : random.seconds(0, 20));
+      await clock.wait(random.chance(0.5) ? 0 : random.seconds(0, 20));
       await this.send(op, () => false);
     }
   }
@@ -99,13 +100,12 @@ export class Autoscaler {
   /** A repeat meets a controller that may not have acted on the first try. */
   private async markAndLower(vm: Vm, random: Random) {
     const { world, clock } = this.stage;
-    const { serial } = vm;
     let everLowered = false;
     do {
-      if (!(await this.send({ do: 'mark', serial }, () => false))) break;
+      if (!(await this.send({ do: 'mark', machine: vm.id }, () => false))) break;
       await this.read();
       const lowered = this.size! > 0 && (await this.write(this.size! - 1));
-      if (!lowered && random.chance(0.9)) await this.send({ do: 'unmark', serial }, () => false);
+      if (!lowered && random.chance(0.9)) await this.send({ do: 'unmark', machine: vm.id }, () => false);
       everLowered ||= lowered;
     } while (isLive(vm) && random.chance(0.08));
     // A drop may also be spent on an unfilled slot, or be undone before the controller acts.

@@ -1,8 +1,10 @@
 /** Carries out the calls that reach the cloud, through the guard or without one. */
+import { weigh } from '../../src/simulator/fleet.ts';
+import type { Random } from '../support/random.ts';
+import type { VirtualClock } from '../support/virtual-clock.ts';
 import type { Api, Row } from './api.ts';
 import type { Losses } from './losses.ts';
-import type { Random, VirtualClock } from './time.ts';
-import { isLive, type Vm, weigh, type World } from './world.ts';
+import { isLive, type Vm, type World } from './world.ts';
 
 export type Op =
   | { do: 'read' | 'list' }
@@ -10,7 +12,7 @@ export type Op =
   | { do: 'add'; by: number }
   | { do: 'delete'; ids: string[]; keepsTarget?: boolean }
   | { do: 'protect'; ids: readonly string[] }
-  | { do: 'mark' | 'unmark'; serial: number };
+  | { do: 'mark' | 'unmark'; machine: number };
 
 export interface Answer {
   outcome: 'passes' | 'refused' | 'deferred' | 'unverifiable' | 'error';
@@ -31,7 +33,7 @@ export class Cloud {
   ) {}
 
   travel() {
-    return this.clock.sleep(this.random.between(10, 300));
+    return this.clock.wait(this.random.between(10, 300));
   }
 
   /** Throws if the call is throttled. */
@@ -48,15 +50,15 @@ export class Cloud {
   }
 
   private act(op: Op) {
-    const { world, api } = this;
+    const { world } = this;
     if (op.do === 'set') this.set(op.to);
-    if (op.do === 'add') this.resize((api.believed() ?? 0) + op.by);
+    if (op.do === 'add') this.resize((world.reported() ?? 0) + op.by);
     if (op.do === 'delete') this.delete(op);
-    if (op.do === 'protect') for (const vm of world.live()) vm.protected ||= op.ids.includes(vm.id);
-    if (op.do === 'mark') world.vms[op.serial]!.mark = 'fresh';
+    if (op.do === 'protect') for (const vm of world.live()) vm.protected ||= op.ids.includes(vm.name);
+    if (op.do === 'mark') world.vms[op.machine]!.mark = 'fresh';
     if (op.do === 'unmark') {
       const doomed = world.victims();
-      world.vms[op.serial]!.mark = undefined;
+      world.vms[op.machine]!.mark = undefined;
       this.losses.judge(world.target, doomed);
     }
   }
@@ -72,26 +74,26 @@ export class Cloud {
   private resize(target: number, doomed = this.world.victims(), paidAgain: Vm[] = []) {
     const { world } = this;
     this.losses.judge(target, doomed, paidAgain);
-    world.resize(target, 'caller');
+    world.resize(target);
   }
 
   private delete({ ids, keepsTarget }: Extract<Op, { do: 'delete' }>) {
     const { world, random, clock } = this;
     const { flavour } = world.traits;
-    const named = world.vms.filter(({ id, state }) => ids.includes(id) && state !== 'gone');
+    const named = world.all().filter(({ name }) => ids.includes(name));
     const [doomed, leaving] = [world.victims(), named.filter((vm) => !isLive(vm))];
     const remove = () => {
       const live = named.filter(isLive);
-      for (const vm of live) world.remove(vm);
+      for (const vm of live) world.retire(vm);
       return weigh(live);
     };
     for (const vm of named.filter(isLive)) this.losses.named(vm);
     if (flavour === 'azure') {
       if (random.chance(0.08)) return world.note('the delete will fail');
       const lag = random.chance(0.7) ? 0 : random.between(0, DELETE_LAG_MS);
-      return void clock.after(lag, () => world.resize(world.target - remove(), 'caller'));
+      return void clock.after(lag, () => world.resize(world.target - remove()));
     }
-    const from = flavour === 'grpc' ? (this.api.believed() ?? 0) : world.target;
+    const from = flavour === 'grpc' ? (world.reported() ?? 0) : world.target;
     remove();
     if (flavour === 'grpc') this.resize(from - ids.length, doomed);
     else this.resize(from - (keepsTarget ? 0 : weigh(named)), doomed, leaving);

@@ -1,8 +1,9 @@
 /** What befalls a group, apart from its autoscaler. */
+import type { Random } from '../support/random.ts';
 import { type Channel, LIES } from './api.ts';
 import type { Harness } from './harness.ts';
 import type { Stage } from './stage.ts';
-import type { Random } from './time.ts';
+import { stateOf } from './world.ts';
 
 const CHANNELS: Channel[][] = [
   ['reading'],
@@ -23,7 +24,7 @@ export function eventOf(fate: Random, { world, api, losses, clock }: Stage, harn
     .map((each) => [each, fate.pick<(typeof LIES)[Channel][number]>(LIES[each])] as const);
   const stockout = () => {
     world.stockouts += 1;
-    clock.after(ms, () => ((world.stockouts -= 1), world.reconcile()));
+    clock.after(ms, () => ((world.stockouts -= 1), world.converge()));
   };
   const events: Record<string, () => unknown> = {
     [`${count} are evicted`]() {
@@ -42,7 +43,7 @@ export function eventOf(fate: Random, { world, api, losses, clock }: Stage, harn
     [`a Node is not Ready for ${ms / 1000} s`]() {
       const vm = world.live().findLast(({ node }) => node === 'ready');
       if (vm) vm.node = 'not-ready';
-      clock.after(ms, () => vm?.state === 'running' && vm.node === 'not-ready' && (vm.node = 'ready'));
+      clock.after(ms, () => vm && stateOf(vm) === 'running' && vm.node === 'not-ready' && (vm.node = 'ready'));
     },
     'the guard is killed': () => harness.guard && harness.boot(),
     'the guard is to be killed at its next write': () => (harness.diesAtWrite = true),

@@ -1,11 +1,12 @@
 /** The simulated world in the policy's terms, as each real adapter and the witness would put it. */
 import type { Inspector } from '../../src/engine/ports.ts';
 import type { Census, Instance, Nodes, NodeState, Probe } from '../../src/control/facts.ts';
+import { weigh } from '../../src/simulator/fleet.ts';
 import type { Row } from './api.ts';
 import type { Traits } from './traits.ts';
-import { isLive, type Vm, weigh, type World } from './world.ts';
+import { isLive, type State, stateOf, type Vm, type World } from './world.ts';
 
-export const PROBES: Record<Vm['state'], Probe> = {
+export const PROBES: Record<State, Probe> = {
   pending: 'present',
   starting: 'present',
   running: 'present',
@@ -14,16 +15,17 @@ export const PROBES: Record<Vm['state'], Probe> = {
 };
 
 export function instanceOf(row: Readonly<Vm>, { flavour, showsVmId }: Traits): Instance {
-  const { id, serial, weight, hasVm, node, mark, state } = row;
+  const { name: id, weight, hasVm, node, mark } = row;
+  const state = stateOf(row);
   const health = state === 'pending' || state === 'starting' ? 'starting' : undefined;
   if (flavour !== 'cluster-api') {
-    const identity = showsVmId ? `${serial}` : undefined;
+    const identity = showsVmId ? `${row.id}` : undefined;
     const protection = flavour !== 'aws' ? undefined : health ? 'pending' : row.protected ? 'on' : 'off';
     return isLive(row)
       ? { id, weight, identity, health, protection, status: 'counts' }
       : { id, weight: 1, identity, status: 'terminating' };
   }
-  const formerId = `machine/${serial}`;
+  const formerId = `machine/${row.id}`;
   const status = !isLive(row) ? 'terminating' : mark ? 'marked' : 'next-to-go';
   const unjoined = node !== 'none' ? undefined : hasVm ? 'with-vm' : 'without-vm';
   return { id: hasVm ? id : formerId, formerId, weight, status, unjoined, health };
@@ -31,7 +33,7 @@ export function instanceOf(row: Readonly<Vm>, { flavour, showsVmId }: Traits): I
 
 export function censusOf(world: World, reading: number | undefined, rows: Row[], forWrite: boolean): Census {
   const { traits } = world;
-  const rank = ({ mark, node, name }: Row) => name + (mark || node === 'none' || node === 'not-ready' ? 0 : 1e6);
+  const rank = ({ mark, node, order }: Row) => order + (mark || node === 'none' || node === 'not-ready' ? 0 : 1e6);
   const ordered = traits.flavour === 'cluster-api' ? rows.toSorted((a, b) => rank(a) - rank(b)) : rows;
   const census = {
     reading,
@@ -42,7 +44,7 @@ export function censusOf(world: World, reading: number | undefined, rows: Row[],
   const counted = rows.filter(isLive);
   // Azure shows only that the set may surge, and which VMs are being created.
   if (traits.flavour === 'azure' && traits.surges) {
-    const units = counted.filter(({ state }) => state === 'starting').length;
+    const units = counted.filter((row) => stateOf(row) === 'starting').length;
     return { ...census, surge: [{ units, why: 'replacement' }] };
   }
   if (traits.flavour !== 'aws') return census;
@@ -50,7 +52,7 @@ export function censusOf(world: World, reading: number | undefined, rows: Row[],
   const total = weigh(counted);
   const slack = Math.max(0, ...counted.map(({ weight }) => weight - 1));
   const readsActivities = reading === undefined || total - slack > reading || (forWrite && total < reading);
-  const isUnlisted = (vm: Vm) => vm.state === 'starting' && !rows.some((row) => row.vm === vm);
+  const isUnlisted = (vm: Vm) => stateOf(vm) === 'starting' && !rows.some((row) => row.vm === vm);
   return {
     ...census,
     surge: [
@@ -67,11 +69,11 @@ export function nodesOf({ vms, traits }: World): Nodes {
   const states = new Map<string, NodeState>();
   const known = new Map<string, { name: string; spot: boolean; closed: boolean; deleted: boolean }>();
   for (const vm of vms) {
-    const { id, node } = vm;
+    const { name: id, node } = vm;
     if (node === 'none') continue;
     if (states.get(id) !== 'ready') states.set(id, node === 'ready' ? 'ready' : 'down');
     known.set(id, {
-      name: `node-${vm.id}`,
+      name: `node-${vm.name}`,
       spot: traits.flavour === 'grpc',
       closed: isDrained(vm),
       deleted: node === 'deleted',
@@ -83,11 +85,11 @@ export function nodesOf({ vms, traits }: World): Nodes {
 
 /** Every Node has pods until the autoscaler taints it. */
 export function inspectorOf({ vms }: World): Inspector {
-  const holderOf = (id: string) => vms.findLast((vm) => vm.id === id && vm.node !== 'none');
+  const holderOf = (id: string) => vms.findLast((vm) => vm.name === id && vm.node !== 'none');
   return {
     async inspect(ids) {
       const ready = ids.flatMap((id) => holderOf(id) ?? []).filter(({ node }) => node === 'ready');
-      return { serving: new Map(ready.map((vm) => [vm.id, { node: `node-${vm.id}`, pods: ['pod'] }])), strays: [] };
+      return { serving: new Map(ready.map((vm) => [vm.name, { node: `node-${vm.name}`, pods: ['pod'] }])), strays: [] };
     },
     drainedSince: async (id) => (isDrained(holderOf(id)) ? 0 : undefined),
     kubelets: async (ids) => new Map(ids.map((id) => [id, { drained: isDrained(holderOf(id)) }])),
@@ -96,5 +98,5 @@ export function inspectorOf({ vms }: World): Inspector {
 
 /** AWS's activities, as far as they tell of ends that no write caused. */
 export function endsIn({ vms }: World) {
-  return new Map(vms.flatMap(({ id, endedBy: cause }) => (cause ? [[id, { at: 0, cause, quote: cause }]] : [])));
+  return new Map(vms.flatMap(({ name: id, endedBy: cause }) => (cause ? [[id, { at: 0, cause, quote: cause }]] : [])));
 }

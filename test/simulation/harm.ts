@@ -3,7 +3,7 @@ import type { Answer } from './cloud.ts';
 import type { Losses } from './losses.ts';
 import type { BREACHES, Tally } from './tally.ts';
 import { SETTLE_MS, type Told } from './told.ts';
-import type { World } from './world.ts';
+import { stateOf, type World } from './world.ts';
 
 /** How long the guard may remember a named delete. */
 const NAMED_MS = 301_000;
@@ -60,7 +60,7 @@ export class Harm {
   private isConfirming() {
     return this.world.vms.some((vm) => {
       const { omittedSince, denied, namedAt = -Infinity } = this.told.about(vm);
-      return vm.state === 'gone' && omittedSince !== undefined && !denied && this.now() - namedAt > NAMED_MS;
+      return stateOf(vm) === 'gone' && omittedSince !== undefined && !denied && this.now() - namedAt > NAMED_MS;
     });
   }
 }

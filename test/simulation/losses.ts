@@ -4,11 +4,11 @@
  * The cloud takes the oldest instance, whichever one the guard overlooked. So a loss is excused by count: if the write
  * would have taken fewer, had the group lacked the instances that an excuse covers.
  */
-import type { Api } from './api.ts';
+import { weigh } from '../../src/simulator/fleet.ts';
 import { DELETE_LAG_MS } from './cloud.ts';
 import { type Excuse, type Tally } from './tally.ts';
 import { SETTLE_MS, type Told } from './told.ts';
-import { type Excess, MAX_WEIGHT, type Vm, weigh, type World } from './world.ts';
+import { type Excess, MAX_WEIGHT, stateOf, type Vm, type World } from './world.ts';
 
 /** Some instances, or some units of the target. */
 type Cover = [Excuse, vms: Vm[], units?: number];
@@ -19,12 +19,11 @@ export class Losses {
   raisedOutside = 0;
   private readonly namedAt = new Map<Vm, number>();
   private readonly judged = new Set<Vm>();
-  /** The callers' raises, with the serials of the instances that each may have launched. */
+  /** The callers' raises, with the ids of the instances that each may have launched. */
   private readonly raises: { at: number; from: number; units: number }[] = [];
 
   constructor(
     private readonly world: World,
-    private readonly api: Api,
     private readonly told: Told,
     private readonly tally: Tally,
     private readonly now: () => number,
@@ -46,7 +45,7 @@ export class Losses {
       holders.some((vm) => vm.mark === 'fresh' && listed.includes(vm) && !victims.includes(vm));
     const isNamed = (vm: Vm) =>
       vm.mark ? vm.mark === 'fresh' || !sparesFresh : this.now() - (this.namedAt.get(vm) ?? -Infinity) <= DELETE_LAG_MS;
-    return victims.filter((vm) => vm.state === 'running' && !isNamed(vm) && !doomed.includes(vm));
+    return victims.filter((vm) => stateOf(vm) === 'running' && !isNamed(vm) && !doomed.includes(vm));
   }
 
   /** Called just before a write sets this target. `paidAgain`: instances that it names, and that were leaving already. */
@@ -85,7 +84,7 @@ export class Losses {
     const holders = world.holders();
     const changed = (vm: Vm) =>
       census !== undefined &&
-      (vm.serial >= census.launched ||
+      (vm.id >= census.launched ||
         census.marked.has(vm) !== Boolean(vm.mark) ||
         census.rows.some(
           (row) => row.vm === vm && row.node === 'none' && vm.node !== 'none' && !world.traits.hasProbes,
@@ -120,18 +119,18 @@ export class Losses {
 
   /** A gRPC provider starts from its own reading, and that is no longer the one that the census got. */
   private isShifted() {
-    return this.world.traits.flavour === 'grpc' && this.api.believed() !== this.told.census?.reading;
+    return this.world.traits.flavour === 'grpc' && this.world.reported() !== this.told.census?.reading;
   }
 
   /** The guard knows of such an instance without being shown it. */
-  private isSettling({ serial }: Vm) {
+  private isSettling({ id }: Vm) {
     const since = Math.max(this.told.coldAt + 1000, this.now() - SETTLE_MS + 3000);
     const weight = this.world.traits.weighted ? MAX_WEIGHT : 1;
-    return this.raises.some(({ at, from, units }) => at > since && serial >= from && serial < from + units / weight);
+    return this.raises.some(({ at, from, units }) => at > since && id >= from && id < from + units / weight);
   }
 
   private lateScaleIn(victims: Vm[], cause: Excess) {
-    const lost = victims.filter((vm) => vm.state === 'running' && !vm.mark && !this.judged.has(vm)).length;
+    const lost = victims.filter((vm) => stateOf(vm) === 'running' && !vm.mark && !this.judged.has(vm)).length;
     if (cause === 'caller') this.count('changed between census and write', lost);
     if (cause !== 'late launch') return;
     this.count('a late launch', lost);

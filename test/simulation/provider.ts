@@ -127,9 +127,9 @@ function intentOf(op: Op, { traits, vms }: World): Intent {
       return { kind: 'delete', group: GROUP, ids: op.ids, lowers: LOWERS[traits.flavour], rewrite };
     }
     case 'mark':
-      return { kind: 'pick', ids: [instanceOf(vms[op.serial]!, traits).id] };
+      return { kind: 'pick', ids: [instanceOf(vms[op.machine]!, traits).id] };
     case 'unmark': {
-      const vm = vms[op.serial]!;
+      const vm = vms[op.machine]!;
       return vm.mark
         ? { kind: 'unmark', instance: { ...instanceOf(vm, traits), status: 'counts' } }
         : { kind: 'harmless' };

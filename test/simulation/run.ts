@@ -1,12 +1,12 @@
 /** One seed: half an hour of an autoscaler at work among faults, then a quiet spell after which all must be well. */
+import { weigh } from '../../src/simulator/fleet.ts';
+import { randomOf } from '../support/random.ts';
 import { Autoscaler } from './autoscaler.ts';
 import { eventOf } from './events.ts';
 import { Harness } from './harness.ts';
 import { type Stage, stageOf } from './stage.ts';
 import { lostIn, type Tally } from './tally.ts';
-import { randomOf } from './time.ts';
 import { type Traits, traitsOf } from './traits.ts';
-import { weigh } from './world.ts';
 
 const MINUTE = 60_000;
 const ACTIVE_MS = 30 * MINUTE;
@@ -47,10 +47,10 @@ export async function simulate(
 
   async function live() {
     for (let at = 0; at < ACTIVE_MS; at += fate.chance(0.25) ? fate.between(0, 3000) : fate.seconds(10, 70)) {
-      await clock.sleep(at - clock.now());
+      await clock.wait(at - clock.now());
       await autoscaler.step(randomOf(fate.between(0, 2 ** 30)));
     }
-    await clock.sleep(ACTIVE_MS - clock.now());
+    await clock.wait(ACTIVE_MS - clock.now());
     // A group that the shield holds never comes to rest at its target.
     if (guarded && !shield) await quietSpell(stage, harness, autoscaler);
   }
@@ -61,7 +61,7 @@ export async function simulate(
 
 async function quietSpell({ clock, world, harm }: Stage, harness: Harness, autoscaler: Autoscaler) {
   while (clock.now() < ACTIVE_MS + QUIET_MS) {
-    await clock.sleep(2 * MINUTE);
+    await clock.wait(2 * MINUTE);
     await autoscaler.read();
     await autoscaler.list();
   }

@@ -6,10 +6,10 @@ import { TRANSITIONS } from '../../src/control/records.ts';
 import { CENSUS_RULES } from '../../src/control/sightings.ts';
 import { OBJECTIONS } from '../../src/control/verdict.ts';
 import { RESIZE_RULES } from '../../src/control/written.ts';
+import { randomOf } from '../support/random.ts';
 import { failuresOf, totalOf } from './report.ts';
 import { simulate, sweep, transcriptOf } from './run.ts';
 import { type BREACHES, LOSS_CEILINGS, overCeilings, sum } from './tally.ts';
-import { randomOf } from './time.ts';
 import { type Traits, traitsOf } from './traits.ts';
 
 afterEach(() => void vi.restoreAllMocks());

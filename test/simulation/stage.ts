@@ -1,13 +1,15 @@
 /** The parts of one run that are there with a guard or without. */
+import { weigh } from '../../src/simulator/fleet.ts';
+import { randomOf } from '../support/random.ts';
+import { VirtualClock } from '../support/virtual-clock.ts';
 import { Api } from './api.ts';
 import { Cloud } from './cloud.ts';
 import { Harm } from './harm.ts';
 import { Losses } from './losses.ts';
 import { sum } from './tally.ts';
-import { randomOf, VirtualClock } from './time.ts';
 import { Told } from './told.ts';
 import type { Traits } from './traits.ts';
-import { weigh, World } from './world.ts';
+import { World } from './world.ts';
 
 export type Stage = ReturnType<typeof stageOf>;
 
@@ -21,7 +23,7 @@ export function stageOf(seed: number, traits: Traits, transcript?: string[]) {
   const world: World = new World(traits, clock, random, note);
   const api = new Api(world, clock, network);
   const told = new Told(world, clock.now);
-  const losses = new Losses(world, api, told, tally, clock.now);
+  const losses = new Losses(world, told, tally, clock.now);
   const harm = new Harm(world, told, losses, tally, clock.now);
   return { clock, tally, world, api, told, losses, harm, cloud: new Cloud(world, api, losses, clock, network) };
 }

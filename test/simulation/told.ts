@@ -1,7 +1,8 @@
 /** What the cloud and the Nodes have said to the guard, instance by instance. It never asks what the guard made of it. */
+import { weigh } from '../../src/simulator/fleet.ts';
 import type { Row } from './api.ts';
 import type { Op } from './cloud.ts';
-import { isLive, type Vm, weigh, type World } from './world.ts';
+import { isLive, type State, type Vm, type World } from './world.ts';
 
 /** The defaults of `confirm-after` and `settle`. */
 export const CONFIRM_MS = 120_000;
@@ -86,7 +87,7 @@ export class Told {
     if (forWrite) this.census = { ...census, ready, marked: new Set(vms.filter(({ mark }) => mark)) };
     this.size(census.reading);
     this.list(census.rows);
-    this.running = new Map(census.rows.filter(isLive).map((row) => [row.id, row]));
+    this.running = new Map(census.rows.filter(isLive).map((row) => [row.name, row]));
     const listed = new Set(census.rows.map(({ vm }) => vm));
     for (const vm of vms) {
       const { shown, omittedSince = this.now() } = this.about(vm);
@@ -96,11 +97,12 @@ export class Told {
     }
   }
 
-  probed(id: string, state: Vm['state']) {
-    for (const vm of this.world.vms.filter((each) => each.id === id)) {
-      this.note(vm, { probedGone: !isLive({ state }) });
+  probed(id: string, state: State) {
+    const isThere = state !== 'leaving' && state !== 'gone';
+    for (const vm of this.world.vms.filter((each) => each.name === id)) {
+      this.note(vm, { probedGone: !isThere });
       this.review(vm);
-      if (isLive({ state })) this.size(weigh([...this.running.set(id, vm).values()]));
+      if (isThere) this.size(weigh([...this.running.set(id, vm).values()]));
     }
   }
 
@@ -109,25 +111,25 @@ export class Told {
     if (op.do === 'read' || op.do === 'list') return;
     this.atWrite = this.memory();
     // What the write itself changes has not changed behind the guard's back.
-    if (op.do === 'unmark') this.census?.marked.delete(this.world.vms[op.serial]!);
+    if (op.do === 'unmark') this.census?.marked.delete(this.world.vms[op.machine]!);
     if (op.do === 'set') this.size(op.to);
     if (op.do === 'add') this.size((this.census?.reading ?? 0) + op.by);
     if (op.do !== 'delete') return;
-    const named = this.world.vms.filter(({ id, state }) => op.ids.includes(id) && state !== 'gone');
+    const named = this.world.all().filter(({ name }) => op.ids.includes(name));
     for (const vm of named) this.note(vm, { namedAt: this.now() });
   }
 
   /** The guard has heard the cloud's answer to a write. */
   ended(op: Op) {
     if (op.do !== 'delete') return;
-    for (const vm of this.world.vms) if (op.ids.includes(vm.id)) this.note(vm, { ending: true });
+    for (const vm of this.world.vms) if (op.ids.includes(vm.name)) this.note(vm, { ending: true });
   }
 
   private review(vm: Vm) {
     const { witness, hasProbes } = this.world.traits;
     const { omittedSince, probedGone, namedAt, denied } = this.about(vm);
     if (omittedSince === undefined || denied) return;
-    const nodes = this.world.vms.filter(({ id, node }) => witness && id === vm.id && node !== 'none');
+    const nodes = this.world.vms.filter(({ name, node }) => witness && name === vm.name && node !== 'none');
     const nodeDown = nodes.length > 0 && nodes.every(({ node }) => node !== 'ready');
     const waited = namedAt !== undefined || this.now() - omittedSince >= CONFIRM_MS;
     const vouched = nodes.length > 0 && !nodeDown;

@@ -1,5 +1,5 @@
 /** What sets one seed's cloud, guard and autoscaler apart from another's. */
-import type { Random } from './time.ts';
+import type { Random } from '../support/random.ts';
 
 /**
  * azure: deletes lag, and Nodes name their group. aws: one reply holds size and list, and a name pays each time.

@@ -1,47 +1,52 @@
-/** One group in a cloud, with its Nodes, as it truly is. Shares no code with the guard. */
-import type { Random, VirtualClock } from './time.ts';
+/**
+ * One group of the simulated cloud, with its Nodes, in which everything takes a random time. Shares no code with the
+ * guard.
+ */
+import { Fleet, type Machine, Pool, weigh } from '../../src/simulator/fleet.ts';
+import type { Random } from '../support/random.ts';
+import type { VirtualClock } from '../support/virtual-clock.ts';
 import type { Traits } from './traits.ts';
 
-export interface Vm {
-  /** Unlike an id, never used twice. */
-  readonly serial: number;
-  readonly id: string;
-  readonly weight: number;
-  /** Cluster API breaks ties by this. */
-  readonly name: number;
-  state: 'pending' | 'starting' | 'running' | 'leaving' | 'gone';
-  listed: boolean;
+export type State = 'pending' | 'starting' | 'running' | 'leaving' | 'gone';
+
+export interface Vm extends Machine {
+  /** What the cloud calls it. Unlike its id, a name may be used again. */
+  readonly name: string;
+  readonly order: number;
+  /** A Cluster API Machine that waits for the cloud to have room. */
+  pending?: boolean;
   /** A Machine may not have one yet. */
   hasVm: boolean;
   node: 'none' | 'ready' | 'tainted' | 'not-ready' | 'deleted';
   /** What its Node was when its end began. */
   nodeAtEnd?: Vm['node'];
   endedBy?: 'evicted' | 'replaced';
-  protected?: boolean;
   /** When a read of the autoscaler's first showed it running, with its Node Ready. */
   readReadyAt?: number | undefined;
-  /** `stale`: left behind, and nobody wants the Machine gone now. */
-  mark?: 'fresh' | 'stale' | undefined;
-  /** Launched above the target, ahead of the instance that it replaces. */
   replaces?: Vm | undefined;
 }
 
 /** Why the group stands above its target for a while. */
 export type Excess = 'caller' | 'outsider' | 'late launch';
 
-/** How long the witness remembers a Node that was deleted. */
+/** How long the guard remembers a Node that was deleted. */
 const DELETED_NODE_MS = 10 * 60_000;
 
 export const MAX_WEIGHT = 4;
 /** How long Cluster API may take to act on a new size. */
 export const CONTROLLER_LAG_MS = 60_000;
 
-export const weigh = (vms: readonly { weight: number }[]) => vms.reduce((sum, { weight }) => sum + weight, 0);
-export const isLive = ({ state }: Pick<Vm, 'state'>) => state !== 'leaving' && state !== 'gone';
+export const isLive = ({ deletedAt }: Readonly<Vm>) => deletedAt === undefined;
 
-export class World {
+/** An instance's times are infinite until they come, so this also holds for a copy that was taken earlier. */
+export function stateOf(vm: Readonly<Vm>): State {
+  if (!isLive(vm)) return vm.goneAt === Infinity ? 'leaving' : 'gone';
+  return vm.pending ? 'pending' : vm.runsAt === Infinity ? 'starting' : 'running';
+}
+
+export class World extends Pool<Vm> {
+  /** Every instance that the group has had, by id. */
   readonly vms: Vm[] = [];
-  target: number;
   /** The most that the group has held at once. */
   peak = 0;
   /** While above 0, launches fail and slots stay unfilled. */
@@ -57,63 +62,48 @@ export class World {
     private readonly random: Random,
     readonly note: (text: string) => void,
   ) {
+    super(new Fleet({}, clock.now), 'pool', (machine) => this.describe(machine));
+    this.fleet.isClusterApi = traits.flavour === 'cluster-api';
     this.target = random.between(0, 14);
-    while (this.unfilled() > 0)
-      Object.assign(this.add(), { state: 'running', listed: true, hasVm: true, node: 'ready' });
+    while (this.unfilled() > 0) Object.assign(this.add(), { listedAt: 0, runsAt: 0, hasVm: true, node: 'ready' });
   }
 
-  live() {
-    return this.vms.filter(isLive);
-  }
-
-  /** The instances that hold a slot of the target, oldest first. */
-  holders() {
-    return this.vms.filter((vm) => isLive(vm) && !vm.replaces);
-  }
-
-  unfilled() {
-    return this.target - weigh(this.holders());
-  }
-
-  /** Whom a scale-in to this target takes: the oldest, which are the busy ones, unless Cluster API prefers others. */
-  victims(target = this.target, holders = this.holders()) {
-    const rank = ({ mark, node, name }: Vm) =>
-      mark ? name : node === 'none' || node === 'not-ready' ? 1e6 + name : 2e6;
-    const queue = this.traits.flavour === 'cluster-api' ? holders.toSorted((a, b) => rank(a) - rank(b)) : holders;
-    let spare = weigh(holders) - Math.max(0, target);
-    return queue.filter((vm) => !vm.protected && vm.weight <= spare && ((spare -= vm.weight), true));
-  }
-
-  resize(target: number, by: 'caller' | 'outsider') {
-    const { random, traits } = this;
-
-    this.target = Math.max(0, target);
+  override resize(target: number, by: 'caller' | 'outsider' = 'caller') {
+    const { random } = this;
     if (by === 'outsider') this.excess &&= by;
-    if (traits.flavour === 'cluster-api')
+    if (this.fleet.isClusterApi)
       this.delay(random.chance(0.8) ? random.seconds(0, 2) : random.between(2000, CONTROLLER_LAG_MS), by);
-    this.reconcile();
+    super.resize(Math.max(0, target));
+  }
+
+  override converge() {
+    const { isClusterApi } = this.fleet;
+    if (this.excess && isClusterApi) return;
+    if (!this.excess) {
+      this.onScaleIn(this.victims());
+      this.scaleIn();
+    }
+    if (this.stockouts === 0 || isClusterApi) this.fill();
+    if (this.stockouts === 0) for (const vm of this.live()) if (vm.pending) this.boot(vm);
+  }
+
+  override launch(_at?: number, weight?: number): Vm {
+    const vm = this.add(weight);
+    if (this.fleet.isClusterApi) Object.assign(vm, { listedAt: this.clock.now(), pending: this.stockouts > 0 });
+    if (!vm.pending) this.boot(vm);
+    return vm;
+  }
+
+  /** The replacement that was on its way goes too. */
+  override retire(vm: Vm) {
+    for (const each of [...this.live().filter(({ replaces }) => replaces === vm), vm]) this.windDown(each);
   }
 
   /** A launch that nothing showed lands after its slot was dropped, and the cloud soon ends another instance for it. */
   launchLate() {
     this.delay(this.random.seconds(5, 30), 'late launch');
-    this.launch().listed = true;
+    this.launch().listedAt = this.clock.now();
     this.note('a launch lands late');
-  }
-
-  reconcile() {
-    const onClusterApi = this.traits.flavour === 'cluster-api';
-    if (this.excess && onClusterApi) return;
-    const victims = this.excess ? [] : this.victims();
-    this.onScaleIn(victims);
-    for (const vm of victims) this.remove(vm);
-    while ((this.stockouts === 0 || onClusterApi) && this.unfilled() > 0) this.launch();
-    if (this.stockouts === 0) for (const vm of this.vms) if (vm.state === 'pending') this.boot(vm);
-  }
-
-  /** Ends an instance, and the replacement that was on its way. */
-  remove(vm: Vm) {
-    for (const each of [...this.live().filter(({ replaces }) => replaces === vm), vm]) this.retire(each);
   }
 
   /** Instances vanish without notice. Their Nodes look Ready for up to a minute more. */
@@ -131,7 +121,11 @@ export class World {
 
   surge(count: number) {
     if (this.stockouts > 0 || this.live().some((vm) => vm.replaces)) return;
-    for (const old of this.holders().slice(0, count)) this.launch(old.weight).replaces = old;
+    for (const old of this.holders().slice(0, count)) this.launch(undefined, old.weight).replaces = old;
+  }
+
+  protected override hasHealthyNode({ node }: Vm) {
+    return node !== 'none' && node !== 'not-ready';
   }
 
   private delay(ms: number, cause: Excess) {
@@ -140,7 +134,7 @@ export class World {
     this.clock.after(ms, () => {
       this.onLateScaleIn(this.victims(), this.excess!);
       this.excess = undefined;
-      this.reconcile();
+      this.converge();
     });
   }
 
@@ -148,58 +142,44 @@ export class World {
   private add(
     weight = this.traits.weighted ? Math.max(2, Math.min(this.random.between(2, MAX_WEIGHT), this.unfilled() + 1)) : 1,
   ) {
-    const serial = this.vms.length;
-    let number = this.traits.reusesIds ? 0 : serial;
-    while (this.vms.some(({ id, state }) => id === `vm${number}` && state !== 'gone')) number += 1;
-    const name = this.random.between(0, 999) * 1000 + serial;
-    const vm: Vm = {
-      serial,
-      id: `vm${number}`,
-      weight,
-      name,
-      state: 'pending',
-      listed: false,
-      hasVm: false,
-      node: 'none',
-    };
+    const vm = super.launch(this.clock.now(), weight);
     this.vms.push(vm);
     this.peak = Math.max(this.peak, weigh(this.live()));
     return vm;
   }
 
-  private launch(weight?: number): Vm {
-    const vm = this.add(weight);
-    vm.listed = this.traits.flavour === 'cluster-api';
-    if (this.stockouts === 0 || !vm.listed) this.boot(vm);
-    return vm;
+  private describe(machine: Machine): Vm {
+    let number = this.traits.reusesIds ? 0 : machine.id;
+    while (this.all().some(({ name }) => name === `vm${number}`)) number += 1;
+    const order = this.random.between(0, 999) * 1000 + machine.id;
+    const times = { listedAt: Infinity, runsAt: Infinity, goneAt: Infinity };
+    return { ...machine, ...times, name: `vm${number}`, order, hasVm: false, node: 'none', replaces: undefined };
   }
 
   private boot(vm: Vm) {
-    vm.state = 'starting';
-    this.clock.after(this.random.seconds(0, 25), () => (vm.listed = vm.hasVm = true));
+    vm.pending = false;
+    this.clock.after(this.random.seconds(0, 25), () => Object.assign(vm, { listedAt: this.clock.now(), hasVm: true }));
     this.clock.after(this.random.seconds(40, 150), () => {
-      if (vm.state !== 'starting') return;
-      vm.state = 'running';
-      vm.node = 'ready';
-      if (vm.replaces) this.retire(Object.assign(vm.replaces, { endedBy: 'replaced' }));
+      if (!isLive(vm)) return;
+      Object.assign(vm, { runsAt: this.clock.now(), node: 'ready' });
+      if (vm.replaces) this.windDown(Object.assign(vm.replaces, { endedBy: 'replaced' }));
     });
   }
 
-  private retire(vm: Vm) {
-    vm.nodeAtEnd ??= vm.node;
-    vm.state = 'leaving';
-    this.handOver(vm);
+  private windDown(vm: Vm) {
+    this.end(vm);
     this.clock.after(this.random.seconds(1, 90), () => this.vanish(vm));
   }
 
-  private handOver(vm: Vm) {
-    for (const other of this.vms) if (other.replaces === vm) other.replaces = undefined;
+  private end(vm: Vm) {
+    vm.nodeAtEnd ??= vm.node;
+    vm.deletedAt ??= this.clock.now();
+    for (const other of this.all()) if (other.replaces === vm) other.replaces = undefined;
   }
 
   private vanish(vm: Vm) {
-    vm.nodeAtEnd ??= vm.node;
-    vm.state = 'gone';
-    this.handOver(vm);
+    this.end(vm);
+    vm.goneAt = this.clock.now();
     if (vm.node === 'none') return;
     const deleted = this.random.chance(0.7);
     this.clock.after(this.random.seconds(30, 55), () => {

@@ -27,15 +27,12 @@ export class Scaling {
   advance(): void {
     const { pool } = this;
     const now = this.fleet.now();
-    const total = this.total();
-    const above = pool.live().some(({ weight }) => total - weight >= pool.target);
-    this.aboveSince = above ? (this.aboveSince ?? now) : undefined;
+    this.aboveSince = this.excess().length > 0 ? (this.aboveSince ?? now) : undefined;
     if (now >= (this.aboveSince ?? -Infinity) + (this.options.scaleInDelay ?? 0)) pool.converge();
-    const left = this.total();
-    const excess = pool.live().filter(({ weight }) => left - weight >= pool.target);
+    const excess = this.excess();
     const stuck = excess.length > 0 && excess.every((machine) => machine.protected);
     if (stuck && this.blocked.at(-1)?.target !== pool.target) this.blocked.push({ at: now, target: pool.target });
-    if (this.total() < pool.target && now >= this.retryAt) {
+    if (pool.unfilled() > 0 && now >= this.retryAt) {
       this.failures.push(now);
       this.retryAt = now + RETRY_MS;
     }
@@ -45,7 +42,7 @@ export class Scaling {
   setDesired(target: number): void {
     const { pool } = this;
     let late = target < pool.target ? (this.options.lateLaunches ?? 0) : 0;
-    while (late-- > 0 && this.total() < pool.target) pool.launch();
+    while (late-- > 0 && pool.unfilled() > 0) pool.launch();
     pool.target = target;
     this.retryAt = 0;
     this.advance();
@@ -79,8 +76,10 @@ export class Scaling {
     return [...recorded, ...failed, ...cancelled].sort((a, b) => a.StartTime.localeCompare(b.StartTime)).reverse();
   }
 
-  private total(): number {
-    return this.pool.live().reduce((sum, { weight }) => sum + weight, 0);
+  /** The instances of which any one could go without taking the group below its target. */
+  private excess(): Machine[] {
+    const spare = -this.pool.unfilled();
+    return this.pool.live().filter(({ weight }) => weight <= spare);
   }
 
   private termination(machine: Machine, at: number): Fields & { StartTime: string } {

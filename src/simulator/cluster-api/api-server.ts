@@ -7,10 +7,9 @@ export const MARK = 'cluster.x-k8s.io/delete-machine';
 const LABEL = 'cluster.x-k8s.io/deployment-name';
 
 export class ApiServer {
-  /** The Machines that have the delete annotation. */
-  private readonly marked = new WeakSet<Machine>();
-
-  constructor(private readonly fleet: Fleet) {}
+  constructor(private readonly fleet: Fleet) {
+    fleet.isClusterApi = true;
+  }
 
   answer(asked: Asked): Answer {
     const { method, url } = asked;
@@ -25,7 +24,7 @@ export class ApiServer {
   }
 
   private deployment({ method }: Asked, pool: Pool): Answer {
-    if (method === 'DELETE') this.resize(pool, 0);
+    if (method === 'DELETE') pool.resize(0);
     else if (method !== 'GET') return failure(405, 'MethodNotAllowed');
     const spec = { replicas: pool.reported(), selector: { matchLabels: { [LABEL]: pool.name } } };
     return json(200, { kind: 'MachineDeployment', metadata: { name: pool.name, uid: pool.uid }, spec });
@@ -34,21 +33,11 @@ export class ApiServer {
   private scale({ method, body }: Asked, pool: Pool): Answer {
     if (method !== 'GET') {
       const sent: { spec?: { replicas?: number } } = JSON.parse(body);
-      this.resize(pool, sent.spec?.replicas ?? (method === 'PUT' ? 0 : pool.target));
+      pool.resize(sent.spec?.replicas ?? (method === 'PUT' ? 0 : pool.target));
     }
     const metadata = { name: pool.name, namespace: 'default', uid: pool.uid };
     const spec = { replicas: pool.reported() || undefined };
     return json(200, { kind: 'Scale', apiVersion: 'autoscaling/v1', metadata, spec });
-  }
-
-  /** Marked Machines go first, then those that have no Node yet, then running ones. */
-  private resize(pool: Pool, target: number): void {
-    const live = pool.live();
-    const marked = live.filter((machine) => this.marked.has(machine));
-    const starting = live.filter((machine) => !marked.includes(machine) && pool.stateOf(machine) === 'starting');
-    const going = [...marked, ...starting].slice(0, Math.max(0, live.length - target)).map(({ id }) => id);
-    pool.target = target;
-    pool.remove(going, false);
   }
 
   private list({ url }: Asked, pool: Pool): Answer {
@@ -65,8 +54,7 @@ export class ApiServer {
     if (!machine) return failure(404, 'NotFound');
     if (method === 'PUT') {
       const sent: { metadata: { annotations?: object } } = JSON.parse(body);
-      if (MARK in (sent.metadata.annotations ?? {})) this.marked.add(machine);
-      else this.marked.delete(machine);
+      machine.mark = MARK in (sent.metadata.annotations ?? {}) ? 'fresh' : undefined;
     } else if (method !== 'GET') return failure(405, 'MethodNotAllowed');
     return json(200, this.model(pool, machine));
   }
@@ -79,7 +67,7 @@ export class ApiServer {
       metadata: {
         name,
         labels: { [LABEL]: pool.name },
-        annotations: this.marked.has(machine) ? { [MARK]: 'yes' } : {},
+        annotations: machine.mark ? { [MARK]: 'yes' } : {},
         deletionTimestamp: machine.deletedAt === undefined ? undefined : new Date(machine.deletedAt).toISOString(),
       },
       spec: started ? { providerID: `simulated://${name}` } : {},

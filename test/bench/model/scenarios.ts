@@ -1,5 +1,5 @@
 /** What happens to a cluster. It is drawn before a run, so that nothing the guard does can change it. */
-import { randomOf } from '../../simulation/time.ts';
+import { randomOf } from '../../support/random.ts';
 import { HOUR, MINUTE } from './time.ts';
 
 export type Happening = { readonly at: number; readonly group: string } & (

@@ -6,10 +6,11 @@
 import { subscribe } from 'node:diagnostics_channel';
 import type { Socket } from 'node:net';
 import { setImmediate as turn } from 'node:timers/promises';
-import type { Clock } from '../../../src/lib/clock.ts';
+import { VirtualClock } from '../../support/virtual-clock.ts';
 
 export const [SECOND, MINUTE, HOUR] = [1000, 60_000, 3_600_000];
 
+const START = Date.UTC(2026, 0, 5);
 /** HTTP/2 takes up to three turns of the event loop to put a reply's trailers on the wire. */
 const QUIET_TURNS = 4;
 /** Real milliseconds. */
@@ -53,34 +54,24 @@ class Traffic {
 }
 
 /** One to a process, made before its first socket. It takes over `performance.now`, by which the witness ages Nodes. */
-export class VirtualTime implements Clock {
-  readonly start = Date.UTC(2026, 0, 5);
-  private time = this.start;
-  /** Latest first. */
-  private readonly timers: { at: number; run: (() => void) | undefined }[] = [];
+export class VirtualTime extends VirtualClock {
   private readonly traffic = new Traffic();
 
   constructor() {
-    performance.now = () => this.time - this.start;
+    super(START);
+    performance.now = () => this.now() - START;
+    // Like a real timer, each takes whole milliseconds, and at least one.
+    const { after } = this;
+    this.after = (ms, run) => after(Math.max(1, Math.ceil(ms)), run);
   }
 
-  now = () => this.time;
-
-  after = (ms: number, run: () => void) => {
-    // Like a real timer, it takes at least a millisecond.
-    const timer: (typeof this.timers)[number] = { at: this.time + Math.max(1, Math.ceil(ms)), run };
-    this.timers.splice(this.timers.findLastIndex(({ at }) => at > timer.at) + 1, 0, timer);
-    return () => void (timer.run = undefined);
-  };
-
   async runFor(ms: number): Promise<void> {
-    const end = this.time + ms;
+    const end = this.now() + ms;
     this.after(ms, () => {});
-    while (this.time < end) {
+    while (this.now() < end) {
       await this.quiet();
-      while (!this.timers.at(-1)!.run) this.timers.pop();
-      this.time = this.timers.at(-1)!.at;
-      while (this.timers.at(-1)?.at === this.time) this.timers.pop()!.run?.();
+      this.skipToNext();
+      this.fireDue();
     }
   }
 

@@ -17,25 +17,11 @@ const lingerOf = ({ id }: Node) => (30 + (id % 3) * 10) * SECOND;
 
 class Group extends Pool {
   demand = 0;
-  /** While this is set, new instances never boot. */
-  failing = false;
   /** The instances that a rollout has yet to replace. */
   outdated = new Set<Machine>();
   /** When each Node's instance died. */
   readonly died = new Map<Node, number>();
   readonly evicted = new Set<number>();
-  private readonly stillborn = new WeakSet<Machine>();
-
-  override launch(at?: number): Machine {
-    const machine = super.launch(at);
-    if (this.failing) this.stillborn.add(machine);
-    return machine;
-  }
-
-  override stateOf(machine: Machine) {
-    const state = super.stateOf(machine);
-    return state === 'running' && this.stillborn.has(machine) ? 'starting' : state;
-  }
 
   /** Running, and not evicted behind the API's back. */
   working(): Machine[] {
@@ -59,7 +45,7 @@ export class World {
     this.fleet = new Fleet(DELAYS, clock.now);
     this.cluster = new Cluster(provider, clock);
     for (const [name, size] of Object.entries(scenario.groups)) {
-      const group = Object.assign(new Group(this.fleet, name), { target: size, demand: size });
+      const group = Object.assign(new Group(this.fleet, name, (machine) => machine), { target: size, demand: size });
       for (let count = 0; count < size; count++) this.cluster.join(name, group.launch(clock.now() - 86_400_000).id);
       this.groups.set(name, group);
       this.fleet.pools.set(name, group);
@@ -82,9 +68,9 @@ export class World {
     else {
       group.demand += happening.wanted;
       // Azure always lists the VMs that it cannot start, and AWS never does.
-      if (this.provider === 'azure' || (this.provider !== 'aws' && happening.stillborn)) group.failing = true;
+      if (this.provider === 'azure' || (this.provider !== 'aws' && happening.stillborn)) group.failsToBoot = true;
       else group.quota = 0;
-      this.clock.after(happening.lasts, () => Object.assign(group, { failing: false, quota: Infinity }).converge());
+      this.clock.after(happening.lasts, () => Object.assign(group, { failsToBoot: false, quota: Infinity }).converge());
     }
   }
 
@@ -102,6 +88,7 @@ export class World {
   private die(group: Group, node: Node, at = this.clock.now()): void {
     if (group.died.has(node)) return;
     group.died.set(node, at);
+    this.cluster.stopKubelet(node, at);
     this.clock.after(at + lingerOf(node) - this.clock.now(), () => this.cluster.change(node, { ready: false }));
   }
 
