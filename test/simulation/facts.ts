@@ -3,6 +3,7 @@ import type { Inspector } from '../../src/engine/ports.ts';
 import type { Census, Instance, Nodes, NodeState, Probe } from '../../src/control/facts.ts';
 import { weigh } from '../../src/simulator/fleet.ts';
 import type { Row } from './api.ts';
+import type { Kubelets } from './kubelets.ts';
 import type { Traits } from './traits.ts';
 import { isLive, type State, stateOf, type Vm, type World } from './world.ts';
 
@@ -84,7 +85,7 @@ export function nodesOf({ vms, traits }: World): Nodes {
 }
 
 /** Every Node has pods until the autoscaler taints it. */
-export function inspectorOf({ vms }: World): Inspector {
+export function inspectorOf({ vms }: World, kubelets: Kubelets): Inspector {
   const holderOf = (id: string) => vms.findLast((vm) => vm.name === id && vm.node !== 'none');
   return {
     async inspect(ids) {
@@ -92,7 +93,10 @@ export function inspectorOf({ vms }: World): Inspector {
       return { serving: new Map(ready.map((vm) => [vm.name, { node: `node-${vm.name}`, pods: ['pod'] }])), strays: [] };
     },
     drainedSince: async (id) => (isDrained(holderOf(id)) ? 0 : undefined),
-    kubelets: async (ids) => new Map(ids.map((id) => [id, { drained: isDrained(holderOf(id)) }])),
+    async kubelets(ids) {
+      const registered = ids.flatMap((id) => holderOf(id) ?? []).filter(({ node }) => node !== 'deleted');
+      return new Map(registered.map((vm) => [vm.name, { drained: isDrained(vm), lease: kubelets.leaseOf(vm) }]));
+    },
   };
 }
 

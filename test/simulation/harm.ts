@@ -60,7 +60,12 @@ export class Harm {
   private isConfirming() {
     return this.world.vms.some((vm) => {
       const { omittedSince, denied, namedAt = -Infinity } = this.told.about(vm);
-      return stateOf(vm) === 'gone' && omittedSince !== undefined && !denied && this.now() - namedAt > NAMED_MS;
+      return (
+        stateOf(vm) === 'gone' &&
+        omittedSince !== undefined &&
+        (!denied || vm.node === 'ready') &&
+        this.now() - namedAt > NAMED_MS
+      );
     });
   }
 }

@@ -86,7 +86,7 @@ export class Harness {
       clock,
       provider: providerOf(this.stage, this.audit, alive, (op, answer) => alive() && this.onSent(op, answer)),
       witness: traits.witness ? { ready: async () => {}, nodes: () => nodesOf(world) } : NO_WITNESS,
-      inspector: traits.witness ? inspectorOf(world) : undefined,
+      inspector: traits.witness ? inspectorOf(world, this.stage.kubelets) : undefined,
       store: traits.saves ? this.store(alive) : NO_STORE,
       report: (event) => {
         if (alive()) this.audit.heard(event);

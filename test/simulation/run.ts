@@ -42,6 +42,8 @@ export async function simulate(
   for (let count = fate.between(2, 10); count > 0; count--) {
     clock.after(fate.between(0, ACTIVE_MS), eventOf(fate, stage, harness));
   }
+  world.note(`Leases are ${stage.kubelets.kind}`);
+  stage.kubelets.planFaults(ACTIVE_MS);
   let minutes = 0;
   for (let at = MINUTE; at <= ACTIVE_MS; at += MINUTE) clock.after(at, () => (minutes += weigh(world.live())));
 

@@ -5,6 +5,7 @@ import { VirtualClock } from '../support/virtual-clock.ts';
 import { Api } from './api.ts';
 import { Cloud } from './cloud.ts';
 import { Harm } from './harm.ts';
+import { Kubelets } from './kubelets.ts';
 import { Losses } from './losses.ts';
 import { sum } from './tally.ts';
 import { Told } from './told.ts';
@@ -25,5 +26,7 @@ export function stageOf(seed: number, traits: Traits, transcript?: string[]) {
   const told = new Told(world, clock.now);
   const losses = new Losses(world, told, tally, clock.now);
   const harm = new Harm(world, told, losses, tally, clock.now);
-  return { clock, tally, world, api, told, losses, harm, cloud: new Cloud(world, api, losses, clock, network) };
+  const cloud = new Cloud(world, api, losses, clock, network);
+  const kubelets = new Kubelets(world, told, clock, randomOf(seed + 2 ** 28));
+  return { clock, tally, world, api, told, losses, harm, cloud, kubelets };
 }

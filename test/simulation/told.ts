@@ -18,6 +18,8 @@ interface Said {
   readonly omittedSince?: number | undefined;
   /** A probe has called it gone since it was last listed. */
   readonly probedGone?: boolean;
+  /** Its Lease had missed a renewal when it was last read, and no list has shown it since. */
+  readonly leaseStopped?: boolean;
   /** The cloud has denied it for long enough to be believed, were there no Ready Node. */
   readonly denied?: boolean;
 }
@@ -77,16 +79,20 @@ export class Told {
   list(rows: readonly Row[]) {
     for (const row of rows) {
       const ending = this.about(row.vm).ending || !isLive(row);
-      this.note(row.vm, { shown: true, ending, omittedSince: undefined, probedGone: false, denied: false });
+      const cleared = { omittedSince: undefined, probedGone: false, leaseStopped: false, denied: false };
+      this.note(row.vm, { shown: true, ending, ...cleared });
     }
   }
 
   tookCensus(census: Census, forWrite: boolean) {
     const { traits, vms } = this.world;
     const ready = new Set(vms.filter(({ node }) => traits.witness && node === 'ready'));
-    if (forWrite) this.census = { ...census, ready, marked: new Set(vms.filter(({ mark }) => mark)) };
     this.size(census.reading);
     this.list(census.rows);
+    if (forWrite) {
+      const vouched = new Set([...ready].filter((vm) => this.vouches(vm)));
+      this.census = { ...census, ready: vouched, marked: new Set(vms.filter(({ mark }) => mark)) };
+    }
     this.running = new Map(census.rows.filter(isLive).map((row) => [row.name, row]));
     const listed = new Set(census.rows.map(({ vm }) => vm));
     for (const vm of vms) {
@@ -104,6 +110,14 @@ export class Told {
       this.review(vm);
       if (isThere) this.size(weigh([...this.running.set(id, vm).values()]));
     }
+  }
+
+  /** A Lease that has stopped counts like a Node that is down. */
+  lease(vm: Vm, hasStopped: boolean) {
+    this.note(vm, { leaseStopped: hasStopped });
+    if (this.vouches(vm)) this.census?.ready.add(vm);
+    else if (hasStopped) this.census?.ready.delete(vm);
+    this.review(vm);
   }
 
   /** A write is on its way. If it fails, nobody knows whether the cloud acted. */
@@ -130,10 +144,14 @@ export class Told {
     const { omittedSince, probedGone, namedAt, denied } = this.about(vm);
     if (omittedSince === undefined || denied) return;
     const nodes = this.world.vms.filter(({ name, node }) => witness && name === vm.name && node !== 'none');
-    const nodeDown = nodes.length > 0 && nodes.every(({ node }) => node !== 'ready');
+    const nodeDown = nodes.length > 0 && !nodes.some((each) => this.vouches(each));
     const waited = namedAt !== undefined || this.now() - omittedSince >= CONFIRM_MS;
     const vouched = nodes.length > 0 && !nodeDown;
     if (nodeDown || (!vouched && waited && (probedGone || !hasProbes))) this.note(vm, { denied: true });
+  }
+
+  private vouches(vm: Vm) {
+    return vm.node === 'ready' && !this.about(vm).leaseStopped;
   }
 
   private note(vm: Vm, said: Said) {
