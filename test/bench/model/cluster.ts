@@ -57,6 +57,6 @@ export class Cluster {
 
   async serve() {
     const { kubeconfig, close } = withKubeconfig(await serveHttp((asked) => this.api.answer(asked)));
-    return { kubeconfig, folder: dirname(kubeconfig), close };
+    return { kubeconfig, folder: dirname(kubeconfig), close: () => void close() };
   }
 }
