@@ -14,7 +14,7 @@ export interface Asked {
 export interface Answer {
   readonly status: number;
   readonly headers?: Record<string, string>;
-  readonly body?: string;
+  readonly body?: string | Buffer;
   /** In place of a body: takes over the response once its headers are sent. */
   readonly stream?: (response: ServerResponse) => void;
   /** A quota turned the request away. */

@@ -5,15 +5,17 @@ import { LIMITS } from '../../src/lib/limits.ts';
 import { instanceModel, toXml } from '../../src/simulator/aws/models.ts';
 import { COMPUTE, setId, vmModel } from '../../src/simulator/azure/models.ts';
 import { Fleet } from '../../src/simulator/fleet.ts';
-import { providerId } from '../../src/simulator/grpc/service.ts';
+import { serveGrpc } from '../../src/simulator/grpc/index.ts';
+import { providerId, Status } from '../../src/simulator/grpc/service.ts';
 import { pack } from '../../src/simulator/grpc/wire.ts';
+import { serveHttp } from '../../src/simulator/http.ts';
 import { GRPC_LIMITS } from '../../src/transport/grpc.ts';
 import { query } from './clients/aws.ts';
 import { HEADERS, VERSION } from './clients/azure.ts';
 import { request, scaleOf } from './clients/cluster-api.ts';
 import { type Request, Wire } from './clients/wire.ts';
 import { settingsFor } from './guard-settings.ts';
-import { listen, type Provider, serveCalls, serveGrpc } from './model/cloud.ts';
+import type { Provider } from './model/cloud.ts';
 import { Cluster } from './model/cluster.ts';
 import { startGuard } from './processes.ts';
 
@@ -116,10 +118,10 @@ export async function peakOn(provider: Provider, input: Input) {
   const { call, reply } = input();
   const cloud =
     provider === 'grpc'
-      ? serveGrpc(() => ({ code: reply ? 0 : 5, body: reply }))
-      : serveCalls(() => ({ status: reply ? 200 : 404, body: reply }));
+      ? await serveGrpc(async () => reply ?? Promise.reject(new Status(5, 'not found')))
+      : await serveHttp(() => ({ status: reply ? 200 : 404, body: reply }));
   const api = await new Cluster(provider, SYSTEM_CLOCK).serve();
-  const guard = await startGuard(settingsFor(provider, await listen(cloud), api));
+  const guard = await startGuard(settingsFor(provider, cloud.url, api));
   const wire = new Wire(guard.url);
   const answered = (provider === 'grpc' ? wire.grpc(call) : wire.http(call)).then(
     ({ status }) => `status ${status}`,
@@ -132,7 +134,7 @@ export async function peakOn(provider: Provider, input: Input) {
   const size = `${Math.round(Buffer.byteLength(reply ?? call.body ?? '') / 2 ** 20)} MiB`;
   wire.close();
   await guard.stop();
-  cloud.close();
+  await cloud.close();
   api.close();
   return { mib, outcome: `${size}; ${/out of memory/.test(guard.errors()) ? 'it ran out of heap and died' : answer}` };
 }

@@ -29,7 +29,7 @@ export function editing(path: RegExp, edit: (body: any) => void): Hook {
   return async ({ url }, truth) => {
     const answer = await truth();
     if (answer.status !== 200 || !path.test(url.pathname)) return answer;
-    const body = JSON.parse(answer.body!);
+    const body = JSON.parse(String(answer.body));
     edit(body);
     return { ...answer, body: JSON.stringify(body) };
   };

@@ -40,13 +40,18 @@ export function awsRig(options: AwsOptions = {}, intercept: Intercept = (_, trut
 
 export const rig: Rig = awsRig();
 
-async function start(fleet: Fleet, options: AwsOptions, intercept: Intercept): Promise<SimulatedCloud> {
+/** The cloud's answer to each request, within the quota if there is one. */
+export function awsAnswers(fleet: Fleet, options: AwsOptions): (asked: Asked) => Answer {
   const api = new AutoScalingApi(fleet, options);
   const buckets = new Buckets(fleet.now);
-  const answer = (asked: Asked): Answer =>
+  return (asked) =>
     options.quota && buckets.take([['account', options.quota]]) > 0
       ? { ...awsError(400, 'Throttling', 'Rate exceeded'), throttled: true }
       : api.answer(asked);
+}
+
+async function start(fleet: Fleet, options: AwsOptions, intercept: Intercept): Promise<SimulatedCloud> {
+  const answer = awsAnswers(fleet, options);
   const actionOf = (asked: Asked): string => paramsIn(asked).get('Action') ?? '';
   return { ...(await serveHttp((asked) => intercept(asked, () => answer(asked)), actionOf)), env: ENV };
 }

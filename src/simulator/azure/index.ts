@@ -1,7 +1,8 @@
 /** A simulated Azure, and a client that calls it as cluster-autoscaler does. */
 import { Buckets } from '../buckets.ts';
-import { serveHttp } from '../http.ts';
-import { Rejected, type Rig, type Scaler, type SimulatedCloud } from '../rig.ts';
+import type { Fleet } from '../fleet.ts';
+import { type Answer, type Asked, serveHttp } from '../http.ts';
+import { Rejected, type Rig, type Scaler } from '../rig.ts';
 import { type AzureOptions, COMPUTE, setId, vmName } from './models.ts';
 import { type AzureQuotas, metered } from './quotas.ts';
 import { ResourceManager } from './resource-manager.ts';
@@ -17,16 +18,20 @@ const KINDS: Record<string, Rejected['kind']> = {
 };
 
 /** Without `quotas`, calls are free. */
-export function azureRig(options: AzureOptions & { readonly quotas?: AzureQuotas } = {}): Rig {
+type MeteredOptions = AzureOptions & { readonly quotas?: AzureQuotas };
+
+/** The cloud's answer to each request. */
+export function azureAnswers(fleet: Fleet, options: MeteredOptions): (asked: Asked) => Answer {
+  const manager = new ResourceManager(fleet, options);
+  const buckets = new Buckets(fleet.now);
+  return (asked) =>
+    options.quotas ? metered(asked, options.quotas, buckets, () => manager.answer(asked)) : manager.answer(asked);
+}
+
+export function azureRig(options: MeteredOptions = {}): Rig {
   return {
     describes: 'a simulated Azure scale set',
-    start(fleet): Promise<SimulatedCloud> {
-      const manager = new ResourceManager(fleet, options);
-      const buckets = new Buckets(fleet.now);
-      return serveHttp((asked) =>
-        options.quotas ? metered(asked, options.quotas, buckets, () => manager.answer(asked)) : manager.answer(asked),
-      );
-    },
+    start: (fleet) => serveHttp(azureAnswers(fleet, options)),
     scaler: (url, token = 'demo-token') => scaler(url, token, options),
   };
 }

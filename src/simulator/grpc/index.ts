@@ -10,16 +10,23 @@ import { type Decoded, type Fields, pack, SERVICE, unpack } from './wire.ts';
 export { providerId };
 
 const GRPC = { 'content-type': 'application/grpc' };
+/** Room for the largest replies of the benchmark. */
+const MAX_SESSION_MB = 1000;
 const KINDS: Record<string, Rejected['kind']> = { 9: 'refused', 14: 'unverifiable' };
 
 export const rig: Rig = { describes: 'a node group of a simulated gRPC provider', start, scaler };
 
 type Service = (fleet: Fleet, method: string, request: Decoded) => Fields | Promise<Fields>;
 
-export async function start(fleet: Fleet, service: Service = answer): Promise<SimulatedCloud> {
+export function start(fleet: Fleet, service: Service = answer): Promise<SimulatedCloud> {
+  return serveGrpc(async (method, request) => pack(await service(fleet, method, unpack(request))));
+}
+
+/** `reply` takes and gives a framed message, or throws a `Status`. */
+export async function serveGrpc(reply: (method: string, request: Buffer) => Promise<Buffer>): Promise<SimulatedCloud> {
   const calls: string[] = [];
   const sessions = new Set<Http2Session>();
-  const server = createServer().on('session', (session) => {
+  const server = createServer({ maxSessionMemory: MAX_SESSION_MB }).on('session', (session) => {
     sessions.add(session.once('close', () => sessions.delete(session)));
   });
   server.on('stream', (stream: ServerHttp2Stream, { ':path': path = '' }: IncomingHttpHeaders) => {
@@ -27,7 +34,7 @@ export async function start(fleet: Fleet, service: Service = answer): Promise<Si
     const chunks: Buffer[] = [];
     calls.push(method);
     stream.on('error', () => {}).on('data', (chunk: Buffer) => chunks.push(chunk));
-    stream.on('end', () => void respond(stream, () => service(fleet, method, unpack(Buffer.concat(chunks)))));
+    stream.on('end', () => void respond(stream, () => reply(method, Buffer.concat(chunks))));
   });
   await once(server.listen(0, '127.0.0.1'), 'listening');
   const bound = server.address();
@@ -39,11 +46,11 @@ export async function start(fleet: Fleet, service: Service = answer): Promise<Si
   return { url, calls, settings: { upstream: url }, close };
 }
 
-async function respond(stream: ServerHttp2Stream, reply: () => ReturnType<Service>): Promise<void> {
+async function respond(stream: ServerHttp2Stream, reply: () => Promise<Buffer>): Promise<void> {
   const isOpen = (): boolean => !stream.closed && !stream.destroyed;
   if (!isOpen()) return;
   try {
-    const body = pack(await reply());
+    const body = await reply();
     if (!isOpen()) return;
     stream.respond(GRPC, { waitForTrailers: true });
     stream.once('wantTrailers', () => stream.sendTrailers({ 'grpc-status': 0 })).end(body);
