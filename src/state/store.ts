@@ -8,7 +8,7 @@ import { causeOf } from '../lib/errors.ts';
 import type { Journal } from '../lib/journal.ts';
 import { isRemembered } from '../engine/groups.ts';
 import type { Check, Ledgers, Store } from '../engine/ports.ts';
-import { type Clock, waitAtMost } from '../lib/clock.ts';
+import { type Clock, sleep, waitAtMost } from '../lib/clock.ts';
 import { statusOf } from '../kubernetes/access.ts';
 import type { StateBackend } from './backends.ts';
 import { decode, encode, type Entries, type Entry, savesAlike } from './format.ts';
@@ -20,6 +20,10 @@ const SAVE_DELAY_MS = 500;
 const LAST_RETRY_MS = 15_000;
 /** Calls wait this long for a load, and shutdown for the last save. */
 const WAIT_MS = 3000;
+/** Within that wait, a load that fails is tried again after each of these pauses. */
+const LOAD_RETRIES_MS = [100, 300, 600];
+/** A guard without traffic reads this often, so that it has the leader's state even if its load fails at a takeover. */
+const FOLLOW_MS = 30_000;
 
 export class SavedState implements Store {
   private readonly queue = new PQueue({ concurrency: 1 });
@@ -33,6 +37,7 @@ export class SavedState implements Store {
   /** After a failed load the guard's ledgers may be the worse ones, so nothing is saved until one succeeds. */
   private behind: 'unreadable' | 'readable' | undefined;
   private cancel: (() => void) | undefined;
+  private stopFollowing: (() => void) | undefined;
   private delay = SAVE_DELAY_MS;
   private closed = false;
   /** The revision of the journal that was last saved. */
@@ -51,13 +56,14 @@ export class SavedState implements Store {
 
   /** Reads ahead of the first traffic, so that trouble shows at start and a failed load has something to fall back on. */
   async open(): Promise<void> {
+    this.stopFollowing ??= this.follow();
     await this.readBriefly();
   }
 
   async load(): Promise<Ledgers | undefined> {
     if (this.behind === 'unreadable') return undefined;
     if (!this.behind) this.stampChanges();
-    this.behind = (await this.readBriefly()) ? undefined : 'unreadable';
+    this.behind = (await this.readBriefly(LOAD_RETRIES_MS)) ? undefined : 'unreadable';
     this.schedule();
     const later = this.laterThan(this.held, this.stored.entries);
     for (const [id, entry] of later) this.held.set(id, entry);
@@ -94,7 +100,16 @@ export class SavedState implements Store {
   async close(): Promise<void> {
     this.closed = true;
     this.cancel?.();
+    this.stopFollowing?.();
     await waitAtMost(this.clock, WAIT_MS, this.flush());
+  }
+
+  private follow(): () => void {
+    return this.clock.after(FOLLOW_MS, () => {
+      const idle = this.clock.now() - this.lastTraffic() >= FOLLOW_MS;
+      if (idle && this.queue.pending === 0) void this.queue.add(() => this.read());
+      this.stopFollowing = this.follow();
+    });
   }
 
   private schedule(): void {
@@ -156,9 +171,12 @@ export class SavedState implements Store {
     }
   }
 
-  private async readBriefly(): Promise<boolean> {
+  private async readBriefly(pauses: readonly number[] = []): Promise<boolean> {
     let done: boolean | undefined;
-    const reading = this.queue.add(async () => (done = await this.read()));
+    const reading = this.queue.add(async () => {
+      done = await this.read();
+      for (const pause of pauses) if (!done) done = await sleep(this.clock, pause).then(() => this.read());
+    });
     await waitAtMost(this.clock, WAIT_MS, reading);
     if (done === undefined) this.errors.add('load', `no answer within ${WAIT_MS / 1000} s`);
     return done === true;
