@@ -140,7 +140,7 @@ test('in observe mode a delete of a busy node passes, and is counted as lost', a
   await scaler.remove(GROUP, [4]);
   await cluster.api('DELETE', `${NODES}/n4`);
   await loses({ 'busy-delete': 1 });
-  await posts(/^Warning CapacityGuardUndrainedDelete: .*default\/job-n4/);
+  await posts(/^Warning CapacityGuardWouldRefuse: .*default\/job-n4/);
   await posts(/^Warning CapacityGuardInstancesLost: .* not drained: n4 \(i-/);
 });
 
