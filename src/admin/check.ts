@@ -49,7 +49,7 @@ export interface Subject {
 
 /** One line for each item, in a fixed order. */
 export async function runChecks({ adapter, checkCluster, settings, guard, running }: Subject): Promise<Check[]> {
-  const send: Checking['send'] = (call) => guard.write(call, [{ kind: 'harmless' }], 'operator');
+  const send: Checking['send'] = (call) => guard.write(call, { sender: 'operator' });
   const checking = { groups: guard.status().map(({ id }) => id), send: settings.shield ? send : undefined };
   const [own, cluster, censuses] = await Promise.all([
     inTime('upstream', async () => (await adapter.check?.(checking)) ?? []),

@@ -7,13 +7,9 @@ import { UnfilledTargets } from '../findings/unfilled.ts';
 import type { Guard } from '../engine/guard.ts';
 import type { GroupStatus } from '../engine/status.ts';
 import type { Attempt } from '../engine/ports.ts';
-import type { Trim } from '../providers/adapter.ts';
 import type { Finding } from '../telemetry/finding.ts';
 import type { Runtime } from './runtime.ts';
 import type { Cluster } from './wire-cluster.ts';
-
-/** A replica that the autoscaler has not called for this long is taken for a standby. */
-const LEADING_MS = 2 * 60_000;
 
 /** Returns a way to list the open findings. */
 export function wireFindings(runtime: Runtime, guard: Guard, cluster: Cluster): () => readonly Finding[] {
@@ -21,14 +17,18 @@ export function wireFindings(runtime: Runtime, guard: Guard, cluster: Cluster): 
   if (!settings.findings && settings.repair.length === 0) return () => [];
   checkSettings(runtime, cluster);
 
-  const leading = (): boolean => clock.now() - runtime.calledAt < LEADING_MS;
+  const leading = (): boolean => guard.leads();
   const { client, post } = cluster;
   const repair = adapter.trim;
-  const write: Trim['write'] = (call, intent) => guard.write(call, [intent], 'guard');
   const trim =
     repair &&
     (({ id }: GroupStatus, slots: number): Promise<Attempt> =>
-      repair({ group: id, slots, write, world: () => guard.world(id) }));
+      repair({
+        group: id,
+        slots,
+        write: (call) => guard.write(call, { sender: 'guard', group: id }),
+        world: () => guard.world(id),
+      }));
   const detectors: Detector[] = [new UnfilledTargets({ guard, clock, after: settings.unfilledAfter, leading, trim })];
   if (client) {
     detectors.push(pinnedByMountpoint(client, log), new StartupTaints(client, settings.startupTaint, clock, log));
@@ -36,8 +36,8 @@ export function wireFindings(runtime: Runtime, guard: Guard, cluster: Cluster): 
     log.warn({ event: 'findings-limited' }, 'without a cluster, only unfilled-target can be found');
   }
 
-  const permit = guard.permit.bind(guard);
-  const findings = new Findings({ clock, log, registry, post, repairs: settings.repair, permit });
+  const mayRepair = guard.enforces();
+  const findings = new Findings({ clock, log, registry, post, repairs: settings.repair, mayRepair });
   runtime.onStop(findings.run(detectors));
   return () => findings.list();
 }

@@ -7,8 +7,10 @@ import type { Memory } from '../control/records.ts';
 import { toSave } from '../control/writes.ts';
 import type { Disagreement } from './disagreements.ts';
 import type { Evidence } from './explain.ts';
+import { NodeOwners } from './node-owners.ts';
 import { type Context, type Ledgers, NO_WITNESS, type SavedGroup } from './ports.ts';
 import type { Call } from './provider.ts';
+import { UnownedDeletes } from './unowned-deletes.ts';
 
 /** `seenAt` moves in steps this large, so that steady traffic changes no saved state. */
 const SEEN_STEP_MS = 3_600_000;
@@ -31,6 +33,8 @@ export interface Group {
   /** The pages so far of a list that is passing through, and `Groups.tick` when it began. */
   pages?: { readonly started: number; readonly instances: Map<InstanceId, Instance> } | undefined;
   disagreement?: Disagreement | undefined;
+  /** A census of it has succeeded since the guard started. */
+  censusTaken?: boolean;
   /** From the latest census. */
   evidence?: Evidence;
   /** From the latest reading. */
@@ -54,6 +58,8 @@ export function isRemembered({ seenAt, memory: { shield } }: SavedGroup, now: nu
 }
 
 export class Groups {
+  readonly nodeOwners: NodeOwners;
+  readonly unownedDeletes = new UnownedDeletes();
   private readonly config: Config;
   private readonly context: Context;
   private readonly byId = new Map<GroupId, Group>();
@@ -68,6 +74,7 @@ export class Groups {
     const probesAtOnce = LIMITS.ownCallsAtOnce * (provider.probeBatch ?? 0);
     const { evictionsShrink = false, drainsOnDelete = false } = provider;
     const cloud = { probesAtOnce, launchesLate: 'raise' in provider, evictionsShrink, drainsOnDelete };
+    this.nodeOwners = new NodeOwners(context, (id) => this.isListed(id));
     this.config = { ...policy, ...cloud, hasWitness: witness !== NO_WITNESS };
   }
 
@@ -79,13 +86,17 @@ export class Groups {
   /** Notes traffic. Returns something to wait for while saved state is being loaded. */
   wake(restore: Restore): Promise<void> | undefined {
     const now = this.context.clock.now();
-    if (now - this.lastTraffic >= LIMITS.standbyMs || this.context.store.due?.()) {
+    if (now - this.lastTraffic >= LIMITS.reloadAfterMs || this.context.store.due?.()) {
       this.loading ??= this.load(restore).finally(() => (this.loading = undefined));
     }
     this.lastTraffic = now;
     return this.loading;
   }
 
+  /**
+   * Whether this replica leads: only the leading autoscaler calls its cloud, so a guard that has had no call for
+   * `LIMITS.leadsMs` is a standby. What a standby remembers is old, so it must not act on it.
+   */
   leads(): boolean {
     return this.context.clock.now() - this.lastTraffic < LIMITS.leadsMs;
   }
@@ -139,7 +150,8 @@ export class Groups {
   }
 
   world(group: Group): World {
-    return { config: this.config, now: this.context.clock.now(), nodes: this.context.witness.nodes(group.id) };
+    const nodes = this.nodeOwners.addTo(this.context.witness.nodes(group.id), group.id);
+    return { config: this.config, now: this.context.clock.now(), nodes };
   }
 
   /** Does not tell the store: an idle standby must never save. The next change carries it along. */
@@ -152,6 +164,7 @@ export class Groups {
       if (isRemembered({ seenAt: group.seenAt, memory: group.state.memory }, now)) continue;
       this.byId.delete(group.id);
       this.byName.delete(group.name);
+      this.nodeOwners.forget(group.id);
       this.context.report({ type: 'group-forgotten', group: group.name });
     }
   }

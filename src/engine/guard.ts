@@ -1,21 +1,21 @@
 /** The engine's front door: every call comes in through `handle`, and operators and repairs through the rest. */
 import { causeOf } from '../lib/errors.ts';
-import { LIMITS } from '../lib/limits.ts';
 import type { Census, InstanceId, World } from '../control/facts.ts';
-import type { Permit } from '../kernel/permit.ts';
-import { type Judged, waitFor, type WaitingWrite, WAITS } from '../control/protocol.ts';
+import { onlyObserves } from '../control/mode.ts';
+import { WAITS } from '../control/protocol.ts';
 import { liftable, unseen, weightAtRisk } from '../control/shield.ts';
 import { noteCensus } from '../control/sightings.ts';
 import { Budget } from './budget.ts';
-import { type Group, Groups, newGroup } from './groups.ts';
+import { classify, type Origin } from './classify.ts';
+import { type Group, Groups } from './groups.ts';
 import type { Context } from './ports.ts';
-import { type Call, type Intent, type Reply, Unanswered, type WriteIntent } from './provider.ts';
+import type { Call, Reply } from './provider.ts';
 import { read } from './reads.ts';
 import { Relay } from './relay.ts';
 import { type Engine, Runner } from './runner.ts';
 import { liftAll, protect, type Shielding } from './shield.ts';
 import { describe, type GroupStatus } from './status.ts';
-import { onLateLaunch, partsOf, write } from './writes.ts';
+import { onLateLaunch, ownWrite, write } from './writes.ts';
 
 export class Guard {
   private readonly engine: Engine;
@@ -36,11 +36,11 @@ export class Guard {
     const { provider, relay } = engine;
     try {
       await this.noteTraffic(call);
-      const intent = await this.classify(call);
+      const intent = await classify(engine, call, { sender: 'caller' });
       if (intent.kind === 'pass') return await relay.pass(call);
       if (intent.kind === 'read') return await read(engine, call, intent);
-      if (intent.kind === 'several' || intent.group !== undefined) engine.lastCall ??= call;
-      return await this.write(call, intent.kind === 'several' ? intent.writes : [intent], 'caller');
+      if (intent.namesGroup) engine.lastCall ??= call;
+      return await write(engine, intent);
     } catch (error) {
       return provider.refusal({ kind: 'upstream', message: `capacity-guard got no usable reply: ${causeOf(error)}` });
     }
@@ -52,16 +52,19 @@ export class Guard {
     this.engine.lastCall = call;
   }
 
-  /** Judges a write and sends it if it passes. A repair's is `by` the guard. */
-  async write(call: Call, intents: readonly WriteIntent[], by: WaitingWrite['by']): Promise<Reply> {
-    return write(this.engine, call, await partsOf(this.engine, call, intents), by);
+  /** For a repair or a check. The call is classified and judged like any other, and sent if it passes. */
+  write(call: Call, origin: Origin): Promise<Reply> {
+    return ownWrite(this.engine, call, origin);
   }
 
-  /** For a repair of a pod or a Node, which touches no group. */
-  async permit(): Promise<Permit<Judged> | undefined> {
-    const asked = { type: 'write-asked', write: { kind: 'harmless' }, by: 'guard', deadline: Infinity } as const;
-    const answer = await this.engine.runner.write(newGroup('', '', 0), undefined, (call) => ({ ...asked, call }));
-    return answer.type === 'forward' ? answer.permit : undefined;
+  /** False in observe mode, where the guard repairs nothing. */
+  enforces(): boolean {
+    return !onlyObserves(this.engine.policy);
+  }
+
+  /** See `Groups.leads`. */
+  leads(): boolean {
+    return this.engine.groups.leads();
   }
 
   status(): GroupStatus[] {
@@ -171,19 +174,6 @@ export class Guard {
     return groups.wake((group, memory, late) =>
       runner.tell(Object.assign(group, { via: call }), { type: 'restored', memory, late }),
     );
-  }
-
-  private async classify(call: Call): Promise<Intent> {
-    const { provider, budget, groups, clock } = this.engine;
-    const ask = budget.errand(() => 'write', waitFor(LIMITS.lookupMs, call.deadline ?? Infinity, clock.now()));
-    try {
-      const intent = await provider.classify(call, ask);
-      // Seen here, so that a group beyond the limit is refused like any other call that cannot be checked.
-      if ('group' in intent && intent.group !== undefined) groups.see(intent.group);
-      return intent;
-    } catch (error) {
-      return { kind: error instanceof Unanswered ? 'lookup-failed' : 'unreadable', cause: causeOf(error) };
-    }
   }
 
   private named(name: string): Group {

@@ -15,9 +15,14 @@ export interface Call {
   readonly body: Buffer;
   /** When the caller stops waiting, if it says so; on the guard's clock. */
   readonly deadline?: number | undefined;
+  /** Set by `clearance.ts` on a call that has its Permits. Without it, a call can only read. */
+  readonly clearance?: symbol | undefined;
   /** Whether the caller has hung up. */
   gone(): boolean;
 }
+
+/** Who wants a call sent: the autoscaler, the guard of its own accord, or the guard at an operator's command. */
+export type Sender = 'caller' | 'guard' | 'operator';
 
 export interface Reply {
   readonly status: number;
@@ -120,6 +125,13 @@ export interface Cloud {
   whyEnded?(group: GroupId, ids: readonly InstanceId[], ask: Ask): Promise<ReadonlyMap<InstanceId, Account['said']>>;
   /** The group that an instance belongs to. */
   owner?(id: InstanceId, ask: Ask): Promise<GroupId | undefined>;
+  /**
+   * For Ready Nodes that no list has shown: the id or name of the group in which each instance holds a slot, or
+   * undefined for none. It leaves out an instance that the cloud declines to answer for, as when a permission is missing.
+   */
+  owners?(ids: readonly InstanceId[], ask: Ask): Promise<ReadonlyMap<InstanceId, GroupId | undefined>>;
+  /** False where the id alone settles whether the instance is this group's, which saves asking. */
+  mayOwn?(group: GroupId, id: InstanceId): boolean;
 }
 
 /** Thrown by a `Cloud` that was told to slow down. 0: it did not say for how long. */
@@ -141,11 +153,15 @@ export interface Located {
 }
 
 export interface Provider {
-  /** Throws if it cannot read the call with certainty. The error's message is the cause. */
-  classify(call: Call, ask: Ask): Intent | Promise<Intent>;
+  /**
+   * Says what a call does, and fails closed. It throws, with the cause as the message, if the call's meaning is not
+   * certain, if a write holds a field that the autoscaler never sends, or if an unknown call carries a size or names an
+   * instance. `test/providers/classification.test.ts` holds every provider to that.
+   */
+  classify(call: Call, ask: Ask, sender: Sender): Intent | Promise<Intent>;
   /** Whether a call that `classify` could not make out is addressed to this group. A throw is a no. */
   concerns(call: Call, group: GroupId): boolean;
-  /** Sends the call upstream, once. Throws if no whole reply comes. */
+  /** Sends the call upstream, once. Throws if no whole reply comes, and for a write that has no clearance. */
   send(call: Call): Promise<Reply>;
   outcome(reply: Reply, call: Call): Outcome;
   /** How long a throttled reply asks the guard to wait. */
@@ -162,7 +178,7 @@ export interface Provider {
   readonly drainsOnDelete?: boolean;
   /** `locate` takes only the cloud's own form of id, so a Node that it places is no other instance's. */
   readonly strictIds?: boolean;
-  /** How many ids one probe takes. */
+  /** How many ids one call to `probe` or `owners` takes. */
   readonly probeBatch?: number;
   /** A call that sets a target, modelled on a caller's. Present where a launch can land after its slot was dropped. */
   raise?(like: Call, group: GroupId, size: number): Call;

@@ -4,9 +4,10 @@ import { causeOf } from '../lib/errors.ts';
 import { LIMITS } from '../lib/limits.ts';
 import { onlyObserves } from '../control/mode.ts';
 import type { Permit } from '../kernel/permit.ts';
-import type { Judged, WaitingWrite } from '../control/protocol.ts';
+import type { Judged } from '../control/protocol.ts';
+import { withClearance } from './clearance.ts';
 import type { CallResult } from './ports.ts';
-import type { Call, ReadIntent, Readings, Reply } from './provider.ts';
+import type { Call, Outcome, ReadIntent, Readings, Reply, Sender } from './provider.ts';
 import type { Means } from './surveyor.ts';
 
 export interface Fetched {
@@ -38,12 +39,12 @@ export class Relay {
     this.context = context;
   }
 
-  /** For a call that changes nothing. */
+  /** For a call that changes nothing. The transport refuses to send a write this way. */
   pass(call: Call): Promise<Reply> {
-    return this.send(call);
+    return this.transmit(call);
   }
 
-  private async send(call: Call, by: WaitingWrite['by'] = 'caller'): Promise<Reply> {
+  private async transmit(call: Call, by: Sender = 'caller'): Promise<Reply> {
     const { provider, budget, clock, report } = this.context;
     const start = clock.now();
     let result: CallResult = 'failed';
@@ -70,14 +71,20 @@ export class Relay {
     }
   }
 
-  /** The one function that writes upstream. No reply from before its end is cached or shared after it. */
-  async write(call: Call, _permit: Permit<Judged>, by: WaitingWrite['by']): Promise<Reply> {
-    this.drop();
-    try {
-      return await this.send(call, by);
-    } finally {
+  /**
+   * The only way to change the cloud: sends the call that is inside these Permits, one from each group that it touches.
+   * No reply from before the write has ended is cached or shared after it.
+   */
+  send(permits: readonly Permit<Judged>[]): Promise<{ reply: Reply; outcome: Outcome }> {
+    return withClearance(permits, async (call, sender) => {
       this.drop();
-    }
+      try {
+        const reply = await this.transmit(call, sender);
+        return { reply, outcome: this.context.provider.outcome(reply, call) };
+      } finally {
+        this.drop();
+      }
+    });
   }
 
   async read(call: Call, intent: ReadIntent): Promise<Fetched> {
@@ -143,7 +150,7 @@ export class Relay {
 
   private async fetch(call: Call, intent: ReadIntent): Promise<Fetched> {
     const { provider, policy, report } = this.context;
-    const reply = await this.send(call);
+    const reply = await this.transmit(call);
     try {
       return {
         reply,

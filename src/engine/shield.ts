@@ -7,7 +7,7 @@ import { IDS_PER_CALL } from '../control/shield.ts';
 import type { Group } from './groups.ts';
 import type { Engine } from './runner.ts';
 import { counted } from './words.ts';
-import { hushed, write } from './writes.ts';
+import { hushed, ownWrite } from './writes.ts';
 
 export interface ShieldEvent {
   readonly type: 'shield';
@@ -79,12 +79,8 @@ async function sendProtection(
     if (!call) throw new Error('no call has shown a way to the cloud yet');
     await budget.token(change.kind === 'protect' ? 'first-sight' : 'confirm', WAITS.census);
     const quiet = hushed(engine, (reason) => (cause = `rule ${reason}`));
-    const reply = await write(
-      quiet,
-      call,
-      [{ group, intent: change }],
-      change.kind === 'protect' ? 'guard' : 'operator',
-    );
+    const sender = change.kind === 'protect' ? 'guard' : 'operator';
+    const reply = await ownWrite(quiet, call, { sender, evenIfItTerminates: change.evenIfItTerminates });
     cause ||= `AWS answered ${reply.status}`;
     result = provider.outcome(reply, call) === 'accepted' ? 'accepted' : reply.status === 403 ? 'denied' : 'failed';
   } catch (error) {

@@ -10,6 +10,9 @@ import type { Group, Groups } from './groups.ts';
 import type { Context } from './ports.ts';
 import { type Cloud, Throttled } from './provider.ts';
 
+/** A write's census is taken again if looking up the owners of Nodes has made it older than this. */
+const CENSUS_STALE_MS = 2000;
+
 export interface Means extends Context {
   readonly groups: Groups;
   readonly budget: Budget;
@@ -22,11 +25,22 @@ export async function takeCensus(
 ): Promise<Happening> {
   const forWrite = write !== undefined;
   const ask = means.budget.errand(() => (forWrite ? 'write' : needOf(group.state)), timeout);
+  const deadline = means.clock.now() + timeout;
   const offered = forWrite ? undefined : group.offered;
   try {
     const cloud = cloudOf(means, group);
     await waitAtMost(means.clock, timeout, means.witness.ready());
-    const census = offered ?? (await cloud.census(group.id, ask, forWrite));
+    let census = offered ?? (await cloud.census(group.id, ask, forWrite));
+    const takenAt = means.clock.now();
+    if (forWrite || (!group.censusTaken && census.instances.length === 0)) {
+      const ms = deadline - takenAt;
+      // Unlike a write's census, these calls wait for the budget, since there may be hundreds.
+      const paced = means.budget.errand(() => (forWrite ? 'confirm' : 'first-sight'), ms);
+      const mustWait = await means.groups.nodeOwners.lookUp({ group: group.id, census, cloud, ask: paced, ms });
+      if (forWrite && mustWait) throw new Error(mustWait);
+      if (forWrite && means.clock.now() - takenAt > CENSUS_STALE_MS) census = await cloud.census(group.id, ask, true);
+    }
+    group.censusTaken = true;
     return { type: 'census-ended', epoch, census: { ...census, elsewhere: listedElsewhere(means, group, census) } };
   } catch (error) {
     return { type: 'census-ended', epoch, cause: causeOf(error) };

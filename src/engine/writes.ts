@@ -1,91 +1,34 @@
-/** The write path: a call goes out once, and only with a permit from each group that it touches. */
+/** The write path: a call goes out once, and only with a Permit from each group that it touches. */
 import { causeOf } from '../lib/errors.ts';
-import { LIMITS } from '../lib/limits.ts';
-import { Permit } from '../kernel/permit.ts';
-import type { Inspection } from '../control/facts.ts';
-import { waitFor, type WaitingWrite, WAITS } from '../control/protocol.ts';
+import type { Inspection, Write } from '../control/facts.ts';
+import { waitFor, WAITS } from '../control/protocol.ts';
 import type { WriteResult } from '../control/written.ts';
-import { eventOf } from './explain.ts';
-import { type Group, newGroup } from './groups.ts';
-import type { Call, Reply, WriteIntent } from './provider.ts';
+import { classify, type ClassifiedCall, type Origin, type Part } from './classify.ts';
+import { eventOf, type WriteEvent } from './explain.ts';
+import type { Group } from './groups.ts';
+import type { Call, Reply } from './provider.ts';
 import type { EffectOf, Engine } from './runner.ts';
 
-/** What a call does to one group. */
-interface Part {
-  readonly group: Group;
-  readonly intent: WriteIntent;
-  readonly inspection?: Inspection | undefined;
-  /** It is reported even if it is harmless. */
-  readonly logged?: boolean;
+/** Classifies a write of the guard's own like any caller's, has it judged, and sends it if it passes. */
+export async function ownWrite(engine: Engine, call: Call, origin: Origin): Promise<Reply> {
+  const classified = await classify(engine, call, origin);
+  if (classified.kind !== 'write') throw new Error('this call is a read, and was meant to be a write');
+  return write(engine, classified);
 }
 
-/** Each of these may need the group's turn. They come in one order, so that two calls cannot wait on each other. */
-export async function partsOf(engine: Engine, call: Call, intents: readonly WriteIntent[]): Promise<Part[]> {
-  const parts: Part[] = [];
-  for (const intent of intents) {
-    const inspection = await inspect(engine, call, intent);
-    const groups = await groupsOf(engine, call, intent);
-    parts.push(...groups.map((group) => ({ group, intent, inspection })));
-    if (groups.length > 0) continue;
-    // What is done by name to an instance of no known group changes nothing that the guard remembers.
-    const group = newGroup('', '', 0);
-    if (intent.kind === 'delete') parts.push({ group, intent: { ...intent, kind: 'pick' }, inspection, logged: true });
-    else parts.push({ group, intent: intent.kind === 'unmark' ? { kind: 'harmless' } : intent, inspection });
-  }
-  return parts.toSorted((a, b) => (a.group.id < b.group.id ? -1 : 1));
-}
-
-async function inspect(
-  engine: Engine,
-  { deadline = Infinity }: Call,
-  intent: WriteIntent,
-): Promise<Inspection | undefined> {
-  const { inspector, groups, clock, provider } = engine;
-  if (!inspector || !('ids' in intent)) return undefined;
-  // Half of the write's own share of the caller's time, which leaves the rest for its census.
-  const ms = waitFor(2 * WAITS.inspection, deadline, clock.now()) / 2;
-  const isKnown = (id: string): boolean => provider.strictIds === true || groups.isListed(id);
-  return inspector.inspect(intent.ids, ms, isKnown);
-}
-
-async function groupsOf({ groups, provider, budget }: Engine, call: Call, intent: WriteIntent): Promise<Group[]> {
-  if (intent.group !== undefined) return [groups.see(intent.group)];
-  if (intent.kind === 'harmless') return [];
-  try {
-    if (!('ids' in intent || 'instance' in intent)) return groups.all().filter(({ id }) => provider.concerns(call, id));
-    const id = ('ids' in intent ? intent.ids[0] : intent.instance.id) ?? '';
-    const ask = budget.errand(() => 'write', LIMITS.ownerMs);
-    const owner = groups.ownerOf(id)?.id ?? (await provider.cloud(call).owner?.(id, ask));
-    return owner === undefined ? [] : [groups.see(owner)];
-  } catch {
-    return [];
-  }
-}
-
-export async function write(
-  engine: Engine,
-  call: Call,
-  parts: readonly Part[],
-  by: WaitingWrite['by'],
-): Promise<Reply> {
+/** Has each group judge its part of the call, and sends the call if all of them permit it. */
+export async function write(engine: Engine, { call, sender, parts, unownedIds }: ClassifiedCall): Promise<Reply> {
   const { groups, runner, relay, provider, report } = engine;
+  const inspections = await Promise.all(parts.map((part) => inspect(engine, call, part.write)));
   const permitted: (Part & EffectOf<'forward'>)[] = [];
-  const reports: (() => void)[] = [];
+  const events: WriteEvent[] = [];
   let result: WriteResult = 'rejected';
-  let outgoing = call;
   try {
-    for (const part of parts) {
-      const { group, intent, inspection } = part;
-      const { rewrite, group: _, ...asked } = intent;
+    for (const [index, part] of parts.entries()) {
+      const { group, write: asked } = part;
       const deadline = call.gone() ? 0 : (call.deadline ?? Infinity);
-      const answer = await runner.write(group, call, (id) => ({
-        type: 'write-asked',
-        call: id,
-        write: asked,
-        inspection,
-        by,
-        deadline,
-      }));
+      const request = { write: asked, inspection: inspections[index], by: sender, deadline };
+      const answer = await runner.write(group, call, (id) => ({ type: 'write-asked', call: id, ...request }));
       const event = eventOf(group, asked, answer, groups.world(group));
       if (answer.type === 'refuse') {
         report(event);
@@ -93,32 +36,41 @@ export async function write(
         return provider.refusal({ kind, message: event.message, group: event.group ? group.id : undefined, call });
       }
       permitted.push({ ...part, ...answer });
-      if (SIZED.test(intent.kind)) group.sending += 1;
-      const notable = event.outcome !== 'forwarded' || event.undrained || part.logged;
-      if (notable || SIZED.test(asked.kind)) reports.push(() => report(event));
-      const { cutTo } = Permit.redeem(answer.permit);
-      if (!cutTo) continue;
-      if (!rewrite) throw new Error('this write cannot be cut to its safe part');
-      outgoing = rewrite(cutTo);
+      if (changesSize(asked)) group.sending += 1;
+      if (asked.kind === 'unknown' && event.outcome === 'forwarded') {
+        const message = `capacity-guard forwarded ${causeOf(asked.name)} unchecked, because --passthrough allows it`;
+        events.push({ ...event, message });
+      } else if (event.outcome !== 'forwarded' || event.undrained || unownedIds.length > 0 || changesSize(asked)) {
+        events.push(event);
+      }
     }
-    const permit = permitted[0]?.permit;
-    if (!permit) throw new Error('this write touches no group');
-    for (const each of reports) each();
+    for (const event of events) report(event);
     result = 'unknown';
-    const reply = await relay.write(outgoing, permit, by);
-    const outcome = provider.outcome(reply, outgoing);
+    const { reply, outcome } = await relay.send(permitted.map(({ permit }) => permit));
     result = outcome === 'throttled' ? 'rejected' : outcome;
     return reply;
   } finally {
-    for (const { group, intent, call: id } of permitted) {
-      if (SIZED.test(intent.kind)) Object.assign(group, { sending: group.sending - 1, written: groups.tick() });
+    if (result === 'rejected') groups.unownedDeletes.takeBack(call, unownedIds);
+    for (const { group, write: asked, call: id } of permitted) {
+      if (changesSize(asked)) Object.assign(group, { sending: group.sending - 1, written: groups.tick() });
       runner.tell(group, { type: 'write-ended', call: id, result });
     }
   }
 }
 
-/** The writes that change a target, or end an instance. */
-const SIZED = /^(set|cap|add|delete)$/;
+function changesSize({ kind }: Write): boolean {
+  return kind === 'set' || kind === 'cap' || kind === 'add' || kind === 'delete';
+}
+
+/** Looks at the Nodes and pods of the instances that a write names, if it names any. */
+async function inspect(engine: Engine, { deadline = Infinity }: Call, asked: Write): Promise<Inspection | undefined> {
+  const { inspector, groups, clock, provider } = engine;
+  if (!inspector || !('ids' in asked)) return undefined;
+  // Half of the write's own share of the caller's time, which leaves the rest for its census.
+  const ms = waitFor(2 * WAITS.inspection, deadline, clock.now()) / 2;
+  const isKnown = (id: string): boolean => provider.strictIds === true || groups.isListed(id);
+  return inspector.inspect(asked.ids, ms, isKnown);
+}
 
 /** For a write of the guard's own, whose sender reports what became of it. */
 export function hushed(engine: Engine, onVerdict: (reason: string | undefined) => void): Engine {
@@ -138,7 +90,10 @@ export async function onLateLaunch(engine: Engine, group: Group, late: EffectOf<
   try {
     let verdict = '';
     const quiet = hushed(engine, (reason) => (verdict = `, ${reason}`));
-    const reply = await write(quiet, call, [{ group, intent: proposal }], 'guard');
+    const reply = await ownWrite(quiet, call, {
+      sender: 'guard',
+      from: 'from' in proposal ? proposal.from : undefined,
+    });
     if (provider.outcome(reply, call) !== 'accepted') throw new Error(`status ${reply.status}${verdict}`);
     tell(true, `capacity-guard raised the target to ${size}.`);
   } catch (error) {

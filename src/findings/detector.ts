@@ -1,7 +1,6 @@
 /** What each kind of finding gives the loop that reports and repairs it. */
 import type { Attempt } from '../engine/ports.ts';
 import type { Notice } from '../kubernetes/events.ts';
-import type { Permit } from '../kernel/permit.ts';
 
 export interface Problem {
   readonly subject: string;
@@ -10,7 +9,7 @@ export interface Problem {
   /** The object that its events go on, if not the autoscaler's pod. */
   readonly about?: Notice['about'];
   /** Looks again before it acts, and throws if it fails. Absent where there is no repair. */
-  readonly repair?: ((permit: Permit<unknown>) => Promise<Attempt>) | undefined;
+  readonly repair?: (() => Promise<Attempt>) | undefined;
 }
 
 export interface Detector {

@@ -6,7 +6,6 @@ import type { Attempt, Log } from '../engine/ports.ts';
 import { type Clock, waitAtMost } from '../lib/clock.ts';
 import { statusOf } from '../kubernetes/access.ts';
 import type { Notice } from '../kubernetes/events.ts';
-import type { Permit } from '../kernel/permit.ts';
 import type { Finding } from '../telemetry/finding.ts';
 import { counter, gauge } from '../telemetry/instruments.ts';
 import type { Detector, Problem } from './detector.ts';
@@ -32,8 +31,8 @@ export interface FindingsOptions {
   readonly registry: Registry;
   /** The kinds whose repair is on. */
   readonly repairs: readonly string[];
-  /** Undefined while the policy lets the guard write nothing of its own. */
-  permit(): Promise<Permit<unknown> | undefined>;
+  /** False in observe mode. */
+  readonly mayRepair: boolean;
   post(notice: Notice): void;
 }
 
@@ -87,13 +86,12 @@ export class Findings {
   /** One scan, and at most one repair. Never rejects. */
   async turn(detector: Detector): Promise<void> {
     const { name } = detector;
-    const { log, repairs, permit } = this.options;
+    const { log, repairs, mayRepair } = this.options;
     try {
       const problems = await detector.scan();
       if (!problems || this.stopped) return;
       const shown = this.record(name, problems);
-      const permitted = repairs.includes(name) && (await permit());
-      if (permitted) await this.repairOne(name, shown, permitted);
+      if (mayRepair && repairs.includes(name)) await this.repairOne(name, shown);
     } catch (error) {
       log.error({ event: 'scan-failed', finding: name }, causeOf(error));
     }
@@ -120,7 +118,7 @@ export class Findings {
     return shown;
   }
 
-  private async repairOne(name: string, problems: readonly Problem[], permit: Permit<unknown>): Promise<void> {
+  private async repairOne(name: string, problems: readonly Problem[]): Promise<void> {
     const { clock, log, post } = this.options;
     const now = clock.now();
     if (now - (this.repairedAt.get(name) ?? -Infinity) < REPAIR_GAP_MS) return;
@@ -131,7 +129,7 @@ export class Findings {
       if (!repair || now < next || recent.length >= MAX_ATTEMPTS) continue;
 
       this.repairedAt.set(name, now);
-      const { outcome, detail } = await repair(permit).catch(failure);
+      const { outcome, detail } = await repair().catch(failure);
       this.tried.set(key, { times: [...recent, now], next: outcome === 'conflict' ? now : now + RETRY_MS });
       this.counter.inc({ finding: name, outcome });
       const message = `Repair of ${name} on ${subject}: ${outcome}, ${detail}`;

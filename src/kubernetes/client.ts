@@ -5,6 +5,7 @@ import type { Ask, Reply } from '../engine/provider.ts';
 import { endToEnd, retryAfterMs } from '../transport/headers.ts';
 import { at, parseJson, textAt } from '../transport/json.ts';
 import { Pages } from '../transport/pages.ts';
+import { split } from '../transport/target.ts';
 import { type Request, Upstream, type UpstreamOptions } from '../transport/upstream.ts';
 import { type Access, accessOf, ApiError, detailOf } from './access.ts';
 import type { ClusterConfig } from './config.ts';
@@ -13,6 +14,18 @@ import type { Credential } from './credentials.ts';
 const REVIEWS = '/apis/authorization.k8s.io/v1/selfsubjectaccessreviews';
 const REVIEW_MS = 5000;
 const OWN_HEADERS = { accept: 'application/json', 'user-agent': 'capacity-guard' };
+
+/**
+ * The only writes that need no clearance, since none of them can end an instance. The same API server may hold
+ * Cluster API's Machines, so a client for the workload cluster must not be free to write anything else.
+ */
+const OWN_WRITES = [
+  /^POST \/apis\/authorization\.k8s\.io\/v1\/selfsubjectaccessreviews$/,
+  /^POST \/api\/v1\/namespaces\/[\w-]+\/(events|configmaps)$/,
+  /^PUT \/api\/v1\/namespaces\/[\w-]+\/configmaps\/\w[\w.-]*$/,
+  /^PATCH \/api\/v1\/namespaces\/[\w-]+\/pods\/\w[\w.-]*$/,
+  /^(PUT|PATCH) \/api\/v1\/nodes\/\w[\w.-]*$/,
+];
 
 export interface ClientOptions extends UpstreamOptions {
   /** In place of the config's server. `proxy` replaces the config's too, and `tls.ca` adds to its roots. */
@@ -49,7 +62,7 @@ export class KubeClient {
     this.namespace = config.namespace;
   }
 
-  /** Relays any request, with the guard's credentials in place of the caller's. Resolves whatever the status. */
+  /** Relays a request, with the guard's credentials in place of the caller's. Resolves whatever the status. */
   send(request: Request, signal?: AbortSignal): Promise<Reply> {
     return this.exchange('send', request, signal);
   }
@@ -147,14 +160,16 @@ export class KubeClient {
     const { config, options } = this;
     const ca = [config.tls.ca ?? [], options.tls?.ca ?? []].flat();
     const tls = { ...config.tls, ...(ca.length > 0 && { ca }), ...(cert && { cert, key }) };
-    const upstream = new Upstream(this.url, {
-      timeoutMs: options.timeoutMs,
-      proxy: options.proxy ?? config.proxy,
-      tls,
-    });
+    const transport = { timeoutMs: options.timeoutMs, proxy: options.proxy ?? config.proxy, tls };
+    const upstream = new Upstream(this.url, transport, cannotChangeCloud);
     this.upstreams.set(cert, upstream);
     return upstream;
   }
+}
+
+function cannotChangeCloud({ method, path }: Request): boolean {
+  const line = `${method} ${split(path).path}`;
+  return method === 'GET' || method === 'HEAD' || OWN_WRITES.some((pattern) => pattern.test(line));
 }
 
 function withQuery(path: string, query: Record<string, string>): string {

@@ -10,7 +10,7 @@ export const LIMITS = {
   pages: 1000,
   /** For the questions that tell what a write does. The write is then unverifiable. */
   lookupMs: 10_000,
-  /** For a question that tells whose instance a delete names. The delete then passes unrecorded. */
+  /** For a question that tells whose instance a delete names. The delete is then judged without its group. */
   ownerMs: 3000,
   /** Further calls of the guard's own wait, neediest first. A write's census never does. */
   ownCallsAtOnce: 8,
@@ -28,8 +28,8 @@ export const LIMITS = {
   forgetMs: 24 * 3_600_000,
   /** The same, for one in which the guard has protected instances. */
   forgetShieldedMs: 365 * 24 * 3_600_000,
-  /** After this long without traffic another replica may have led, so saved state is loaded again. */
-  standbyMs: 15_000,
-  /** After this long without traffic a guard reports no loss by the Nodes alone. */
+  /** The shortest pause in traffic in which another replica could have saved. After one, saved state is loaded again. */
+  reloadAfterMs: 15_000,
+  /** After this long without a call, this replica is a standby. A leading autoscaler calls at least once a minute. */
   leadsMs: 90_000,
 } as const;

@@ -7,7 +7,7 @@ import type { GroupId, World } from '../control/facts.ts';
 import { causeOf } from '../lib/errors.ts';
 import type { Attempt, Check, Checking, Log } from '../engine/ports.ts';
 import type { Clock } from '../lib/clock.ts';
-import { type Call, type Provider, type Reply, Unanswered, type WriteIntent } from '../engine/provider.ts';
+import { type Call, type Provider, type Reply, Unanswered } from '../engine/provider.ts';
 import type { Address, Listener, Service } from '../transport/listener.ts';
 import type { UpstreamOptions } from '../transport/upstream.ts';
 
@@ -41,7 +41,7 @@ export interface Trim {
   readonly slots: number;
   world(): World;
   /** Sends a write of the guard's own, if the policy permits it. */
-  write(call: Call, intent: WriteIntent): Promise<Reply>;
+  write(call: Call): Promise<Reply>;
 }
 
 /** For an API whose calls start at the root. */

@@ -41,6 +41,10 @@ export async function relationOf(target: Target, upstream: Target): Promise<'ups
   return theirs.some((address) => ours.some((own) => inRange(address, own))) ? 'alias' : 'other';
 }
 
+export function noProxyList(): string {
+  return process.env.NO_PROXY || process.env.no_proxy || '';
+}
+
 /** Reads a `NO_PROXY` list as Go does: `*`, addresses, CIDR ranges and domains, each with or without a port. */
 export function isExempt({ host, port }: Target, noProxy: string): boolean {
   return noProxy

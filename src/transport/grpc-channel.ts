@@ -3,13 +3,14 @@ import { type ClientHttp2Session, connect, constants } from 'node:http2';
 import { unescape } from 'node:querystring';
 import { rootCertificates } from 'node:tls';
 import { causeOf } from '../lib/errors.ts';
+import { expectCleared } from '../engine/clearance.ts';
 import type { Call, Headers, Reply } from '../engine/provider.ts';
 import type { Pems } from './grpc-tls.ts';
 import { CODE, codeOf, failure, frame, FrameBuffer, GRPC_LIMITS, isCompressed, messageOf, metadataOf } from './grpc.ts';
 import { header } from './headers.ts';
 
 /** The body is one whole frame. */
-type GrpcRequest = Pick<Call, 'path' | 'headers' | 'body'>;
+type GrpcRequest = Pick<Call, 'path' | 'headers' | 'body' | 'clearance'>;
 
 export interface SendOptions {
   /** The caller's remaining time, if it has a deadline. */
@@ -29,10 +30,13 @@ export class Channel {
     private readonly url: URL,
     private readonly timeoutMs: number,
     private readonly pems: () => Pems,
+    /** Any other call needs a clearance. */
+    private readonly isRead: (request: GrpcRequest) => boolean,
   ) {}
 
   /** Resolves with a reply that has a gRPC status and, if that is OK, one uncompressed message. Otherwise rejects. */
   async send(request: GrpcRequest, { withinMs = Infinity, repeatable, signal }: SendOptions): Promise<Reply> {
+    if (!this.isRead(request)) expectCleared({ ...request, method: 'POST' });
     const ms = Math.min(withinMs, this.timeoutMs);
     const start = performance.now();
     let reply: Reply;

@@ -1,11 +1,12 @@
-/** HTTP requests to one origin. Nothing is retried and no redirect is followed. */
+/** HTTP requests to one origin. Nothing is retried, no redirect is followed, and no write leaves without a clearance. */
 import type { ConnectionOptions } from 'node:tls';
 import { promisify } from 'node:util';
 import { gunzip } from 'node:zlib';
 import { type Dispatcher, Pool, ProxyAgent } from 'undici';
 import { causeOf } from '../lib/errors.ts';
 import { LIMITS } from '../lib/limits.ts';
-import type { Headers, Reply } from '../engine/provider.ts';
+import { expectCleared } from '../engine/clearance.ts';
+import type { Call, Headers, Reply } from '../engine/provider.ts';
 import { readAtMost } from './bytes.ts';
 import { endToEnd, header } from './headers.ts';
 
@@ -25,6 +26,7 @@ export interface Request {
   readonly path: string;
   readonly headers: Headers;
   readonly body?: Buffer | undefined;
+  readonly clearance?: Call['clearance'];
 }
 
 export class Upstream {
@@ -32,10 +34,11 @@ export class Upstream {
   private readonly timeoutMs: number;
   private readonly dispatcher: Dispatcher;
 
-  /** A path in `url` goes before every request's. */
+  /** A path in `url` goes before every request's. `cannotChangeCloud` tells which requests need no clearance. */
   constructor(
     readonly url: URL,
     { timeoutMs, tls = {}, proxy }: UpstreamOptions,
+    private readonly cannotChangeCloud: (request: Request) => boolean,
   ) {
     this.prefix = url.pathname.replace(/\/+$/, '');
     this.timeoutMs = timeoutMs;
@@ -66,7 +69,9 @@ export class Upstream {
     return this.dispatcher.destroy();
   }
 
-  private optionsFor({ method, path, headers, body }: Request): Dispatcher.DispatchOptions & { origin: string } {
+  private optionsFor(request: Request): Dispatcher.DispatchOptions & { origin: string } {
+    if (!this.cannotChangeCloud(request)) expectCleared(request);
+    const { method, path, headers, body } = request;
     return {
       origin: this.url.origin,
       method,

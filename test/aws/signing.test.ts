@@ -101,6 +101,19 @@ test("a role's credentials come from STS once, and its token reaches only the up
   expect(JSON.stringify([replies, logs])).not.toContain('to/ken+');
 });
 
+test('STS is reached without the upstream proxy only if NO_PROXY covers it', async () => {
+  const proxy = await serveHttp(() => ({ status: 502 }));
+  onTestFinished(() => proxy.close());
+  const { scaler } = await awsStage({ upstreamProxy: proxy.url });
+  const actions = await assumeRoleAt(awsError(403, 'AccessDenied', 'No.'));
+  vi.stubEnv('NO_PROXY', 'other.test');
+  await expect(scaler.read(GROUP)).rejects.toThrow('no AWS credentials');
+  expect(actions).toEqual([]);
+  vi.stubEnv('NO_PROXY', 'other.test,127.0.0.0/8');
+  await expect(scaler.read(GROUP)).rejects.toThrow('AccessDenied');
+  expect(actions).toEqual(['AssumeRole']);
+});
+
 test('when STS refuses the role, the caller is told and nothing is sent', async () => {
   const { scaler, cloud } = await awsStage();
   await assumeRoleAt(awsError(403, 'AccessDenied', 'No.'));

@@ -149,13 +149,13 @@ test('a write that cannot be read with certainty is refused with the cause', asy
   expect(live()).toEqual([90, 5]);
 });
 
-test('a write to a pool of another type is unknown', async () => {
+test('a count for a pool of another type is refused', async () => {
   const { put, service } = await setUp({ [BIG]: 90 });
   service.properties = { type: 'VirtualMachineScaleSets' };
-  expect((await put({ properties: { count: 1 } })).error.message).toContain('cannot tell whether');
+  expect((await put({ properties: { count: 1 } })).error.message).toContain('carries a size');
 });
 
-test('without leave to read the cluster, counts do not pass and named deletes do', async () => {
+test('without leave to read the cluster, neither counts nor named deletes can be checked', async () => {
   const { url, put, big, denied, live } = await setUp();
   denied.add('demo');
   expect((await send(url, 'GET', POOLS)).status).toBe(200);
@@ -164,6 +164,6 @@ test('without leave to read the cluster, counts do not pass and named deletes do
     message: expect.stringContaining('403'),
   });
   expect((await put({}, headers(91))).status).toBe(503);
-  expect((await send(url, 'POST', DELETE, { machineNames: [machineName(big.live()[0]!)] })).status).toBe(202);
-  expect(live()).toEqual([89, 5]);
+  expect((await send(url, 'POST', DELETE, { machineNames: [machineName(big.live()[0]!)] })).status).toBe(503);
+  expect(live()).toEqual([90, 5]);
 });

@@ -42,8 +42,10 @@ test('passthrough forwards the unknown calls that it names, and never excuses a 
   const named = await stage('azure', withDeployments, { passthrough: 'PUT */Microsoft.Resources/deployments/*' });
   expect((await send(named.url, 'POST', '/batch', { requests: [] })).error.message).toContain('POST /batch');
   expect((await send(named.url, 'PUT', `${DEPLOYMENT}/../../..`, TEMPLATE)).status).toBe(412);
-  expect((await send(named.url, 'PUT', DEPLOYMENT, TEMPLATE)).status).toBe(200);
-  expect(named.pool.lost).toBe(89);
+  expect((await send(named.url, 'PUT', DEPLOYMENT, TEMPLATE)).error.message).toContain('carries a size');
+  const empty = { properties: { mode: 'Incremental', template: { resources: [] } } };
+  expect((await send(named.url, 'PUT', DEPLOYMENT, empty)).status).toBe(200);
+  expect(named.pool.lost).toBe(0);
 
   const any = await azure({}, { passthrough: '*' });
   expect((await send(any.url, 'PUT', SET, ONE)).status).toBe(412);
@@ -75,7 +77,6 @@ describe.each([
       expect((await send(url, 'POST', `${SET}/${action}`, { instanceIds })).status).toBe(202);
       expect((await send(url, 'POST', `${vm(5)}/${action}`)).status).toBe(202);
     }
-    expect((await send(url, 'PATCH', SET, { tags: { a: 'b' } })).status).toBe(200);
     await expect(scaler.write(GROUP, 89, 90)).rejects.toMatchObject({ kind: 'refused' });
     expect((await send(url, 'POST', `${vm(5)}/simulateEviction`)).status).toBe(202);
     expect([pool.live().length, pool.lost]).toEqual([89, 0]);

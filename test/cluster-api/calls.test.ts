@@ -13,10 +13,11 @@ import { GROUP, scratch, stage, startGuard } from '../support/stage.ts';
 const SCALE = `${BASE}/machinedeployments/${GROUP}/scale`;
 const MERGE = { 'content-type': 'application/merge-patch+json' };
 
-/** A guard before a server that answers `{}` to everything. The client sends paths exactly as given. */
+/** A guard before a server that answers `{}` to everything but the Machine `a`. The client sends paths exactly as given. */
 async function recorded(settings: object = {}) {
   const asked: Asked[] = [];
-  const server = await serveHttp((each) => (asked.push(each), json(200, {})));
+  const bodyFor = ({ url }: Asked) => (url.pathname.endsWith('/machines/a') ? { metadata: { name: 'a' } } : {});
+  const server = await serveHttp((each) => (asked.push(each), json(200, bodyFor(each))));
   onTestFinished(() => server.close());
   const upstreamKubeconfig = join(scratch(), 'config');
   const config = {
@@ -57,7 +58,8 @@ test("what scaling needs passes, with the guard's credentials in place of the ca
   const accept = 'application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList';
   for (const line of lines) {
     const body = line.startsWith('P') ? marking : undefined;
-    expect(await ask(line, { authorization: 'Bearer caller', accept }, body), line).toBe(200);
+    const headers = { authorization: 'Bearer caller', accept, ...(line.startsWith('PATCH') && MERGE) };
+    expect(await ask(line, headers, body), line).toBe(200);
   }
   expect(asked.map(({ method, url }) => `${method} ${url.pathname}${url.search}`)).toEqual(
     // The guard looks at a Machine before it is marked or deleted.

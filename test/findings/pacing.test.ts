@@ -10,8 +10,7 @@ function stage(repairs = ['kind']) {
   const [post, repair] = [vi.fn(), vi.fn(async (_subject: string) => ({ outcome: 'repaired' as const, detail: '' }))];
   const registry = new Registry();
   const clock = { now: () => state.now, after: () => () => {} };
-  const permit = async () => ({}) as any;
-  const findings = new Findings({ clock, log: createLog('silent'), registry, repairs, permit, post });
+  const findings = new Findings({ clock, log: createLog('silent'), registry, repairs, mayRepair: true, post });
   const scan = async () =>
     state.subjects?.map((subject) => ({ subject, cause: '', fix: '', repair: () => repair(subject) }));
   const pass = async (seconds: number) => {

@@ -7,7 +7,7 @@ import { SERVICE } from './peers.ts';
 fc.configureGlobal({ seed: 4, numRuns: 500 });
 const { requestSerialize: encode, requestDeserialize: decode } = SERVICE.NodeGroupIncreaseSize!;
 const text = fc.string({ unit: 'grapheme' });
-const resize = fc.record({ delta: fc.integer(), id: text, future: text });
+const resize = fc.record({ delta: fc.integer(), id: text });
 
 test('a resize reads as protobuf.js reads it, even with every field sent twice, and a new delta changes nothing else', () => {
   fc.assert(
@@ -37,7 +37,7 @@ test('any bytes are read or rejected with a reason', () => {
     { numRuns: 3000 },
   );
   expect(reasons.size).toBeGreaterThan(1);
-  for (const reason of reasons) expect(reason).toMatch(/the message|utf-8/);
+  for (const reason of reasons) expect(reason).toMatch(/the message|utf-8|what field \d+ does/);
 });
 
 test('a frame is the same however it is split, and no part of one passes for the whole', () => {

@@ -12,12 +12,14 @@ test.each([0, 2])(
     const requests = {
       NodeGroupForNode: { node: nodeOf(pool.live()[0]!) },
       NodeGroupDeleteNodes: { id, nodes: [nodeOf(pool.live()[0]!)] },
-      NodeGroupIncreaseSize: { id, delta: 0, future: 'up' },
-      NodeGroupDecreaseTargetSize: { id, delta: -1, future: 'down' },
+      NodeGroupIncreaseSize: { id, delta: 0 },
+      NodeGroupDecreaseTargetSize: { id, delta: -1 },
+      Refresh: {},
+      Cleanup: {},
     };
     expect(Object.keys(SERVICE)).toHaveLength(15);
     for (const method of Object.keys(SERVICE)) {
-      const echoes = !handlers[method];
+      const echoes = !handlers[method] && !requests[method];
       handlers[method] ??= ({ future }) => ({ future });
       const [from, before] = [calls.length, Date.now()];
       const reply = await call(method, requests[method] ?? { id, future: method }, {

@@ -16,8 +16,8 @@ test.each([0, 2])('with it, that decrease ends at 90, and another is refused (co
   const { pool, calls, guard } = await guarded();
   const call = client(guard.address, undefined, { 'grpc.default_compression_algorithm': algorithm });
   Object.assign(pool, { quota: 90, target: 95 });
-  expect(await call('NodeGroupDecreaseTargetSize', { id, delta: -10, future: 'kept' })).toMatchObject({ code: 0 });
-  expect(calls.at(-1)!.request).toEqual({ id, delta: -5, future: 'kept' });
+  expect(await call('NodeGroupDecreaseTargetSize', { id, delta: -10 })).toMatchObject({ code: 0 });
+  expect(calls.at(-1)!.request).toMatchObject({ id, delta: -5 });
   expect(await call('NodeGroupDecreaseTargetSize', { id, delta: -1 })).toMatchObject({ code: 9 });
   expect(survivors(pool)).toEqual({ target: 90, running: 90, lost: 0 });
   expect(await guard.metric(`writes_total{group="${id}",outcome="clamped"}`)).toBe(1);

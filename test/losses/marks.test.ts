@@ -86,10 +86,10 @@ describe('taking a mark back', () => {
     expect([await unmark('c'), cluster.running()]).toEqual([200, 'ab']);
   });
 
-  test('is told apart from an edit of another annotation', async () => {
+  test('is told apart from a write that leaves the mark as it is', async () => {
     const { remove, annotate } = await guardedCluster('abc');
     await remove('c');
-    expect([await annotate('c', { note: 'going' }), await annotate('a', { note: 'staying' })]).toEqual([200, 200]);
+    expect([await annotate('c', {}), await annotate('a', {})]).toEqual([200, 200]);
   });
 });
 

@@ -126,6 +126,8 @@ function intentOf(op: Op, { traits, vms }: World): Intent {
       const rewrite = () => callOf({ ...op, keepsTarget: true });
       return { kind: 'delete', group: GROUP, ids: op.ids, lowers: LOWERS[traits.flavour], rewrite };
     }
+    case 'protect':
+      return { kind: 'protect', group: GROUP, instances: op.ids };
     case 'mark':
       return { kind: 'pick', ids: [instanceOf(vms[op.machine]!, traits).id] };
     case 'unmark': {

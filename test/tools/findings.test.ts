@@ -130,11 +130,17 @@ describe('unfilled-target', () => {
     const { provider, trim } = await connectProvider(settings, createLog('silent'));
     onTestFinished(() => provider.close());
     provider.cloud({ path: `${group.path}/scale` } as Call);
-    const write = async (call: Call) => {
-      if (!call.path.endsWith('/scale')) return provider.send(call);
-      expect(await group.marked()).toHaveLength(3);
-      await cluster.api('PATCH', group.path, { spec: { replicas: 15 } });
-      return provider.send(call);
+    // Straight to the API server, since the provider sends no write that has no Permit.
+    const write = async ({ method, path, body }: Call) => {
+      if (path.endsWith('/scale')) {
+        expect(await group.marked()).toHaveLength(3);
+        await cluster.api('PATCH', group.path, { spec: { replicas: 15 } });
+      }
+      const status = await cluster.api(method, path, JSON.parse(body.toString())).then(
+        () => 200,
+        (error: Error) => (/409/.test(error.message) ? 409 : 500),
+      );
+      return { status, headers: {}, body: Buffer.alloc(0) };
     };
     const world = (): any => ({ config: { hasWitness: true }, nodes: { states: new Map(), claimed: [] } });
     const order = { group: `${API}/machinedeployments/default/raced`, slots: 3, world, write };

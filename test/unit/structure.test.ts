@@ -17,20 +17,18 @@ test('one place makes a permit', () => {
   expect(placesOf(/\bnew Permit\b/g)).toEqual(['control/writes.ts']);
 });
 
-test('one call writes upstream, and nothing else can send', () => {
-  expect(placesOf(/\brelay\.write\(/g)).toEqual(['engine/writes.ts']);
-  // `check` sends one fixed GET.
-  expect(placesOf(/\bprovider\.send\(/g)).toEqual(['admin/check.ts', 'engine/relay.ts']);
-  expect(placesOf(/\bsdk\.(?!describe|config)\w+\(/g)).toEqual([]);
+test('one place gives a call its clearance, and each transport asks for it', () => {
+  expect(placesOf(/\bPermit\.redeem\(/g)).toEqual(['engine/clearance.ts']);
+  expect(placesOf(/(?<!function )\bwithClearance\(/g)).toEqual(['engine/relay.ts']);
+  expect(placesOf(/(?<!function )\bexpectCleared\(/g)).toEqual(['transport/grpc-channel.ts', 'transport/upstream.ts']);
 });
 
-test("the only other writes to an API server are two repairs, the guard's events, its state and its access reviews", () => {
-  expect([...new Set(placesOf(/\.json\((?!'GET')/g))]).toEqual([
-    'findings/mountpoint.ts',
-    'findings/startup-taint.ts',
+test('only the providers and the Kubernetes client open a way upstream, and so say what a read is', () => {
+  expect([...new Set(placesOf(/\bnew (Upstream|Channel)\(/g))]).toEqual([
     'kubernetes/client.ts',
-    'kubernetes/events.ts',
-    'state/backends.ts',
+    'providers/aws/connection.ts',
+    'providers/azure/index.ts',
+    'providers/grpc/index.ts',
   ]);
 });
 

@@ -9,7 +9,7 @@ test('a request that runs out of time while it waits for a connection fails then
   const proxy = createServer().listen(0, '127.0.0.1');
   await once(proxy, 'listening');
   const url = new URL(`http://127.0.0.1:${(proxy.address() as AddressInfo).port}`);
-  const upstream = new Upstream(url, { timeoutMs: 200, proxy: url });
+  const upstream = new Upstream(url, { timeoutMs: 200, proxy: url }, () => true);
   onTestFinished(() => upstream.close().then(() => void proxy.close()));
 
   const asked = once(proxy, 'connect');

@@ -13,8 +13,6 @@ import { errorCodeOf } from './xml.ts';
 const GROUPS_CHECKED = 50;
 /** Without traffic, these are taken for the autoscaler's groups. */
 const DISCOVERED = [{ Name: 'tag-key', Values: ['k8s.io/cluster-autoscaler/enabled'] }];
-/** No group has it. AWS checks the permission first, and then turns the call down. */
-export const NO_INSTANCE = 'i-fffffffffffffffff';
 
 /** `trial` asks to protect `NO_INSTANCE` in a group. It is undefined while the shield is not in use. */
 export async function checkGroups(

@@ -1,6 +1,7 @@
 /** What an Auto Scaling request means. */
-import type { GroupId } from '../../control/facts.ts';
-import type { Call, Intent } from '../../engine/provider.ts';
+import type { GroupId, InstanceId } from '../../control/facts.ts';
+import type { Call, Intent, Sender } from '../../engine/provider.ts';
+import { notForPassthrough, unexpectedField } from '../fields.ts';
 import { requireSize } from '../sizes.ts';
 import type { Zones } from './instances.ts';
 import { callerOf, type Params, paramsOf, sizeIn, withParams } from './query.ts';
@@ -10,7 +11,10 @@ import { readGroups } from './replies.ts';
 const HARMLESS_UPDATES =
   /^(DesiredCapacity|MaxSize|MinSize|DefaultCooldown|DefaultInstanceWarmup|NewInstancesProtectedFromScaleIn|TerminationPolicies\.member\.\d+)$/;
 
-export function classify(call: Call, zones: Zones): Intent {
+/** No group has this instance. `check` asks to protect it: AWS tests the permission, and then turns the call down. */
+export const NO_INSTANCE = 'i-fffffffffffffffff';
+
+export function classify(call: Call, zones: Zones, sender: Sender = 'caller'): Intent {
   const params = paramsOf(call);
   const name = params.get('Action') ?? '';
   switch (name) {
@@ -23,21 +27,43 @@ export function classify(call: Call, zones: Zones): Intent {
       expectOnly(params, /^(DesiredCapacity|HonorCooldown)$/);
       return { kind: 'set', group: groupOf(params), size: sizeOf(params, 'DesiredCapacity') };
     case 'UpdateAutoScalingGroup':
-      return update(params) ?? { kind: 'unknown', name };
+      return update(params) ?? unknown(name, params);
     case 'TerminateInstanceInAutoScalingGroup':
       return terminate(call, params);
     case 'DeleteAutoScalingGroup':
       expectOnly(params, /^ForceDelete$/);
       return { kind: 'set', group: groupOf(params), size: 0, deletesGroup: true };
+    case 'SetInstanceProtection':
+      return sender === 'caller' ? unknown(name, params) : protection(params);
     default:
-      return name.startsWith('Describe') ? { kind: 'pass' } : { kind: 'unknown', name };
+      return name.startsWith('Describe') ? { kind: 'pass' } : unknown(name, params);
   }
 }
 
-/** An update that holds a size is never `unknown`, so that `passthrough` cannot carry a size past the check. */
+function unknown(name: string, params: Params): Intent {
+  const keys = [...params.keys()];
+  if (keys.some((key) => /(capacity|size|adjustment)$/i.test(key))) throw notForPassthrough(name, 'carries a size');
+  if (keys.some((key) => /instanceid/i.test(key))) throw notForPassthrough(name, 'names an instance');
+  if (/^DeleteAutoScalingGroup$/i.test(name)) throw notForPassthrough(name, 'deletes a whole group');
+  return { kind: 'unknown', name };
+}
+
+/** Only the guard's shield sends this. */
+function protection(params: Params): Intent {
+  expectOnly(params, /^(InstanceIds\.member\.\d+|ProtectedFromScaleIn)$/);
+  const instances = instancesIn(params);
+  if (instances.every((id) => id === NO_INSTANCE)) return { kind: 'harmless' };
+  return {
+    kind: params.get('ProtectedFromScaleIn') === 'true' ? 'protect' : 'lift',
+    group: groupOf(params),
+    instances,
+  };
+}
+
+/** Undefined for an update that holds no size, and changes a setting that may replace instances. */
 function update(params: Params): Intent | undefined {
   if (![...params.keys()].some((key) => /^(DesiredCapacity|MaxSize)$/i.test(key))) {
-    return strayIn(params, HARMLESS_UPDATES) === undefined ? { kind: 'harmless' } : undefined;
+    return parameterOutside(params, HARMLESS_UPDATES) === undefined ? { kind: 'harmless' } : undefined;
   }
   expectOnly(params, HARMLESS_UPDATES);
   const atMost = params.has('MaxSize') ? sizeOf(params, 'MaxSize') : Infinity;
@@ -47,10 +73,7 @@ function update(params: Params): Intent | undefined {
 
 function terminate(call: Call, params: Params): Intent {
   expectOnly(params, /^(InstanceId|InstanceIds\.member\.\d+|ShouldDecrementDesiredCapacity)$/);
-  const ids = [...params].filter(([key]) => key.startsWith('InstanceId')).map(([, id]) => id);
-  if (ids.length === 0 || !ids.every((id) => /^i-[\da-z]{1,32}$/.test(id))) {
-    throw new Error('InstanceId is missing or is not an instance id');
-  }
+  const ids = instancesIn(params);
   const decrement = params.get('ShouldDecrementDesiredCapacity')?.toLowerCase();
   if (decrement !== 'true' && decrement !== 'false') {
     throw new Error('ShouldDecrementDesiredCapacity is neither true nor false');
@@ -61,13 +84,21 @@ function terminate(call: Call, params: Params): Intent {
   return { kind: 'delete', group, ids, lowers: decrement === 'true' ? 'per-name' : 'never', rewrite };
 }
 
-function strayIn(params: Params, known: RegExp): string | undefined {
+function instancesIn(params: Params): InstanceId[] {
+  const ids = [...params].filter(([key]) => key.startsWith('InstanceId')).map(([, id]) => id);
+  if (ids.length === 0 || !ids.every((id) => /^i-[\da-z]{1,32}$/.test(id))) {
+    throw new Error('InstanceId is missing or is not an instance id');
+  }
+  return ids;
+}
+
+function parameterOutside(params: Params, known: RegExp): string | undefined {
   return [...params.keys()].find((key) => !known.test(key) && !/^(Action|Version|AutoScalingGroupName)$/.test(key));
 }
 
 function expectOnly(params: Params, known: RegExp): void {
-  const stray = strayIn(params, known);
-  if (stray !== undefined) throw new Error(`it cannot tell what ${stray} does to the instances in this call`);
+  const extra = parameterOutside(params, known);
+  if (extra !== undefined) throw unexpectedField(extra);
 }
 
 function groupOf(params: Params): GroupId {

@@ -22,7 +22,8 @@ import { type Described, describedIn, isOverfull } from './replies.ts';
 
 /** The reads that the guard can work without, and what is then lost. */
 export const OPTIONAL_READS = {
-  DescribeAutoScalingInstances: 'instances that a list lacks are not probed',
+  DescribeAutoScalingInstances:
+    'instances that a list lacks are not probed, and the group of an unlisted Node stays unknown',
   DescribeScalingActivities: 'launches under way, rebalancing, detached instances and the causes of a loss go unseen',
 } as const;
 
@@ -71,6 +72,15 @@ export class AwsCloud implements Cloud {
 
   async owner(id: InstanceId, ask: Ask): Promise<GroupId | undefined> {
     return (await this.find([id], ask))?.get(id)?.AutoScalingGroupName;
+  }
+
+  async owners(ids: readonly InstanceId[], ask: Ask): Promise<Map<InstanceId, GroupId | undefined>> {
+    const rows = await this.find(ids, ask);
+    const ownerOf = (id: InstanceId): GroupId | undefined => {
+      const row = rows?.get(id);
+      return row && statusOf(row) === 'counts' ? row.AutoScalingGroupName : undefined;
+    };
+    return new Map(rows ? ids.map((id) => [id, ownerOf(id)]) : []);
   }
 
   /** The groups that are asked about before the call goes out share it. */

@@ -4,18 +4,23 @@ import { defaultProvider } from '@aws-sdk/credential-provider-node';
 import { SignatureV4 } from '@smithy/signature-v4';
 import { causeOf } from '../../lib/errors.ts';
 import type { Call, Headers, Reply } from '../../engine/provider.ts';
+import { isExempt, noProxyList, targetOf } from '../../transport/connect-hosts.ts';
 import { header } from '../../transport/headers.ts';
 import { split } from '../../transport/target.ts';
 import { Upstream, type UpstreamOptions } from '../../transport/upstream.ts';
 import { throwIfThrottled } from '../http.ts';
+import { isRead } from './query.ts';
 import { errorCodeOf, isThrottled } from './xml.ts';
 
 /** Of the caller's headers only these go on, so that none can change what the checked parameters mean. */
 const RELAYED_HEADERS = ['content-type', 'user-agent'];
 
 type Credentials = Awaited<ReturnType<ReturnType<typeof defaultProvider>>>;
-type Request = Pick<Call, 'method' | 'path' | 'headers' | 'body'>;
+type Request = Pick<Call, 'method' | 'path' | 'headers' | 'body' | 'clearance'>;
 type SdkRequest = Parameters<SignatureV4['presign']>[0];
+interface SdkOptions {
+  readonly abortSignal?: unknown;
+}
 interface SdkResponse {
   readonly response: { readonly statusCode: number; readonly headers: Headers; readonly body: Buffer };
 }
@@ -54,7 +59,7 @@ export class Connection {
   ) {
     // The SDK's version is pinned, so its warning about later versions would only break up the JSON log.
     process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= 'true';
-    this.upstream = new Upstream(url ?? publicEndpoint(region), transport);
+    this.upstream = new Upstream(url ?? publicEndpoint(region), transport, isRead);
     this.sdk = this.signIn();
   }
 
@@ -72,18 +77,27 @@ export class Connection {
 
   /** A client with a credential chain that has nothing cached. */
   private signIn(): AutoScaling {
-    const shared = { region: this.region, maxAttempts: 1, requestHandler: { handle: this.handle } };
-    const chain = defaultProvider({ clientConfig: shared, ignoreCache: true });
+    const shared = { region: this.region, maxAttempts: 1 };
+    const clientConfig = { ...shared, requestHandler: { handle: this.sendToSts } };
+    const chain = defaultProvider({ clientConfig, ignoreCache: true });
     const credentials = (): Promise<Credentials> =>
       chain().catch((error: unknown) => {
         throw new CredentialsError(`the guard has no AWS credentials: ${causeOf(error)}`);
       });
     const endpoint = this.upstream.url.origin;
-    return new AutoScaling({ ...shared, credentials, endpoint, useFipsEndpoint: false, useDualstackEndpoint: false });
+    const requestHandler = { handle: this.sendToAutoScaling };
+    return new AutoScaling({
+      ...shared,
+      requestHandler,
+      credentials,
+      endpoint,
+      useFipsEndpoint: false,
+      useDualstackEndpoint: false,
+    });
   }
 
   private async sign(call: Request, signal?: AbortSignal): Promise<Reply> {
-    const { method, body } = call;
+    const { method, body, clearance } = call;
     const { host, hostname, protocol } = this.upstream.url;
     const headers: Record<string, string> = { host };
     for (const name of RELAYED_HEADERS) {
@@ -96,29 +110,47 @@ export class Connection {
     const credentials = await sdk.config.credentials();
     const signer = new SignatureV4({ service: 'autoscaling', region, credentials, sha256: sdk.config.sha256 });
     const signed = await signer.sign({ method, protocol, hostname, path: target.path, query, headers, body });
-    const reply = await this.upstream.send({ method, path: call.path, headers: signed.headers, body }, signal);
+    const reply = await this.upstream.send(
+      { method, path: call.path, headers: signed.headers, body, clearance },
+      signal,
+    );
     if (isExpired(reply)) this.sdk = this.signIn();
     return withoutToken(reply, credentials);
   }
 
-  /** Carries the SDK's requests. The credential chain's, to STS, get the same proxy, trust roots and limits. */
-  private readonly handle = async (request: SdkRequest, options?: { abortSignal?: unknown }): Promise<SdkResponse> => {
-    const { protocol, hostname, port, method, headers, body, query } = request;
+  /** Carries the SDK's requests. They have no clearance, so the upstream lets them only read. */
+  private readonly sendToAutoScaling = async (request: SdkRequest, options?: SdkOptions): Promise<SdkResponse> => {
+    const reply = await sendSdkRequest(this.upstream, request, options);
+    if (isExpired(reply)) this.sdk = this.signIn();
+    return asSdkResponse(reply);
+  };
+
+  /** Carries the credential chain's requests, with the upstream's trust roots, limits and, unless `NO_PROXY` covers STS, proxy. */
+  private readonly sendToSts = async (request: SdkRequest, options?: SdkOptions): Promise<SdkResponse> => {
+    const { protocol, hostname, port } = request;
     const url = new URL(`${protocol}//${hostname}${port ? `:${port}` : ''}`);
-    const pairs = Object.entries(query ?? {}).map(([key, value]): [string, string] => [key, String(value)]);
-    const path = request.path + (pairs.length > 0 ? `?${new URLSearchParams(pairs).toString()}` : '');
-    const signal = options?.abortSignal instanceof AbortSignal ? options.abortSignal : undefined;
-    const upstream = url.origin === this.upstream.url.origin ? this.upstream : new Upstream(url, this.transport);
+    const proxy = isExempt(targetOf(url), noProxyList()) ? undefined : this.transport.proxy;
+    // Signing in takes a POST, which changes nothing.
+    const sts = new Upstream(url, { ...this.transport, proxy }, () => true);
     try {
-      const reply = await upstream.send({ method, path, headers, body: Buffer.from(body ?? '') }, signal);
-      if (isExpired(reply)) this.sdk = this.signIn();
-      // The decoder drops a byte order mark, which the SDK cannot read.
-      const text = new TextDecoder().decode(expectOk(reply).body);
-      return { response: { statusCode: 200, headers: reply.headers, body: Buffer.from(text) } };
+      return asSdkResponse(await sendSdkRequest(sts, request, options));
     } finally {
-      if (upstream !== this.upstream) await upstream.close();
+      await sts.close();
     }
   };
+}
+
+function sendSdkRequest(upstream: Upstream, request: SdkRequest, options: SdkOptions | undefined): Promise<Reply> {
+  const { method, headers, body, query } = request;
+  const pairs = Object.entries(query ?? {}).map(([key, value]): [string, string] => [key, String(value)]);
+  const path = request.path + (pairs.length > 0 ? `?${new URLSearchParams(pairs).toString()}` : '');
+  const signal = options?.abortSignal instanceof AbortSignal ? options.abortSignal : undefined;
+  return upstream.send({ method, path, headers, body: Buffer.from(body ?? '') }, signal);
+}
+
+function asSdkResponse(reply: Reply): SdkResponse {
+  const body = Buffer.from(new TextDecoder().decode(expectOk(reply).body));
+  return { response: { statusCode: 200, headers: reply.headers, body } };
 }
 
 function isExpired(reply: Reply): boolean {

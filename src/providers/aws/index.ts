@@ -6,8 +6,8 @@ import type { Call, Intent, Located, Outcome, Provider, Refusal, Reply } from '.
 import { type Adapter, type AdapterOptions, expectNoPath } from '../adapter.ts';
 import { outcomeOfStatus, REFUSAL_CODES, refusalStatus } from '../http.ts';
 import { checkAccess, notTried } from './check.ts';
-import { checkGroups, NO_INSTANCE } from './check-groups.ts';
-import { classify } from './classify.ts';
+import { checkGroups } from './check-groups.ts';
+import { classify, NO_INSTANCE } from './classify.ts';
 import { AwsCloud, IDS_PER_PROBE } from './cloud.ts';
 import { Connection } from './connection.ts';
 import { Zones } from './instances.ts';
@@ -57,9 +57,9 @@ export function connect({ upstream, transport, log, clock }: AdapterOptions): Ad
   }
 
   const provider: Provider = {
-    classify(call: Call): Intent {
+    classify(call, _ask, sender): Intent {
       cloudFor(call);
-      return classify(call, zones);
+      return classify(call, zones, sender);
     },
     concerns: (call, group) => cloudFor(call) && paramsOf(call).get('AutoScalingGroupName') === group,
     send: async (call) => await cloudFor(call).connection.forward(call),

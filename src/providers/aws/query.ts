@@ -25,7 +25,18 @@ export function callerOf({ headers }: Call): { accessKeyId: string; region: stri
   return { accessKeyId, region: regionOf(region) };
 }
 
-export function paramsOf(call: Call): Params {
+type Form = Pick<Call, 'method' | 'path' | 'headers'> & { readonly body?: Buffer | undefined };
+
+/** False for a request that can be read in more than one way. */
+export function isRead(request: Form): boolean {
+  try {
+    return paramsOf(request).get('Action')?.startsWith('Describe') === true;
+  } catch {
+    return false;
+  }
+}
+
+export function paramsOf(call: Form): Params {
   const params = new Map<string, string>();
   const folded = new Set<string>();
   for (const pair of formOf(call).split('&').filter(Boolean)) {
@@ -58,10 +69,10 @@ export function sizeIn(text: string | undefined): number | undefined {
   return /^\d+$/.test(text ?? '') ? asSize(Number(text)) : undefined;
 }
 
-function formOf({ method, path: target, headers, body }: Call): string {
+function formOf({ method, path: target, headers, body }: Form): string {
   const { path, query } = split(target);
   if (path !== '/' || (method !== 'POST' && method !== 'GET')) throw new Error('it is not a GET or POST of /');
-  if (body.length === 0) return query;
+  if (!body?.length) return query;
   if (query !== '' || method === 'GET') throw new Error('its parameters belong in the URL or in a POST body, not both');
   if (!FORM.test(header(headers, 'content-type') ?? '') || headers['content-encoding']) {
     throw new Error('its body is not a plain UTF-8 form');

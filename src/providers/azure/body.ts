@@ -3,10 +3,11 @@ import { asSize } from '../../control/facts.ts';
 import type { Call } from '../../engine/provider.ts';
 import { header } from '../../transport/headers.ts';
 import { isObject, parseUnambiguous } from '../../transport/json.ts';
+import { unexpectedField } from '../fields.ts';
 import { requireSize } from '../sizes.ts';
 
 /** Upper case first: it also folds letters such as ſ and ı, which .NET takes for s and i. */
-function fold(key: string): string {
+export function fold(key: string): string {
   return key.toUpperCase().toLowerCase();
 }
 
@@ -19,6 +20,32 @@ export function bodyOf({ headers, body }: Call): Record<string, unknown> {
   const value = body.length === 0 ? {} : parseUnambiguous(body, fold);
   if (!isObject(value)) throw new Error('the request body is not a JSON object');
   return value;
+}
+
+/** The fields that an object may have, in lower case. `true` stands for a plain value, or a list of plain values. */
+export interface Shape {
+  readonly [field: string]: Shape | true;
+}
+
+/** The path of the first field that `shape` does not allow, if there is one. A shape also applies to each item of a list. */
+function fieldOutside(shape: Shape | true, value: unknown, path: string = ''): string | undefined {
+  if (Array.isArray(value))
+    return value.map((item) => fieldOutside(shape, item, path)).find((found) => found !== undefined);
+  for (const [key, inner] of isObject(value) ? Object.entries(value) : []) {
+    const allowed = shape !== true && Object.hasOwn(shape, fold(key)) ? shape[fold(key)] : undefined;
+    const here = path ? `${path}.${key}` : key;
+    const found = allowed ? fieldOutside(allowed, inner, here) : here;
+    if (found !== undefined) return found;
+  }
+  return undefined;
+}
+
+/** The body of a write that may hold only the fields of `shape`. */
+export function bodyWithin(shape: Shape, call: Call): Record<string, unknown> {
+  const body = bodyOf(call);
+  const extra = fieldOutside(shape, body);
+  if (extra !== undefined) throw unexpectedField(extra);
+  return body;
 }
 
 /** The value at a path of keys in any letter case. Undefined if absent; throws if the way leads through a non-object. */

@@ -2,7 +2,8 @@
 import type { GroupId } from '../../control/facts.ts';
 import type { Call, Intent, ReadIntent } from '../../engine/provider.ts';
 import { header } from '../../transport/headers.ts';
-import { bodyOf, field, namesOf, sizeOf } from './body.ts';
+import { notForPassthrough } from '../fields.ts';
+import { bodyOf, bodyWithin, field, fold, namesOf, type Shape, sizeOf } from './body.ts';
 import { canonical, instanceIn, isSet, queryOf, ROUTES } from './paths.ts';
 import { classifyPoolWrite } from './pool-writes.ts';
 import { readPool, readPools, readSet, readSets, readVms } from './replies.ts';
@@ -12,7 +13,20 @@ const READ_METHODS = new Set(['GET', 'HEAD', 'OPTIONS']);
 const METHOD_OVERRIDES = ['x-http-method-override', 'x-http-method', 'x-method-override'];
 /** These stop or wipe VMs, and take all of a set's when they name none. */
 const STOPS = new Set(['deallocate', 'poweroff', 'reimage', 'reimageall', 'redeploy', 'restart']);
-const HARMLESS_TO_OTHERS = new Set([...STOPS, 'start', 'simulateeviction']);
+/** All that autoscalers 1.28 to 1.36 send to resize a set. */
+const RESIZE: Shape = {
+  name: true,
+  location: true,
+  sku: { name: true, tier: true, capacity: true },
+  extendedlocation: { name: true, type: true },
+};
+/** What an unknown call must not hold, and why. Each pattern is tried on `METHOD /path` and on the body as JSON. */
+const NEVER_PASSED: readonly (readonly [RegExp, string])[] = [
+  [/"(\w*capacity|\w*count|scale)":/, 'carries a size'],
+  [/"(\w*instanceids?|machinenames)":|\/(virtualmachines|machines)\/[^/]/, 'names an instance'],
+  [/^delete .*\/(resourcegroups|managedclusters|agentpools)\/[^/]+$|"mode":"complete"/, 'deletes whole groups'],
+  [/^\w+ \/batch$|"(templatelink|parameterslink)":/, 'stands for other calls that the guard cannot see'],
+];
 /** Query keys that leave a VM list whole. Any other may page or narrow it. */
 const WHOLE_LIST_KEYS = new Set(['api-version', '$expand']);
 const FLEXIBLE_FILTER = /^\s*'?virtualMachineScaleSet\/id'?\s+eq\s+'([^']+)'\s*$/i;
@@ -26,10 +40,23 @@ export function classify(call: Call, session: Session): Intent | Promise<Intent>
     return parse ? { kind: 'read', cacheKey: cacheKeyOf(call), parse } : { kind: 'pass' };
   }
   if (path === undefined) throw new Error('its path can be read in more than one way');
-  const unknown: Intent = { kind: 'unknown', name: `${call.method} ${path}` };
   const [, pool, action] = ROUTES.pool.exec(path) ?? [];
-  if (pool !== undefined) return classifyPoolWrite(call, pool, action, session).then((intent) => intent ?? unknown);
-  return classifyWrite(call, path) ?? unknown;
+  if (pool !== undefined)
+    return classifyPoolWrite(call, pool, action, session).then((intent) => intent ?? unknown(call, path));
+  return classifyWrite(call, path) ?? unknown(call, path);
+}
+
+export function isRead({ method, headers }: Pick<Call, 'method' | 'headers'>): boolean {
+  return READ_METHODS.has(method) && !METHOD_OVERRIDES.some((name) => name in headers);
+}
+
+function unknown(call: Call, path: string): Intent {
+  const name = `${call.method} ${path}`;
+  if ('target-count' in call.headers) throw notForPassthrough(name, 'carries a size');
+  const texts = [fold(name), fold(JSON.stringify(bodyOf(call)))];
+  const [, why] = NEVER_PASSED.find(([pattern]) => texts.some((text) => pattern.test(text))) ?? [];
+  if (why) throw notForPassthrough(name, why);
+  return { kind: 'unknown', name };
 }
 
 function cacheKeyOf({ origin, path, headers }: Call): string | undefined {
@@ -63,26 +90,31 @@ function classifyWrite(call: Call, path: string): Intent | undefined {
   const [, standalone, vmAction = memberAction] = ROUTES.vm.exec(path) ?? [];
   const id = owner === undefined ? standalone : instanceIn(owner, name);
   if (id === undefined) return undefined;
+  bodyWithin({}, call);
   if (method === 'DELETE' && vmAction === undefined)
     return { kind: 'delete', group: owner, ids: [id], lowers: 'per-instance' };
-  return method === 'POST' && HARMLESS_TO_OTHERS.has(vmAction ?? '') ? { kind: 'harmless' } : undefined;
+  if (method !== 'POST' || vmAction === undefined) return undefined;
+  if (vmAction === 'start') return { kind: 'harmless' };
+  return STOPS.has(vmAction) || vmAction === 'simulateeviction' ? { kind: 'pick', group: owner, ids: [id] } : undefined;
 }
 
 function writeToSet(call: Call, group: GroupId): Intent | undefined {
   if (call.method === 'DELETE') return { kind: 'set', group, size: 0 };
   if (call.method !== 'PUT' && call.method !== 'PATCH') return undefined;
   const capacity = field(bodyOf(call), 'sku', 'capacity');
-  if (capacity === undefined && call.method === 'PATCH') return { kind: 'harmless' };
-  return { kind: 'set', group, size: sizeOf(capacity, 'sku.capacity') };
+  // Any other change, such as a new image, may replace every VM.
+  if (capacity === undefined && call.method === 'PATCH') return undefined;
+  const size = sizeOf(capacity, 'sku.capacity');
+  bodyWithin(RESIZE, call);
+  return { kind: 'set', group, size };
 }
 
 function actOnSet(call: Call, group: GroupId, action: string): Intent | undefined {
-  if (call.method !== 'POST') return undefined;
+  if (call.method !== 'POST' || !(action === 'start' || action === 'delete' || STOPS.has(action))) return undefined;
+  const names = namesOf(field(bodyWithin({ instanceids: true }, call), 'instanceIds'), 'instanceIds');
   if (action === 'start') return { kind: 'harmless' };
-  if (action !== 'delete' && !STOPS.has(action)) return undefined;
-  const names = namesOf(field(bodyOf(call), 'instanceIds'), 'instanceIds');
   if (names.length === 0) return { kind: 'set', group, size: 0 };
-  // A stopped VM keeps its slot, so only a delete changes the floor.
-  if (action !== 'delete') return { kind: 'harmless' };
-  return { kind: 'delete', group, ids: names.map((name) => instanceIn(group, name)), lowers: 'per-instance' };
+  const ids = names.map((name) => instanceIn(group, name));
+  // A stopped VM loses its work but keeps its slot, so only a delete lowers the capacity.
+  return action === 'delete' ? { kind: 'delete', group, ids, lowers: 'per-instance' } : { kind: 'pick', group, ids };
 }

@@ -10,7 +10,7 @@ import type { Ask, Call, Cloud } from '../../engine/provider.ts';
 import { at } from '../../transport/json.ts';
 import type { Upstream } from '../../transport/upstream.ts';
 import { partsOf, poolOf, ROUTES } from './paths.ts';
-import { poolCensus } from './pools.ts';
+import { poolCensus, poolNameIn } from './pools.ts';
 import { instancesOf, isState } from './replies.ts';
 import { ArmError, openSession, type Session } from './session.ts';
 
@@ -41,7 +41,33 @@ export function azureCloud(upstream: Upstream, call: Call): Cloud {
       return census(clientFor(group, ask), group, askMaxSurge);
     },
     probe: (group, ids, ask) => Promise.all(ids.map((id) => probe(clientFor(id, ask), group, id))),
+    owners: async (ids, ask) => new Map((await Promise.all(ids.map((id) => ownerOf(clientFor(id, ask), id)))).flat()),
+    mayOwn,
   };
+}
+
+/** A Uniform VM's id names its set. A Flexible VM shares its set's resource group, and a pool's VM its subscription. */
+function mayOwn(group: GroupId, id: InstanceId): boolean {
+  const [ofGroup, ofVm] = [partsOf(group), partsOf(id)];
+  const nearby = poolOf(group) !== undefined || ofGroup.resourceGroup === ofVm.resourceGroup;
+  return ROUTES.vm.test(id) && ofGroup.subscription === ofVm.subscription && nearby;
+}
+
+/** One entry for `Cloud.owners`, or none if the caller's identity may not read the VM. */
+async function ownerOf(client: ComputeManagementClient, id: InstanceId): Promise<[InstanceId, GroupId | undefined][]> {
+  const { resourceGroup, name } = partsOf(id);
+  try {
+    const vm = await client.virtualMachines.get(resourceGroup, name);
+    if (isState(vm.provisioningState, 'deleting')) return [[id, undefined]];
+    // A pool's VM does not name its cluster, so its group goes by name.
+    const pool = poolNameIn(vm.tags);
+    const inPool = pool && `${pool}/${vm.hardwareProfile?.vmSize}`;
+    return [[id, (vm.virtualMachineScaleSet?.id ?? inPool)?.toLowerCase()]];
+  } catch (error) {
+    if (error instanceof ArmError && error.status === 404) return [[id, undefined]];
+    if (error instanceof ArmError && error.status === 403) return [];
+    throw error;
+  }
 }
 
 /**

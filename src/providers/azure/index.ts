@@ -5,7 +5,7 @@ import { jsonReply } from '../../transport/json.ts';
 import { Upstream } from '../../transport/upstream.ts';
 import { type Adapter, type AdapterOptions, expectNoPath } from '../adapter.ts';
 import { outcomeOfStatus, REFUSAL_CODES, refusalStatus } from '../http.ts';
-import { classify } from './classify.ts';
+import { classify, isRead } from './classify.ts';
 import { azureCloud } from './cloud.ts';
 import { rewriteLinks } from './links.ts';
 import { canonical, locate, nameOf, poolOf } from './paths.ts';
@@ -16,7 +16,7 @@ const PUBLIC_CLOUD = 'https://management.azure.com';
 export function connect(options: AdapterOptions): Adapter {
   const url = options.upstream ?? new URL(PUBLIC_CLOUD);
   expectNoPath(url, 'Azure');
-  const upstream = new Upstream(url, options.transport);
+  const upstream = new Upstream(url, options.transport, isRead);
   const provider: Provider = {
     classify: (call, ask) => classify(call, openSession(upstream, call, ask)),
     concerns: (call, group) => `${canonical(call.path)}/`.startsWith(`${poolOf(group) ?? group}/`),

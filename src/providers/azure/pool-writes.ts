@@ -3,10 +3,10 @@ import type { GroupId } from '../../control/facts.ts';
 import type { Call, Intent } from '../../engine/provider.ts';
 import { header } from '../../transport/headers.ts';
 import { answered } from '../adapter.ts';
-import { bodyOf, field, namesOf, sizeOf } from './body.ts';
+import { bodyWithin, field, namesOf, type Shape, sizeOf } from './body.ts';
 import { sizeIn } from './paths.ts';
 import { getPool, isVmsPool, surveyPool, vmsPathOf } from './pools.ts';
-import { isState, soleSize } from './replies.ts';
+import { soleSize } from './replies.ts';
 import type { Session } from './session.ts';
 
 /** The counts that a call sets. */
@@ -17,6 +17,21 @@ interface Counts {
   /** `properties.count`, which is for the whole pool. */
   readonly total?: number | undefined;
 }
+
+/** All that the autoscaler sends to resize a pool, and `count`, which is checked as a size. */
+const RESIZE: Shape = {
+  properties: {
+    type: true,
+    mode: true,
+    count: true,
+    virtualmachinesprofile: {
+      scale: {
+        manual: { size: true, sizes: true, count: true },
+        autoscale: { size: true, sizes: true, mincount: true, maxcount: true },
+      },
+    },
+  },
+};
 
 const EMPTIED: Counts = { bySize: new Map(), exclusive: true };
 
@@ -30,17 +45,14 @@ export async function classifyPoolWrite(
   if (action === undefined && call.method === 'DELETE') return resize(pool, EMPTIED, session);
   if (action !== 'deletemachines' || call.method !== 'POST') return undefined;
 
-  const names = namesOf(field(bodyOf(call), 'machineNames'), 'machineNames');
+  const names = namesOf(field(bodyWithin({ machinenames: true }, call), 'machineNames'), 'machineNames');
   if (names.length === 0) return resize(pool, EMPTIED, session);
-  // A named delete passes even if the guard cannot learn the ids behind the names.
-  const vms = await vmsPathOf(session, pool).catch(() => undefined);
-  if (vms === undefined) return { kind: 'harmless' };
+  const vms = await answered(vmsPathOf(session, pool));
   return { kind: 'delete', ids: names.map((name) => `${vms}/${name.toLowerCase()}`), lowers: 'per-instance' };
 }
 
 function countsOf(call: Call, pool: string): Counts {
-  const properties = field(bodyOf(call), 'properties');
-  if (isState(field(properties, 'powerState', 'code'), 'stopped')) return EMPTIED;
+  const properties = field(bodyWithin(RESIZE, call), 'properties');
   const scale = field(properties, 'virtualMachinesProfile', 'scale');
   const autoscale = [field(scale, 'autoscale') ?? []].flat();
   if (autoscale.length > 0) throw new Error('it sets an autoscale profile, which leaves the count to Azure');

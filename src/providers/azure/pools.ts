@@ -35,8 +35,7 @@ export async function surveyPool(session: Session, pool: string, body: unknown):
   while (link) {
     const { json } = await session(link);
     for (const vm of itemsOf(json)) {
-      const tag = textAt(vm, 'tags', 'aks-managed-poolName') ?? textAt(vm, 'tags', 'poolName');
-      if (tag?.toLowerCase() !== partsOf(pool).name) continue;
+      if (poolNameIn(at(vm, 'tags')) !== partsOf(pool).name) continue;
       const group = sizeIn(pool, at(vm, 'properties', 'hardwareProfile', 'vmSize'));
       vms.set(group, [...(vms.get(group) ?? []), vm]);
     }
@@ -56,6 +55,11 @@ export async function poolCensus(session: Session, pool: string, group: GroupId)
   const body = await getPool(session, pool);
   if (!isVmsPool(body)) throw new Error('the agent pool is not of type VirtualMachines');
   return (await surveyPool(session, pool, body)).get(group) ?? { reading: 0, instances: [], surge: [] };
+}
+
+/** The pool that a VM with these tags belongs to. */
+export function poolNameIn(tags: unknown): string | undefined {
+  return (textAt(tags, 'aks-managed-poolName') ?? textAt(tags, 'poolName'))?.toLowerCase();
 }
 
 export function isVmsPool(body: unknown): boolean {

@@ -1,65 +1,78 @@
 /** What a call means. Callers borrow the guard's credentials, so only the calls that scaling needs are known. */
 import { asSize, type GroupId } from '../../control/facts.ts';
 import { causeOf } from '../../lib/errors.ts';
-import type { Ask, Call, Intent, Readings, Reply } from '../../engine/provider.ts';
-import { unlessMissing } from '../../kubernetes/access.ts';
+import type { Ask, Call, Intent, Readings, Reply, Sender } from '../../engine/provider.ts';
 import type { KubeClient } from '../../kubernetes/client.ts';
 import { at, parseJson, textAt } from '../../transport/json.ts';
 import { isLoopback } from '../../transport/listener.ts';
 import { split } from '../../transport/target.ts';
 import { answered } from '../adapter.ts';
+import { notForPassthrough, unexpectedField } from '../fields.ts';
 import { jsonReadings } from '../sizes.ts';
 import { rowOf } from './census.ts';
 import { machineOf, markOf } from './machines.ts';
-import { groupOf, isDiscovery, type Resource, resourceOf } from './paths.ts';
-import { annotationIn, effectOf } from './writes.ts';
+import { groupOf, isDiscovery, type Resource, resourceOf, SCALABLE } from './paths.ts';
+import { anyBodyOf, effectOf, machineEditOf } from './writes.ts';
 
-export async function classify(client: KubeClient, call: Call, ask: Ask): Promise<Intent> {
-  const stored = (): Promise<unknown> => ask((signal) => client.json('GET', split(call.path).path, { signal }));
+export async function classify(client: KubeClient, call: Call, ask: Ask, sender: Sender = 'caller'): Promise<Intent> {
+  const stored = (): Promise<unknown> =>
+    answered(ask((signal) => client.json('GET', split(call.path).path, { signal })));
   const objection = objectionTo(call);
   if (objection) return { kind: 'forbidden', cause: objection };
   const resource = resourceOf(call.path);
   const name = `${call.method} ${split(call.path).path}`;
   const reading = call.method === 'GET' || call.method === 'HEAD';
   if (reading && isDiscovery(call.path)) return { kind: 'pass' };
-  if (!resource) return { kind: 'unknown', name };
+  if (!resource) throw new Error(`${name} writes to a path that is only for discovery`);
 
   const group = groupOf(resource);
   const { plural, subresource } = resource;
   const scale = group !== undefined && subresource === 'scale';
-  if (subresource !== undefined && !scale) return { kind: 'unknown', name };
   if (scale && call.method === 'GET') return { kind: 'read', parse: (reply) => readScale(reply, group) };
-  if (reading) return isReadable(resource) ? { kind: 'pass' } : { kind: 'unknown', name };
+  const plain = subresource === undefined || scale;
+  if (reading) return plain && isReadable(resource) ? { kind: 'pass' } : { kind: 'unknown', name };
 
-  const editing = call.method === 'PUT' || call.method === 'PATCH';
-  const deleting = call.method === 'DELETE' && !scale;
-  if (plural === 'machines' && resource.name && deleting) return pick(resource, stored);
-  if (plural === 'machines' && resource.name && editing) return editMachine(call, resource, stored);
-  if (group === undefined || !(editing || deleting)) return { kind: 'unknown', name };
+  const editing = plain && (call.method === 'PUT' || call.method === 'PATCH');
+  const deleting = call.method === 'DELETE' && subresource === undefined;
+  if (!editing && !deleting) return unknownWrite(call, resource, name);
+  if (plural === 'machines' && resource.name) return writeToMachine(call, resource, stored, sender);
+  if (group === undefined) return unknownWrite(call, resource, name);
   if (deleting) return { kind: 'set', group, size: 0 };
 
   const { replicas, changes } = await effectOf(call, scale, stored);
-  if (changes) return { kind: 'unknown', name: `${name} (changes ${changes})` };
-  return replicas === undefined ? { kind: 'harmless' } : { kind: 'set', group, size: replicas };
+  if (changes.length === 0)
+    return replicas === undefined ? { kind: 'harmless' } : { kind: 'set', group, size: replicas };
+  if (replicas !== undefined) throw unexpectedField(changes.join(', '));
+  // Every field is in the name, so that a pattern for one of them does not allow the others.
+  return { kind: 'unknown', name: `${name} (changes ${changes.join(', ')})` };
 }
 
-/** Any edit of a marked Machine may take the mark back, unless its body sets the mark. */
-async function editMachine(call: Call, resource: Resource, lookUp: () => Promise<unknown>): Promise<Intent> {
-  if (annotationIn(call, markOf(resource))) return pick(resource, lookUp);
-  const stored = await answered(lookUp().catch(unlessMissing));
-  const machine = stored === undefined ? undefined : machineOf(stored, resource);
-  return machine?.marked ? { kind: 'unmark', instance: rowOf(machine) } : { kind: 'harmless' };
+function unknownWrite(call: Call, { plural, subresource }: Resource, name: string): Intent {
+  if (plural.endsWith('machines')) throw notForPassthrough(name, 'names an instance');
+  const ownsMachines = SCALABLE.has(plural) || /(machinepools|clusters|controlplanes)$/.test(plural);
+  if (call.method === 'DELETE' && ownsMachines) throw notForPassthrough(name, 'deletes whole groups');
+  const body = JSON.stringify(anyBodyOf(call));
+  if (subresource === 'scale' || /replicas"/i.test(body)) throw notForPassthrough(name, 'carries a size');
+  if (/providerid/i.test(body)) throw notForPassthrough(name, 'names an instance');
+  return { kind: 'unknown', name };
 }
 
-/** It changes no target, so it passes even if the Machine cannot be read. The next census sees what became of it. */
-async function pick(resource: Resource, lookUp: () => Promise<unknown>): Promise<Intent> {
-  try {
-    const machine = machineOf(await lookUp(), resource);
-    const { id, health } = rowOf(machine);
-    return machine.deleting ? { kind: 'harmless' } : { kind: 'pick', ids: [id], joined: health === 'joined' };
-  } catch {
-    return { kind: 'harmless' };
-  }
+/** Deletes, marks or unmarks a Machine. Only the stored Machine tells which instance that is, and whether it is marked. */
+async function writeToMachine(
+  call: Call,
+  resource: Resource,
+  lookUp: () => Promise<unknown>,
+  sender: Sender,
+): Promise<Intent> {
+  const stored = await lookUp();
+  const machine = machineOf(stored, resource);
+  const instance = rowOf(machine);
+  const edit = call.method === 'DELETE' ? 'delete' : machineEditOf(call, stored, markOf(resource));
+  if (edit === 'none') return { kind: 'harmless' };
+  if (edit === 'unmark') return machine.marked ? { kind: 'unmark', instance } : { kind: 'harmless' };
+  if (edit === 'mark' && sender !== 'caller') return { kind: 'mark', instance };
+  if (machine.deleting) return { kind: 'harmless' };
+  return { kind: 'pick', ids: [instance.id], joined: instance.health === 'joined' };
 }
 
 export function isScaleRead({ method, path }: Call): boolean {

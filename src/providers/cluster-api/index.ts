@@ -34,7 +34,7 @@ export function connect(options: Options): Adapter {
   /** The API version that the autoscaler uses, for the repair. */
   let lastVersion = '';
   const provider: Provider = {
-    classify: (call, ask) => classify(client, call, heeding(ask)),
+    classify: (call, ask, sender) => classify(client, call, heeding(ask), sender),
     concerns(call, group): boolean {
       const resource = resourceOf(call.path);
       return resource !== undefined && groupOf(resource) === group;

@@ -29,8 +29,7 @@ export async function trim(client: KubeClient, group: Scalable, order: Trim): Pr
     const machine = machineOf(body, group);
     if (on ? machine.hasNode || machine.marked : at(annotations, markOf(group)) !== MARK) return false;
     body.metadata.annotations = { ...(isObject(annotations) && annotations), [markOf(group)]: on ? MARK : undefined };
-    const intent = { kind: on ? 'mark' : 'unmark', group: order.group, instance: rowOf(machine) } as const;
-    const reply = await order.write(put(path, body), intent);
+    const reply = await order.write(put(path, body));
     if (reply.status < 300 || reply.status === 409 || reply.status === 404) return reply.status < 300;
     throw new Error(`editing ${name} got ${reply.status} ${detailOf(reply)}`);
   }
@@ -51,7 +50,7 @@ export async function trim(client: KubeClient, group: Scalable, order: Trim): Pr
     const body = { apiVersion: 'autoscaling/v1', kind: 'Scale', metadata: at(scale, 'metadata') };
     const call = put(path, { ...body, spec: { replicas: plan.to } });
     mayHaveLanded = true;
-    const reply = await order.write(call, { kind: 'set', group: order.group, size: plan.to });
+    const reply = await order.write(call);
     // The guard's own 503 means that nothing was sent.
     mayHaveLanded = reply.status < 300 || (reply.status >= 500 && reply.status !== 503);
     if (reply.status === 409) return CONFLICT;
@@ -81,5 +80,12 @@ async function unmark(
 
 function put(path: string, body: object): Call {
   const headers = { accept: 'application/json', 'content-type': 'application/json', 'user-agent': 'capacity-guard' };
-  return { method: 'PUT', path, origin: '', headers, body: Buffer.from(JSON.stringify(body)), gone: () => false };
+  return {
+    method: 'PUT',
+    path,
+    origin: 'http://localhost',
+    headers,
+    body: Buffer.from(JSON.stringify(body)),
+    gone: () => false,
+  };
 }

@@ -4,9 +4,10 @@ import type { LRUCache } from 'lru-cache';
 import type { GroupId, Write } from '../../control/facts.ts';
 import type { Call, Intent, ReadIntent, Readings, Reply } from '../../engine/provider.ts';
 import { CODE, codeOf, frame, messageOf, success } from '../../transport/grpc.ts';
+import { notForPassthrough } from '../fields.ts';
 import type { Memberships } from './memberships.ts';
 import { readDelete, readGroupId, readInstances, readNode, readResize, readSize } from './messages.ts';
-import { readAllOrNothing, SERVICE, withNumber } from './messages.ts';
+import { readAllOrNothing, readTexts, SERVICE, withNumber } from './messages.ts';
 
 /** A larger change is refused: it could overflow the provider's int32 and come out as a small target. */
 const MAX_DELTA = 1_000_000;
@@ -36,8 +37,8 @@ const READS: Record<string, Classifier> = {
 };
 
 const OTHERS: Record<string, Classifier> = {
-  Refresh: () => ({ kind: 'harmless' }),
-  Cleanup: () => ({ kind: 'harmless' }),
+  Refresh: withoutArguments,
+  Cleanup: withoutArguments,
   NodeGroupIncreaseSize: (call, request) => resize(call, request, 1),
   NodeGroupDecreaseTargetSize: (call, request) => resize(call, request, -1),
   NodeGroupDeleteNodes: deleteNodes,
@@ -47,13 +48,27 @@ const HEALTH = '/grpc.health.v1.Health/Check';
 const BY_PATH = new Map(Object.entries({ ...READS, ...OTHERS }).map(([method, each]) => [SERVICE + method, each]));
 const READ_PATHS = new Set([HEALTH, ...Object.keys(READS).map((method) => SERVICE + method)]);
 
-export function isRead({ path }: Call): boolean {
+export function isRead({ path }: Pick<Call, 'path'>): boolean {
   return READ_PATHS.has(path);
 }
 
 export function classify(call: Call, helpers: Helpers): Intent {
   if (call.path === HEALTH) return { kind: 'pass' };
-  return BY_PATH.get(call.path)?.(call, messageOf(call), helpers) ?? { kind: 'unknown', name: call.path };
+  return (BY_PATH.get(call.path) ?? unknown)(call, messageOf(call), helpers);
+}
+
+/** Without a schema, any number in the request may be a size. */
+function unknown({ path }: Call, request: Buffer, { memberships }: Helpers): Intent {
+  const texts = readTexts(request);
+  if (!texts) throw notForPassthrough(path, 'holds more than plain names, and so may carry a size');
+  if (texts.some((text) => text.includes('://') || memberships.isListed(text))) {
+    throw notForPassthrough(path, 'names an instance');
+  }
+  return { kind: 'unknown', name: path };
+}
+
+function withoutArguments(call: Call, request: Buffer, helpers: Helpers): Intent {
+  return request.length === 0 ? { kind: 'harmless' } : unknown(call, request, helpers);
 }
 
 export function concerns(call: Call, group: GroupId): boolean {
@@ -94,7 +109,7 @@ function groupForNode(call: Call, request: Buffer, { memberships, askGroups }: H
   const { providerId, fingerprint } = readNode(request);
   const key = keyOf(call, fingerprint);
   return {
-    ...lasting(key, (reply) => memberships.remember(key, reply)),
+    ...lasting(key, (reply) => memberships.remember(key, providerId, reply)),
     recall: () => memberships.recall(key, providerId, askGroups),
   };
 }

@@ -1,11 +1,20 @@
 /** The guard's own questions to the provider. The interface has no way to probe one instance. */
-import type { Census, GroupId } from '../../control/facts.ts';
+import type { Census, GroupId, InstanceId } from '../../control/facts.ts';
 import { causeOf } from '../../lib/errors.ts';
 import { type Ask, type Cloud, type Headers, Throttled } from '../../engine/provider.ts';
 import type { Channel, SendOptions } from '../../transport/grpc-channel.ts';
-import { CODE, codeOf, frame, GRPC_HEADERS, messageOf, metadataOf } from '../../transport/grpc.ts';
+import { CODE, codeOf, frame, GRPC_HEADERS, GrpcError, messageOf, metadataOf } from '../../transport/grpc.ts';
 import type { Memberships } from './memberships.ts';
-import { groupRequest, readInstances, readSize, SERVICE } from './messages.ts';
+import { groupRequest, nodeRequest, readInstances, readOwner, readSize, SERVICE } from './messages.ts';
+
+/** After these, the call may have been carried out, or may succeed if it is sent again. */
+export const INCONCLUSIVE: readonly number[] = [
+  CODE.cancelled,
+  CODE.deadlineExceeded,
+  CODE.internal,
+  CODE.unavailable,
+  CODE.dataLoss,
+];
 
 /** Sends a read with a caller's metadata, which may hold its credentials. Resolves with the message of an OK reply. */
 export async function query(
@@ -18,7 +27,7 @@ export async function query(
   const call = { path: SERVICE + method, headers, body: frame(request) };
   const reply = await channel.send(call, { ...limit, repeatable: true });
   if (codeOf(reply) === CODE.resourceExhausted) throw new Throttled(0);
-  if (codeOf(reply) !== CODE.ok) throw new Error(`${method} failed with ${causeOf(reply.reason)}`);
+  if (codeOf(reply) !== CODE.ok) throw new GrpcError(codeOf(reply), `${method} failed with ${causeOf(reply.reason)}`);
   return messageOf(reply);
 }
 
@@ -35,5 +44,22 @@ export function grpcCloud(channel: Channel, caller: Headers, memberships: Member
       const units = instances.filter(({ failed }) => failed).length;
       return { reading: readSize(size), instances, surge: [{ units, why: 'failed' }] };
     },
+
+    async owners(ids: readonly InstanceId[], ask: Ask): Promise<Map<InstanceId, GroupId | undefined>> {
+      const owners = new Map<InstanceId, GroupId | undefined>();
+      for (const id of ids) {
+        const recent = memberships.recentOwner(id);
+        const request = ['NodeGroupForNode', nodeRequest(id)] as const;
+        const reply = !recent && (await ask((signal) => query(channel, caller, request, { signal }).catch(declined)));
+        if (recent || reply) owners.set(id, reply ? readOwner(reply) : recent?.group);
+      }
+      return owners;
+    },
   };
+}
+
+/** Many providers answer with an error for a node of another cloud. Asking again would not help. */
+function declined(error: unknown): undefined {
+  if (error instanceof GrpcError && !INCONCLUSIVE.includes(error.code)) return undefined;
+  throw error;
 }

@@ -11,7 +11,7 @@ import { type Pems, reloading } from '../../transport/grpc-tls.ts';
 import { CODE, codeOf, failure } from '../../transport/grpc.ts';
 import { type Adapter, type AdapterOptions, expectNoPath } from '../adapter.ts';
 import { classify, concerns, isRead } from './classify.ts';
-import { grpcCloud, query } from './cloud.ts';
+import { grpcCloud, INCONCLUSIVE, query } from './cloud.ts';
 import { Memberships } from './memberships.ts';
 import { readDescriptions, SERVICE } from './messages.ts';
 
@@ -26,14 +26,6 @@ const REFUSALS: Record<Refusal['kind'], number> = {
   'bad-request': CODE.invalidArgument,
 };
 
-/** After these, the provider may have acted all the same. */
-const INCONCLUSIVE: readonly number[] = [
-  CODE.cancelled,
-  CODE.deadlineExceeded,
-  CODE.internal,
-  CODE.unavailable,
-  CODE.dataLoss,
-];
 const CHECK_MS = 5000;
 const NODE_GROUPS = ['NodeGroups', new Uint8Array()] as const;
 
@@ -43,7 +35,7 @@ export function connect(options: GrpcOptions): Adapter {
   expectNoPath(upstream, 'gRPC');
   if (transport.proxy) throw new Error('--upstream-proxy does not work with gRPC');
   const pems = serverPems(options);
-  const channel = new Channel(upstream, transport.timeoutMs, clientPems(options, upstream));
+  const channel = new Channel(upstream, transport.timeoutMs, clientPems(options, upstream), isRead);
   const memberships = new Memberships(clock);
   const allOrNothing = new LRUCache<GroupId, boolean>({ max: LIMITS.groups });
   const timeLeft = ({ deadline = Infinity }: Call): number => deadline - clock.now();

@@ -16,6 +16,14 @@ const LIST_STANDS_MS = 5 * 60_000;
 const ANSWER_BYTES = 16 * 2 ** 20;
 const ANSWER_OVERHEAD_BYTES = 512;
 
+const MAX_OWNERS = 50_000;
+
+/** The group that the provider named for a node, when the autoscaler asked. */
+interface Owner {
+  readonly group: GroupId | undefined;
+  readonly at: number;
+}
+
 interface Answer {
   readonly reply: Reply;
   readonly group: GroupId;
@@ -36,7 +44,9 @@ export class Memberships {
     maxSize: ANSWER_BYTES,
     sizeCalculation: ({ reply }): number => 2 * reply.body.length + ANSWER_OVERHEAD_BYTES,
   });
-  private readonly deletes = new WeakMap<Call, { group: GroupId; ids: readonly InstanceId[] }>();
+  private readonly owners = new LRUCache<InstanceId, Owner>({ maxSize: MAX_OWNERS, sizeCalculation: (): number => 1 });
+  /** By the body of the call that asks for each. */
+  private readonly deletes = new WeakMap<Buffer, { group: GroupId; ids: readonly InstanceId[] }>();
   private current: Loop | undefined;
 
   constructor(private readonly clock: Clock) {}
@@ -50,7 +60,7 @@ export class Memberships {
   /** For after a call that is no read. */
   endLoop(call: Call): void {
     this.current = undefined;
-    const { group = '', ids = [] } = this.deletes.get(call) ?? {};
+    const { group = '', ids = [] } = this.deletes.get(call.body) ?? {};
     for (const id of ids) this.lists.get(group)?.ids.delete(id);
   }
 
@@ -59,17 +69,28 @@ export class Memberships {
     this.lists.set(group, { ids, at: this.clock.now() });
   }
 
-  /** They leave the list once the call has gone out: until then its own census still shows them. */
-  deleting(call: Call, group: GroupId, ids: readonly InstanceId[]): void {
-    this.deletes.set(call, { group, ids });
+  isListed(id: InstanceId): boolean {
+    return [...this.lists.values()].some(({ ids }) => ids.has(id));
   }
 
-  remember(key: string, reply: Reply): void {
+  /** They leave the list once the call has gone out: until then its own census still shows them. */
+  deleting(call: Call, group: GroupId, ids: readonly InstanceId[]): void {
+    this.deletes.set(call.body, { group, ids });
+  }
+
+  remember(key: string, id: InstanceId, reply: Reply): void {
     const [[group, description] = ['', '']] = readDescriptions(messageOf(reply));
+    this.owners.set(id, { group: group || undefined, at: this.clock.now() });
     // With no group the node is unmanaged, which may change at any time.
     if (group === '') this.answers.delete(key);
     // A copy, so that a few bytes do not keep the socket's whole read buffer alive.
     else this.answers.set(key, { reply: { ...reply, body: Buffer.from(reply.body) }, group, description });
+  }
+
+  /** The provider's recent answer to the autoscaler. It saves a call, and the provider saw the Node's labels. */
+  recentOwner(id: InstanceId): Owner | undefined {
+    const owner = this.owners.get(id);
+    return owner && this.clock.now() - owner.at < LIST_STANDS_MS ? owner : undefined;
   }
 
   /** `askGroups` runs at most once in a loop, and only if the autoscaler has not asked for the groups itself. */

@@ -1,6 +1,7 @@
 /** The few protobuf fields of `externalgrpc` that the guard reads. Their numbers hold from autoscaler 1.28 to 1.36. */
 import { BinaryReader, BinaryWriter, WireType } from '@bufbuild/protobuf/wire';
 import { asSize, type GroupId, type Instance } from '../../control/facts.ts';
+import { unexpectedField } from '../fields.ts';
 import { bounded } from '../lists.ts';
 
 export const SERVICE = '/clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider/';
@@ -64,6 +65,13 @@ class Message {
     return UTF8.decode(bytes);
   }
 
+  /** For the request of a write, whose fields are numbered from 1 to `last`. */
+  withFieldsUpTo(last: number): this {
+    const extra = this.fields.find(({ number }) => number > last);
+    if (extra) throw unexpectedField(`field ${extra.number}`);
+    return this;
+  }
+
   nested(number: number): Buffer {
     return Buffer.concat(this.list(number));
   }
@@ -72,6 +80,16 @@ class Message {
 /** The request of `NodeGroupTargetSize` and `NodeGroupNodes`. */
 export function groupRequest(group: GroupId): Uint8Array {
   return new BinaryWriter().tag(1, WireType.LengthDelimited).string(group).finish();
+}
+
+/** The request of `NodeGroupForNode`. The guard keeps no labels of a Node, so it sends only the provider id. */
+export function nodeRequest(providerId: string): Uint8Array {
+  return new BinaryWriter().tag(1, WireType.LengthDelimited).bytes(groupRequest(providerId)).finish();
+}
+
+/** The group in a `NodeGroupForNode` reply. Undefined if the node is in none. */
+export function readOwner(bytes: Buffer): GroupId | undefined {
+  return readGroupId(new Message(bytes).nested(1)) || undefined;
 }
 
 export function readGroupId(bytes: Buffer): GroupId {
@@ -90,16 +108,24 @@ export function withNumber(bytes: Buffer, value: number): Buffer {
   return Buffer.concat([written, ...others.map(({ start, end }) => bytes.subarray(start, end))]);
 }
 
+/** The fields of a message whose schema is unknown. Undefined if any is a number, or may be a message that holds one. */
+export function readTexts(bytes: Buffer): string[] | undefined {
+  const texts = new Message(bytes).fields.map(({ value }) =>
+    typeof value === 'object' ? value.toString('latin1') : '\0',
+  );
+  return texts.every((text) => /^([A-Za-z][!-~]*)?$/.test(text)) ? texts : undefined;
+}
+
 export function readResize(bytes: Buffer): { group: GroupId; delta: number } {
-  const request = new Message(bytes);
+  const request = new Message(bytes).withFieldsUpTo(2);
   return { delta: request.int(1), group: request.id(2) };
 }
 
 /** One id for each entry, repeats included, since a provider may lower its target once for each. */
 export function readDelete(bytes: Buffer): { group: GroupId; ids: string[] } {
-  const request = new Message(bytes);
+  const request = new Message(bytes).withFieldsUpTo(2);
   const idOf = (node: Message): string => node.id(1) || node.id(2);
-  return { ids: request.list(1).map((node) => idOf(new Message(node))), group: request.id(2) };
+  return { ids: request.list(1).map((node) => idOf(new Message(node).withFieldsUpTo(4))), group: request.id(2) };
 }
 
 /** An id that is listed twice counts once. Each instance with no id counts, by its place in the list. */
