@@ -30,8 +30,11 @@ export function wireFindings(runtime: Runtime, guard: Guard, cluster: Cluster): 
         world: () => guard.world(id),
       }));
   const detectors: Detector[] = [new UnfilledTargets({ guard, clock, after: settings.unfilledAfter, leading, trim })];
-  if (client) {
-    detectors.push(pinnedByMountpoint(client, log), new StartupTaints(client, settings.startupTaint, clock, log));
+  if (client && cluster.nodes) {
+    detectors.push(
+      pinnedByMountpoint(client, log),
+      new StartupTaints(client, cluster.nodes, settings.startupTaint, clock, log),
+    );
   } else {
     log.warn({ event: 'findings-limited' }, 'without a cluster, only unfilled-target can be found');
   }

@@ -77,6 +77,11 @@ export class Guard {
     return group && describe(this.engine.groups, group);
   }
 
+  /** Every instance that the guard remembers in a group, whether or not the cloud still lists it. */
+  instancesOf(name: string): InstanceId[] {
+    return [...this.named(name).state.memory.records.keys()];
+  }
+
   world(name: string): World {
     return this.engine.groups.world(this.named(name));
   }

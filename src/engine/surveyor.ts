@@ -29,7 +29,8 @@ export async function takeCensus(
   const offered = forWrite ? undefined : group.offered;
   try {
     const cloud = cloudOf(means, group);
-    await waitAtMost(means.clock, timeout, means.witness.ready());
+    // The first list of Nodes may take longer than the caller has, so half of the time is kept for the cloud.
+    await waitAtMost(means.clock, timeout / 2, means.witness.ready());
     let census = offered ?? (await cloud.census(group.id, ask, forWrite));
     const takenAt = means.clock.now();
     if (forWrite || (!group.censusTaken && census.instances.length === 0)) {

@@ -3,7 +3,8 @@ import type { Attempt, Log } from '../engine/ports.ts';
 import type { Clock } from '../lib/clock.ts';
 import type { KubeClient } from '../kubernetes/client.ts';
 import { Mirror } from '../kubernetes/mirror.ts';
-import { isLeaving } from '../kubernetes/objects.ts';
+import { isLeaving, taintKeys } from '../kubernetes/objects.ts';
+import type { Node, NodeWitness } from '../kubernetes/witness.ts';
 import { at, isObject, listAt, textAt } from '../transport/json.ts';
 import type { Detector, Problem } from './detector.ts';
 
@@ -11,14 +12,6 @@ const NODES = '/api/v1/nodes';
 const CSI_NODES = '/apis/storage.k8s.io/v1/csinodes';
 /** A ready driver gets this long to remove its taint by itself. One that comes back is a finding at once. */
 const LINGER_MS = 30_000;
-
-interface Node {
-  readonly uid: string;
-  readonly leaving: boolean;
-  /** The watched taints that it has, and those that it was seen to lose. */
-  readonly taints: readonly string[];
-  lifted: readonly string[];
-}
 
 interface CsiNode {
   /** The uid of its Node. One that is left from an earlier Node of that name proves nothing. */
@@ -28,38 +21,36 @@ interface CsiNode {
 
 export class StartupTaints implements Detector {
   readonly name = 'startup-taint';
-  private readonly nodes: Mirror<Node>;
+  /** By Node uid, the watched taints that it was seen to lose. */
+  private readonly lifted = new Map<string, Set<string>>();
   private readonly csiNodes: Mirror<CsiNode>;
   /** By Node uid, since when it has had a taint whose driver is ready. */
   private since = new Map<string, number>();
 
   constructor(
     private readonly client: KubeClient,
-    keys: readonly string[],
+    private readonly nodes: NodeWitness,
+    private readonly keys: readonly string[],
     private readonly clock: Clock,
     log: Log,
   ) {
-    this.nodes = new Mirror(client, {
-      path: NODES,
-      log,
-      reduce: (node): Node => nodeOf(node, keys),
-      onChange: noteLifted,
-    });
+    nodes.subscribe((next, previous) => this.noteLifted(next, previous));
     this.csiNodes = new Mirror(client, { path: CSI_NODES, log, reduce: csiNodeOf });
   }
 
   async scan(): Promise<Problem[] | undefined> {
-    const [nodes, csiNodes, now] = [this.nodes.items, this.csiNodes.items, this.clock.now()];
+    const [nodes, csiNodes, now] = [this.nodes.all(), this.csiNodes.items, this.clock.now()];
     if (!nodes || !csiNodes) return undefined;
     const earlier = this.since;
     this.since = new Map();
     const problems: Problem[] = [];
-    for (const [name, node] of nodes) {
-      const stuck = stuckTaints(node, csiNodes.get(name));
+    for (const node of nodes) {
+      const { name } = node;
+      const stuck = stuckTaints(node, this.keys, csiNodes.get(name));
       if (stuck.length === 0) continue;
       const since = earlier.get(node.uid) ?? now;
       this.since.set(node.uid, since);
-      const returned = stuck.some((key) => node.lifted.includes(key));
+      const returned = stuck.some((key) => this.lifted.get(node.uid)?.has(key));
       if (!returned && now - since < LINGER_MS) continue;
       problems.push({
         subject: name,
@@ -73,16 +64,23 @@ export class StartupTaints implements Detector {
   }
 
   stop(): void {
-    this.nodes.stop();
     this.csiNodes.stop();
+  }
+
+  private noteLifted(next: Node | undefined, previous: Node | undefined): void {
+    if (!previous) return;
+    if (next?.uid !== previous.uid) return void this.lifted.delete(previous.uid);
+    for (const key of this.keys.filter((each) => previous.taints.includes(each) && !next.taints.includes(each))) {
+      this.lifted.set(next.uid, (this.lifted.get(next.uid) ?? new Set<string>()).add(key));
+    }
   }
 
   /** A PUT of the whole Node, which fails on any change since the GET. The autoscaler's role cannot patch Nodes. */
   private async repair(name: string, uid: string, keys: readonly string[]): Promise<Attempt> {
     const csiNode = csiNodeOf(await this.client.json('GET', `${CSI_NODES}/${name}`));
     const body = await this.client.json('GET', `${NODES}/${name}`);
-    const node = nodeOf(body, keys);
-    const stuck = node.uid === uid ? stuckTaints(node, csiNode) : [];
+    const node = { uid: textAt(body, 'metadata', 'uid') ?? '', leaving: isLeaving(body), taints: taintKeys(body) };
+    const stuck = node.uid === uid ? stuckTaints(node, keys, csiNode) : [];
     if (stuck.length === 0 || !isObject(body) || !isObject(body.spec)) {
       return { outcome: 'skipped', detail: 'the Node or its driver changed meanwhile' };
     }
@@ -90,17 +88,6 @@ export class StartupTaints implements Detector {
     await this.client.json('PUT', `${NODES}/${name}`, { body });
     return { outcome: 'repaired', detail: `removed the taint ${stuck.join(', ')}` };
   }
-}
-
-function nodeOf(node: unknown, keys: readonly string[]): Node {
-  const present = listAt(node, 'spec', 'taints').map((taint) => at(taint, 'key'));
-  const taints = keys.filter((key) => present.includes(key));
-  return { uid: textAt(node, 'metadata', 'uid') ?? '', leaving: isLeaving(node), taints, lifted: [] };
-}
-
-function noteLifted(next: Node | undefined, previous: Node | undefined): void {
-  if (!next || previous?.uid !== next.uid) return;
-  next.lifted = [...new Set([...previous.lifted, ...previous.taints.filter((key) => !next.taints.includes(key))])];
 }
 
 /** A driver is ready once it has said how many volumes it can attach, which is the EBS driver's own test. */
@@ -111,7 +98,11 @@ function csiNodeOf(csiNode: unknown): CsiNode {
 }
 
 /** A taint's key starts with its driver's name. */
-function stuckTaints({ uid, leaving, taints }: Node, csiNode: CsiNode | undefined): string[] {
+function stuckTaints(
+  { uid, leaving, taints }: Pick<Node, 'uid' | 'leaving' | 'taints'>,
+  keys: readonly string[],
+  csiNode: CsiNode | undefined,
+): string[] {
   if (leaving || !csiNode || (csiNode.owner ?? uid) !== uid) return [];
-  return taints.filter((key) => csiNode.ready.includes(key.split('/')[0] ?? ''));
+  return keys.filter((key) => taints.includes(key) && csiNode.ready.includes(key.split('/')[0] ?? ''));
 }
