@@ -54,7 +54,7 @@ export class Budget {
   constructor(private readonly context: Context) {}
 
   /** The way to send the calls of one question, which all end within `ms`. */
-  errand(need: () => Need, ms: number): Ask {
+  budgetedCaller(need: () => Need, ms: number): Ask {
     const { clock } = this.context;
     const errand = { need, order: ++this.errands, deadline: clock.now() + ms };
     return async (send) => {

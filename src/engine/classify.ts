@@ -11,7 +11,7 @@ import { onlyObserves } from '../control/mode.ts';
 import { waitFor } from '../control/protocol.ts';
 import { type Group, newGroup } from './groups.ts';
 import { type Call, type Intent, type ReadIntent, type Sender, Unanswered, type WriteIntent } from './provider.ts';
-import type { Means } from './surveyor.ts';
+import type { EngineDeps } from './surveyor.ts';
 
 /** Who sends a call, and what the guard knows about its own calls that their bytes do not say. */
 export interface Origin {
@@ -57,7 +57,7 @@ export function attachmentOf(write: Write): Attachment {
 
 /** Never rejects: a call that cannot be understood becomes a write that the policy refuses. */
 export async function classify(
-  deps: Means,
+  deps: EngineDeps,
   call: Call,
   origin: Origin,
 ): Promise<{ readonly kind: 'pass' } | ReadIntent | ClassifiedCall> {
@@ -91,8 +91,8 @@ export async function classify(
   return Object.freeze(classified);
 }
 
-async function intentOf({ provider, budget, groups, clock }: Means, call: Call, sender: Sender): Promise<Intent> {
-  const ask = budget.errand(() => 'write', waitFor(LIMITS.lookupMs, call.deadline ?? Infinity, clock.now()));
+async function intentOf({ provider, budget, groups, clock }: EngineDeps, call: Call, sender: Sender): Promise<Intent> {
+  const ask = budget.budgetedCaller(() => 'write', waitFor(LIMITS.lookupMs, call.deadline ?? Infinity, clock.now()));
   try {
     const intent = await provider.classify(call, ask, sender);
     // Seen here, so that a group beyond the limit is refused like any other call that cannot be checked.
@@ -106,7 +106,7 @@ async function intentOf({ provider, budget, groups, clock }: Means, call: Call, 
 }
 
 /** Empty if no known group is touched, or if the guard cannot find out which is. */
-async function groupsOf(deps: Means, call: Call, intent: WriteIntent, origin: Origin): Promise<Group[]> {
+async function groupsOf(deps: EngineDeps, call: Call, intent: WriteIntent, origin: Origin): Promise<Group[]> {
   const { groups, provider, budget } = deps;
   if (intent.kind === 'harmless') return [];
   try {
@@ -114,7 +114,7 @@ async function groupsOf(deps: Means, call: Call, intent: WriteIntent, origin: Or
     if (named !== undefined) return [groups.see(named)];
     if (!('ids' in intent || 'instance' in intent)) return groups.all().filter(({ id }) => provider.concerns(call, id));
     const id = ('ids' in intent ? intent.ids[0] : intent.instance.id) ?? '';
-    const ask = budget.errand(() => 'write', LIMITS.ownerMs);
+    const ask = budget.budgetedCaller(() => 'write', LIMITS.ownerMs);
     const owner = groups.ownerOf(id)?.id ?? (await provider.cloud(call).owner?.(id, ask));
     return owner === undefined ? [] : [groups.see(owner)];
   } catch {

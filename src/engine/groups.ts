@@ -1,4 +1,4 @@
-/** The groups that the guard knows, and their way to and from the store. */
+/** The node groups that the guard knows: finding them, loading and saving them, and forgetting unused ones. */
 import { LIMITS } from '../lib/limits.ts';
 import { type Census, type Config, type GroupId, holdsSlot, type Instance } from '../control/facts.ts';
 import type { InstanceId, World } from '../control/facts.ts';
@@ -25,7 +25,7 @@ export interface Group {
   /** How many writes are in flight, and `Groups.tick` when the last one ended. */
   sending: number;
   written: number;
-  /** The guard's own questions borrow this call's credentials or region. */
+  /** The guard's own calls about this group use the credentials or region of this call of the autoscaler's. */
   via?: Call | undefined;
   /** While a reply is being handled: the census that it holds, which saves the guard a call. */
   offered?: Census | undefined;
@@ -51,7 +51,10 @@ export function newGroup(id: GroupId, name: string, seenAt: number): Group {
   return { id, name, state: NEW_GROUP, seenAt, written: 0, sending: 0 };
 }
 
-/** Protection outlives the traffic, and only the memory tells that it is the guard's, or that it is to stay off. */
+/**
+ * Whether a group is still worth keeping. A shielded group is kept far longer: its scale-in protection stays on after
+ * the autoscaler has stopped calling, and only the saved state says that the guard set it.
+ */
 export function isRemembered({ seenAt, memory: { shield } }: SavedGroup, now: number): boolean {
   const shielded = shield !== undefined && (shield.off || shield.ours.size > 0);
   return now - seenAt < (shielded ? LIMITS.forgetShieldedMs : LIMITS.forgetMs);
@@ -78,12 +81,12 @@ export class Groups {
     this.config = { ...policy, ...cloud, hasWitness: witness !== NO_WITNESS };
   }
 
-  /** Orders reads and writes where the clock is too coarse to. */
+  /** A counter that says whether a read began before a write ended. The clock is too coarse for that. */
   tick(): number {
     return ++this.ticks;
   }
 
-  /** Notes traffic. Returns something to wait for while saved state is being loaded. */
+  /** Notes a call from the autoscaler. Returns something to wait for while saved state is being loaded. */
   wake(restore: Restore): Promise<void> | undefined {
     const now = this.context.clock.now();
     if (now - this.lastTraffic >= LIMITS.reloadAfterMs || this.context.store.due?.()) {
@@ -101,7 +104,7 @@ export class Groups {
     return this.context.clock.now() - this.lastTraffic < LIMITS.leadsMs;
   }
 
-  /** The group that traffic names, made on first sight. */
+  /** The group that a call names. It is created if it is new, which throws beyond the limit on groups. */
   see(id: GroupId): Group {
     const now = this.context.clock.now();
     const group = this.byId.get(id) ?? this.add(id, now);
@@ -129,7 +132,7 @@ export class Groups {
     return similar.length === 1 ? similar[0] : undefined;
   }
 
-  /** A group that counts the instance comes before one that it has left. */
+  /** The group that remembers the instance. If it has moved, that is its new group. */
   ownerOf(id: InstanceId): Group | undefined {
     const knowing = this.all().filter(({ state }) => state.memory.records.has(id));
     return knowing.find(({ state }) => state.memory.records.get(id)?.is !== 'gone') ?? knowing[0];
@@ -154,7 +157,7 @@ export class Groups {
     return { config: this.config, now: this.context.clock.now(), nodes };
   }
 
-  /** Does not tell the store: an idle standby must never save. The next change carries it along. */
+  /** Forgets the groups that no call has named for a long time. This alone saves nothing, since a standby must never save. */
   forgetUnseen(): void {
     const now = this.context.clock.now();
     for (const [id, group] of this.lastListedBy) {

@@ -1,4 +1,4 @@
-/** The engine's front door: every call comes in through `handle`, and operators and repairs through the rest. */
+/** The engine's public face. The autoscaler's calls come in through `handle`. Operators and repairs use the other methods. */
 import { causeOf } from '../lib/errors.ts';
 import type { Census, InstanceId, World } from '../control/facts.ts';
 import { onlyObserves } from '../control/mode.ts';
@@ -21,13 +21,13 @@ export class Guard {
   private readonly engine: Engine;
 
   constructor(context: Context) {
-    const means = { ...context, groups: new Groups(context), budget: new Budget(context) };
-    const runner = new Runner(means, (group, effect) => {
+    const deps = { ...context, groups: new Groups(context), budget: new Budget(context) };
+    const runner = new Runner(deps, (group, effect) => {
       void (effect.type === 'protect'
         ? protect(this.engine, group, effect.proposal)
         : onLateLaunch(this.engine, group, effect));
     });
-    this.engine = { ...means, runner, relay: new Relay(means) };
+    this.engine = { ...deps, runner, relay: new Relay(deps) };
   }
 
   /** Answers one call. Never rejects. */
@@ -46,7 +46,7 @@ export class Guard {
     }
   }
 
-  /** For a command that runs with no autoscaler: loads the saved state, and reaches the cloud as this call would. */
+  /** For a command that runs with no autoscaler. Loads the saved state, and takes the region to use from `call`. */
   async wake(call: Call): Promise<void> {
     await this.noteTraffic(call);
     this.engine.lastCall = call;
@@ -71,7 +71,7 @@ export class Guard {
     return this.engine.groups.all().map((group) => describe(this.engine.groups, group));
   }
 
-  /** By name or id. */
+  /** The status of the group with this name or id. */
   find(name: string): GroupStatus | undefined {
     const group = this.engine.groups.find(name);
     return group && describe(this.engine.groups, group);
@@ -86,7 +86,7 @@ export class Guard {
     return this.engine.groups.world(this.named(name));
   }
 
-  /** Takes a census as for a reading that has no size. Undefined if it fails, or takes longer than a read waits. */
+  /** Takes a census that the policy learns from. Undefined if it fails, or takes longer than a read would wait. */
   async census(name: string): Promise<Census | undefined> {
     const { runner, lastCall } = this.engine;
     const group = this.named(name);
@@ -102,7 +102,7 @@ export class Guard {
   async peek(name: string): Promise<Census | undefined> {
     const { budget, provider, lastCall } = this.engine;
     const { id } = this.named(name);
-    const ask = budget.errand(() => 'background', WAITS.census);
+    const ask = budget.budgetedCaller(() => 'background', WAITS.census);
     try {
       return lastCall && (await provider.cloud(lastCall).census(id, ask, false));
     } catch {
@@ -110,7 +110,7 @@ export class Guard {
     }
   }
 
-  /** Releases the members that the cloud no longer lists, and returns them. */
+  /** Accepts an operator's word that the instances which the cloud no longer lists are gone, and returns their ids. */
   accept(name: string): readonly InstanceId[] {
     const group = this.named(name);
     const { missing } = describe(this.engine.groups, group);
@@ -161,7 +161,7 @@ export class Guard {
     return liftAll(this.engine, group, plan, evenIfItTerminates);
   }
 
-  /** For each minute. A standby's memory is old, so only a guard with traffic looks for losses. */
+  /** Called once a minute. Only the leader looks for losses, because what a standby remembers is old. */
   sweep(): void {
     const { groups, runner } = this.engine;
     groups.forgetUnseen();
@@ -173,6 +173,7 @@ export class Guard {
     this.engine.budget.stop();
   }
 
+  /** Returns something to wait for if the call has made the guard load its saved state. */
   private noteTraffic(call: Call): Promise<void> | undefined {
     const { groups, runner, report } = this.engine;
     report({ type: 'request' });

@@ -2,7 +2,7 @@
 import type { Account, InstanceId, LossCause } from '../control/facts.ts';
 import { type Happening, type Loss, WAITS } from '../control/protocol.ts';
 import type { Group } from './groups.ts';
-import type { Means } from './surveyor.ts';
+import type { EngineDeps } from './surveyor.ts';
 import { counted, someOf } from './words.ts';
 
 export interface LossEvent {
@@ -25,9 +25,9 @@ const WORDS: Record<LossCause, string> = {
 };
 
 /** Never rejects: what cannot be found out is left out. */
-export async function inquire(means: Means, group: Group, ids: readonly InstanceId[]): Promise<Happening> {
-  const { provider, budget, inspector } = means;
-  const ask = budget.errand(() => 'drop', WAITS.inquiry);
+export async function inquire(deps: EngineDeps, group: Group, ids: readonly InstanceId[]): Promise<Happening> {
+  const { provider, budget, inspector } = deps;
+  const ask = budget.budgetedCaller(() => 'drop', WAITS.inquiry);
   const askCloud = async (): Promise<ReadonlyMap<InstanceId, Account['said']> | undefined> =>
     group.via && provider.cloud(group.via).whyEnded?.(group.id, ids, ask);
   const [said, drained] = await Promise.all([
@@ -38,7 +38,7 @@ export async function inquire(means: Means, group: Group, ids: readonly Instance
   return { type: 'inquiry-ended', accounts: new Map(accounts) };
 }
 
-export function lossEvent({ provider }: Means, group: string, cause: LossCause, lost: readonly Loss[]): LossEvent {
+export function lossEvent({ provider }: EngineDeps, group: string, cause: LossCause, lost: readonly Loss[]): LossEvent {
   const quote = lost.find((each) => each.quote)?.quote;
   const names = lost.map(({ id, node }) => (node ? `${node} (${id})` : id));
   const sentences = [

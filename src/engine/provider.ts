@@ -1,4 +1,4 @@
-/** What a provider gives the engine: its wire format as named facts, and no verdicts. */
+/** What the engine needs from a provider. A provider only translates its cloud's calls and replies; it decides nothing. */
 import type { Readable } from 'node:stream';
 import type { Account, Census, GroupId, Instance, InstanceId, Probe, Write } from '../control/facts.ts';
 
@@ -47,13 +47,13 @@ export interface Listing {
   readonly instances: readonly Instance[];
   /** Undefined: the whole list. A narrowed list is never a first page. */
   readonly page?: { readonly first: boolean; readonly last: boolean };
-  /** Where the reply holds all that a census would. */
+  /** Set if the reply holds everything that a census would, which saves the guard a call. */
   readonly census?: Census | undefined;
 }
 
 export interface Correction {
   readonly size: number;
-  /** Every instance that the guard holds the group to have. */
+  /** Every instance that the guard believes the group has. */
   readonly members: readonly Pick<Instance, 'id' | 'weight'>[];
 }
 
@@ -61,7 +61,7 @@ export interface Correction {
 export interface Readings {
   readonly readings?: readonly Reading[];
   readonly listings?: readonly Listing[];
-  /** No list of these groups ever passes through, so a census now and then keeps their members current. */
+  /** The autoscaler never lists these groups' instances through the guard, so the guard takes a census now and then. */
   readonly unlisted?: boolean;
   /** The part of the reply that gives this group's size. It must hold nothing that could be a secret. */
   quote?(group: GroupId): string | undefined;
@@ -86,7 +86,7 @@ export interface ReadIntent {
 export type WriteIntent = Write & {
   /** Undefined when the call names no group. The guard then looks for the group of the instance that it names. */
   readonly group?: GroupId | undefined;
-  /** The same call as the policy has cut it. Needed for an `add`, and for a delete that lowers `per-name`. */
+  /** The call, changed to do only `cut`: a smaller decrease, or a delete that does not lower the target again. */
   rewrite?(cut: Write): Call;
 };
 
@@ -105,7 +105,7 @@ export interface Refusal {
   readonly kind: 'refused' | 'unverifiable' | 'upstream' | 'bad-request';
   readonly message: string;
   readonly group?: GroupId;
-  /** The write that it answers. */
+  /** The write that is being refused. */
   readonly call?: Call;
 }
 
@@ -115,7 +115,7 @@ export interface Refusal {
  */
 export type Ask = <T>(send: (signal: AbortSignal) => Promise<T>) => Promise<T>;
 
-/** The guard's own questions to the cloud. They bypass the cache, and throw on anything short of a whole answer. */
+/** The guard's own reads of the cloud. They bypass the cache, and throw on anything short of a whole answer. */
 export interface Cloud {
   /** `Census.launchUnderWay` matters only when `forWrite`. */
   census(group: GroupId, ask: Ask, forWrite: boolean): Promise<Census>;
@@ -169,14 +169,15 @@ export interface Provider {
   /** The guard's share of the cloud's quota, in calls. */
   readonly budget: { readonly burst: number; readonly perSecond: number };
   refusal(why: Refusal): Reply;
-  /** May borrow this call's credentials or region. */
+  /** The guard's own, read-only access to the cloud. It may use this call's credentials or region. */
   cloud(call: Call): Cloud;
   /** Where an operator finds out who wrote to a group. */
   readonly auditLog?: string;
-  /** As in the policy's `Config`. */
+  /** A spot eviction may lower the target. */
   readonly evictionsShrink?: boolean;
+  /** The cloud itself drains each Node that it removes. */
   readonly drainsOnDelete?: boolean;
-  /** `locate` takes only the cloud's own form of id, so a Node that it places is no other instance's. */
+  /** Instance ids have one fixed form, so a Node and a list cannot give the same instance different ids. */
   readonly strictIds?: boolean;
   /** How many ids one call to `probe` or `owners` takes. */
   readonly probeBatch?: number;

@@ -1,4 +1,4 @@
-/** The one way upstream for every write and for callers' reads, with the cache of their replies. */
+/** Sends the autoscaler's reads and all writes to the cloud, and caches the replies to reads. */
 import { LRUCache } from 'lru-cache';
 import { causeOf } from '../lib/errors.ts';
 import { LIMITS } from '../lib/limits.ts';
@@ -8,13 +8,13 @@ import type { Judged } from '../control/protocol.ts';
 import { withClearance } from './clearance.ts';
 import type { CallResult } from './ports.ts';
 import type { Call, Outcome, ReadIntent, Readings, Reply, Sender } from './provider.ts';
-import type { Means } from './surveyor.ts';
+import type { EngineDeps } from './surveyor.ts';
 
 export interface Fetched {
   readonly reply: Reply;
   /** Undefined unless the reply is a success. */
   readonly parsed: Readings | undefined;
-  /** Fetched for this very call. */
+  /** False if it came from the cache, or from another call's request. */
   readonly fresh: boolean;
 }
 
@@ -27,7 +27,7 @@ interface Entry {
 const ENTRY_OVERHEAD_BYTES = 512;
 
 export class Relay {
-  private readonly context: Means;
+  private readonly context: EngineDeps;
   // Ages are checked here, on the guard's clock: to lru-cache a ttl of 0 means for ever.
   private readonly cache = new LRUCache<string, Entry>({
     maxSize: LIMITS.cacheBytes,
@@ -35,7 +35,7 @@ export class Relay {
   });
   private inFlight = new Map<string, Promise<Fetched>>();
 
-  constructor(context: Means) {
+  constructor(context: EngineDeps) {
     this.context = context;
   }
 
@@ -77,12 +77,12 @@ export class Relay {
    */
   send(permits: readonly Permit<Judged>[]): Promise<{ reply: Reply; outcome: Outcome }> {
     return withClearance(permits, async (call, sender) => {
-      this.drop();
+      this.dropCache();
       try {
         const reply = await this.transmit(call, sender);
         return { reply, outcome: this.context.provider.outcome(reply, call) };
       } finally {
-        this.drop();
+        this.dropCache();
       }
     });
   }
@@ -114,7 +114,7 @@ export class Relay {
     return flight;
   }
 
-  private drop(): void {
+  private dropCache(): void {
     this.cache.clear();
     this.inFlight = new Map();
   }
@@ -133,12 +133,14 @@ export class Relay {
       const outcome = this.context.provider.outcome(fetched.reply, call);
       return ((outcome === 'throttled' || outcome === 'unknown') && this.stale(key)) || fetched;
     }
+    // A write replaces `inFlight`, and a reply from before that write must not be cached.
     if (generation === this.inFlight) {
       this.cache.set(key, { fetched: { ...fetched, fresh: false }, at: this.context.clock.now() });
     }
     return fetched;
   }
 
+  /** An expired reply that `stale-for` still allows, for when the cloud fails. */
   private stale(key: string): Fetched | undefined {
     const { policy, clock, report } = this.context;
     const entry = this.cache.get(key);

@@ -8,12 +8,12 @@ import { inquire, lossEvent } from './losses.ts';
 import type { Call } from './provider.ts';
 import type { Relay } from './relay.ts';
 import { heldEvent } from './shield.ts';
-import { type Means, probe, takeCensus } from './surveyor.ts';
+import { type EngineDeps, probe, takeCensus } from './surveyor.ts';
 
 export type EffectOf<Type extends Effect['type']> = Extract<Effect, { type: Type }>;
 
 /** What the read and write paths share. */
-export interface Engine extends Means {
+export interface Engine extends EngineDeps {
   readonly relay: Relay;
   readonly runner: Runner;
   /** The latest read that the cloud answered, else the first write. A census outside any call borrows its credentials. */
@@ -24,7 +24,7 @@ export interface Engine extends Means {
 type Waiting<Answer> = Map<CallId, { readonly call?: Call; readonly resolve: (answer: Answer) => void }>;
 
 export class Runner {
-  private readonly context: Means;
+  private readonly context: EngineDeps;
   /** For the effects that lead to a write of the guard's own. */
   private readonly onProposal: (group: Group, effect: EffectOf<'late-launch' | 'protect'>) => void;
   private readonly reads: Waiting<EffectOf<'serve'>> = new Map();
@@ -32,7 +32,7 @@ export class Runner {
   private calls = 0;
   private stopped = false;
 
-  constructor(context: Means, onProposal: Runner['onProposal']) {
+  constructor(context: EngineDeps, onProposal: Runner['onProposal']) {
     this.context = context;
     this.onProposal = onProposal;
   }

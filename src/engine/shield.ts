@@ -7,7 +7,7 @@ import { IDS_PER_CALL } from '../control/shield.ts';
 import type { Group } from './groups.ts';
 import type { Engine } from './runner.ts';
 import { counted } from './words.ts';
-import { hushed, ownWrite } from './writes.ts';
+import { withoutWriteReports, ownWrite } from './writes.ts';
 
 export interface ShieldEvent {
   readonly type: 'shield';
@@ -78,7 +78,7 @@ async function sendProtection(
     const call = group.via && provider.protect?.(group.via, group.id, change.instances, change.kind === 'protect');
     if (!call) throw new Error('no call has shown a way to the cloud yet');
     await budget.token(change.kind === 'protect' ? 'first-sight' : 'confirm', WAITS.census);
-    const quiet = hushed(engine, (reason) => (cause = `rule ${reason}`));
+    const quiet = withoutWriteReports(engine, (reason) => (cause = `rule ${reason}`));
     const sender = change.kind === 'protect' ? 'guard' : 'operator';
     const reply = await ownWrite(quiet, call, { sender, evenIfItTerminates: change.evenIfItTerminates });
     cause ||= `AWS answered ${reply.status}`;

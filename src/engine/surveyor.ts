@@ -1,4 +1,4 @@
-/** Puts the policy's questions to the cloud, through the call budget. Nothing here rejects. */
+/** Takes the censuses and probes that the policy asks for, within the call budget. A failure is a result: nothing here rejects. */
 import { waitAtMost } from '../lib/clock.ts';
 import { causeOf } from '../lib/errors.ts';
 import type { Census, InstanceId, Probe } from '../control/facts.ts';
@@ -13,52 +13,53 @@ import { type Cloud, Throttled } from './provider.ts';
 /** A write's census is taken again if looking up the owners of Nodes has made it older than this. */
 const CENSUS_STALE_MS = 2000;
 
-export interface Means extends Context {
+/** What every part of the engine is given. */
+export interface EngineDeps extends Context {
   readonly groups: Groups;
   readonly budget: Budget;
 }
 
 export async function takeCensus(
-  means: Means,
+  deps: EngineDeps,
   group: Group,
   { epoch, timeout, write }: Extract<Effect, { type: 'take-census' }>,
 ): Promise<Happening> {
   const forWrite = write !== undefined;
-  const ask = means.budget.errand(() => (forWrite ? 'write' : needOf(group.state)), timeout);
-  const deadline = means.clock.now() + timeout;
+  const ask = deps.budget.budgetedCaller(() => (forWrite ? 'write' : needOf(group.state)), timeout);
+  const deadline = deps.clock.now() + timeout;
   const offered = forWrite ? undefined : group.offered;
   try {
-    const cloud = cloudOf(means, group);
+    const cloud = cloudOf(deps, group);
     // The first list of Nodes may take longer than the caller has, so half of the time is kept for the cloud.
-    await waitAtMost(means.clock, timeout / 2, means.witness.ready());
+    await waitAtMost(deps.clock, timeout / 2, deps.witness.ready());
     let census = offered ?? (await cloud.census(group.id, ask, forWrite));
-    const takenAt = means.clock.now();
+    const takenAt = deps.clock.now();
     if (forWrite || (!group.censusTaken && census.instances.length === 0)) {
       const ms = deadline - takenAt;
       // Unlike a write's census, these calls wait for the budget, since there may be hundreds.
-      const paced = means.budget.errand(() => (forWrite ? 'confirm' : 'first-sight'), ms);
-      const mustWait = await means.groups.nodeOwners.lookUp({ group: group.id, census, cloud, ask: paced, ms });
+      const paced = deps.budget.budgetedCaller(() => (forWrite ? 'confirm' : 'first-sight'), ms);
+      const mustWait = await deps.groups.nodeOwners.lookUp({ group: group.id, census, cloud, ask: paced, ms });
       if (forWrite && mustWait) throw new Error(mustWait);
-      if (forWrite && means.clock.now() - takenAt > CENSUS_STALE_MS) census = await cloud.census(group.id, ask, true);
+      if (forWrite && deps.clock.now() - takenAt > CENSUS_STALE_MS) census = await cloud.census(group.id, ask, true);
     }
     group.censusTaken = true;
-    return { type: 'census-ended', epoch, census: { ...census, elsewhere: listedElsewhere(means, group, census) } };
+    return { type: 'census-ended', epoch, census: { ...census, elsewhere: listedElsewhere(deps, group, census) } };
   } catch (error) {
     return { type: 'census-ended', epoch, cause: causeOf(error) };
   }
 }
 
-/** The results lack the instances that throttling kept the guard from asking about. */
-export async function probe(means: Means, group: Group, all: readonly InstanceId[]): Promise<Happening> {
-  const { provider, budget, report } = means;
+/** Asks the cloud about each instance by id. An instance that throttling kept it from asking about has no result. */
+export async function probe(deps: EngineDeps, group: Group, all: readonly InstanceId[]): Promise<Happening> {
+  const { provider, budget, report } = deps;
   const results = new Map<InstanceId, Probe>();
   const size = provider.probeBatch ?? 1;
   const batches = all.flatMap((_, index) => (index % size === 0 ? [all.slice(index, index + size)] : []));
-  const ask = budget.errand(() => needOf(group.state), WAITS.census);
+  const ask = budget.budgetedCaller(() => needOf(group.state), WAITS.census);
   let cause: string | undefined;
   const askAbout = async (ids: InstanceId[]): Promise<void> => {
     try {
-      const probes = await cloudOf(means, group).probe?.(group.id, ids, ask);
+      const probes = await cloudOf(deps, group).probe?.(group.id, ids, ask);
       ids.forEach((id, index) => results.set(id, probes?.[index] ?? 'failed'));
     } catch (error) {
       cause = causeOf(error);
@@ -70,12 +71,13 @@ export async function probe(means: Means, group: Group, all: readonly InstanceId
   return { type: 'probes-ended', results };
 }
 
-function cloudOf({ provider }: Means, { via }: Group): Cloud {
+function cloudOf({ provider }: EngineDeps, { via }: Group): Cloud {
   if (!via) throw new Error('no call has shown a way to the cloud yet');
   return provider.cloud(via);
 }
 
-function listedElsewhere({ groups }: Means, group: Group, { instances }: Census): InstanceId[] {
+/** The group's instances that this census lacks, and that another group now lists. */
+function listedElsewhere({ groups }: EngineDeps, group: Group, { instances }: Census): InstanceId[] {
   const shown = new Set(instances.map(({ id }) => id));
   const members = membersOf(group.state.memory.records).map(({ id }) => id);
   return members.filter((id) => !shown.has(id) && groups.hasMoved(id, group));

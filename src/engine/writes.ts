@@ -72,8 +72,8 @@ async function inspect(engine: Engine, { deadline = Infinity }: Call, asked: Wri
   return inspector.inspect(asked.ids, ms, isKnown);
 }
 
-/** For a write of the guard's own, whose sender reports what became of it. */
-export function hushed(engine: Engine, onVerdict: (reason: string | undefined) => void): Engine {
+/** An engine that hands verdicts to `onVerdict` and does not log them, for a sender that reports the result itself. */
+export function withoutWriteReports(engine: Engine, onVerdict: (reason: string | undefined) => void): Engine {
   return { ...engine, report: (event) => (event.type === 'write' ? onVerdict(event.reason) : engine.report(event)) };
 }
 
@@ -89,7 +89,7 @@ export async function onLateLaunch(engine: Engine, group: Group, late: EffectOf<
   if (!proposal || !call) return tell(false, 'The cloud may terminate a running instance.');
   try {
     let verdict = '';
-    const quiet = hushed(engine, (reason) => (verdict = `, ${reason}`));
+    const quiet = withoutWriteReports(engine, (reason) => (verdict = `, ${reason}`));
     const reply = await ownWrite(quiet, call, {
       sender: 'guard',
       from: 'from' in proposal ? proposal.from : undefined,
