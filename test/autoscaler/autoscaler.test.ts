@@ -1,6 +1,7 @@
 /** A group of 90 under the real autoscaler. Each test asserts on the instances that survive. */
+import { ROUTES } from '../install/autoscalers.ts';
 import { GROUP } from '../support/stage.ts';
-import { ROUTES, scenario } from './scenario.ts';
+import { scenario } from './scenario.ts';
 
 const CORRECTED = `readings_total{group="${GROUP}",outcome="corrected"}`;
 const REFUSAL = 'capacity-guard refused';
@@ -10,7 +11,8 @@ for (const route of ROUTES) {
     const { cloud, workload, until, loops, believed } = scene;
     cloud.report(0);
     // On Cluster API it plans from a watch, and reads the size only to write it.
-    if (route !== 'cluster-api') await until('the autoscaler has read 0', async () => (await believed()) === 0);
+    if (!route.startsWith('cluster-api'))
+      await until('the autoscaler has read 0', async () => (await believed()) === 0);
     await workload.submit(1);
     await until('Nodes have gone', async () => (await workload.nodes()).length < 10);
     await loops(2);
@@ -62,6 +64,7 @@ function incident(route: (typeof ROUTES)[number], title: string, listed?: number
     cloud.report(undefined);
     await loops(3);
     await restsAt(91);
+    expect(await guard!.savedState()).toHaveProperty('binaryData');
   });
 }
 

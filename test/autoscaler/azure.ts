@@ -108,10 +108,5 @@ export async function startAzureHttpsProxy(site: Site): Promise<Cloud> {
     ...cloud,
     address: outside.address,
     flags: [...cloud.flags, `--cloud-config=${write('made-up-config.json', { disableAzureStackCloud: true })}`],
-    guardArgs: [
-      `--upstream=${management}`,
-      `--upstream-proxy=http://${outside.address}`,
-      `--upstream-ca=${outside.root}`,
-    ],
   };
 }

@@ -1,10 +1,9 @@
-/** `--busy-deletes refuse` under the real autoscaler, with a pod on each of 90 Nodes. */
+/** Deletes by name under the real autoscaler, with a pod on each of 90 Nodes. */
 import { scenario } from './scenario.ts';
 
 const PODS = '/api/v1/namespaces/default/pods';
-const guardArgs = ['--busy-deletes=refuse'];
 
-scenario('grpc', 'a scale-down that drains a pod passes', { guarded: true, guardArgs }, async (scene, expect) => {
+scenario('grpc', 'a scale-down that drains a pod passes', { guarded: true }, async (scene, expect) => {
   const { cluster, guard, workload, said, restsAt } = scene;
   // With no grace period, an eviction needs no kubelet to finish it.
   const { nodeName } = (await cluster.api('GET', `${PODS}/job-0`)).spec;
@@ -24,8 +23,8 @@ const unregistered = { guarded: true, blankIds: true, flags: ['--max-node-provis
 
 scenario(
   'grpc',
-  'Nodes with no provider id lose their instances, and it is told',
-  unregistered,
+  'Nodes with no provider id lose their instances in observe mode, and it is told',
+  { ...unregistered, guardArgs: ['--mode=observe'] },
   async (scene, expect) => {
     const { cloud, guard, until } = scene;
     const told = () => guard!.logs().flatMap(({ cause, instances }) => (cause === 'busy-delete' ? instances : []));
@@ -35,15 +34,10 @@ scenario(
   },
 );
 
-scenario(
-  'grpc',
-  'Nodes with no provider id keep their instances',
-  { ...unregistered, guardArgs },
-  async (scene, expect) => {
-    const { guard, until, said, restsAt } = scene;
-    await until('the autoscaler has been refused three times', () => said('Rule: busy-node').length >= 3);
-    await restsAt(90);
-    expect(new Set(guard!.writes().map(({ outcome }) => outcome))).toEqual(new Set(['refused']));
-    expect(await guard!.command('status')).toContain('unmatched');
-  },
-);
+scenario('grpc', 'Nodes with no provider id keep their instances', unregistered, async (scene, expect) => {
+  const { guard, until, said, restsAt } = scene;
+  await until('the autoscaler has been refused three times', () => said('Rule: busy-node').length >= 3);
+  await restsAt(90);
+  expect(new Set(guard!.writes().map(({ outcome }) => outcome))).toEqual(new Set(['refused']));
+  expect(await guard!.command('status')).toContain('unmatched');
+});

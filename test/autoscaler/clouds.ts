@@ -28,7 +28,6 @@ export interface Site {
 export interface Cloud {
   /** Takes the guard's place in the route when there is no guard. */
   address: string;
-  guardArgs: string[];
   /** The autoscaler's. The route's own variables win over these. */
   flags?: string[];
   env?: Record<string, string>;
@@ -66,7 +65,7 @@ export async function startFleet({ cluster, defer, blankIds }: Site, providerId:
   };
 }
 
-export const at = (url: string) => ({ address: new URL(url).host, guardArgs: [`--upstream=${url}`] });
+export const at = (url: string) => ({ address: new URL(url).host });
 
 export async function startAws(site: Site): Promise<Cloud> {
   const { fleet, ...group } = await startFleet(site, aws.providerId);

@@ -6,7 +6,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import type { Defer } from './outside.ts';
 
-/** `objects` holds the ConfigMaps and Secrets. `edit` changes each of their files on its way to the disk. */
+/** `objects` holds the ConfigMaps and Secrets. `edit` changes each file and variable on its way to a process. */
 export function podOf(spec: any, objects: any[], folder: string, defer: Defer, edit: (text: string) => string) {
   const dataOf = (kind: string, name: string): Record<string, string> => {
     const { data } = objects.find((each) => each.kind === kind && each.metadata.name === name);
@@ -26,6 +26,7 @@ export function podOf(spec: any, objects: any[], folder: string, defer: Defer, e
       AWS_EC2_METADATA_DISABLED: 'true',
       AWS_ACCESS_KEY_ID: 'test',
       AWS_SECRET_ACCESS_KEY: 'test',
+      XDG_STATE_HOME: join(folder, 'state'),
     };
     const known = (name: string) => (name === 'KUBERNETES_SERVICE_HOST' ? '127.0.0.1' : env[name]!);
     const resolve = (text: string) =>
@@ -39,7 +40,7 @@ export function podOf(spec: any, objects: any[], folder: string, defer: Defer, e
         });
     for (const { name, value, valueFrom } of container.env ?? []) {
       const key = valueFrom?.secretKeyRef;
-      env[name] = key ? dataOf('Secret', key.name)[key.key]! : valueFrom ? 'pod' : resolve(value);
+      env[name] = key ? dataOf('Secret', key.name)[key.key]! : valueFrom ? 'pod' : resolve(edit(value));
     }
     const file = join(folder, `${container.name}.log`);
     const log = openSync(file, 'w');
@@ -47,6 +48,6 @@ export function podOf(spec: any, objects: any[], folder: string, defer: Defer, e
     closeSync(log);
     const exited = once(child, 'close');
     defer(() => (child.kill('SIGKILL'), exited));
-    return { child, log: () => readFileSync(file, 'utf8') };
+    return { child, lines: () => readFileSync(file, 'utf8').split('\n').slice(0, -1) };
   };
 }

@@ -1,21 +1,8 @@
 /** Declares tests that run the cluster-autoscaler binary that AUTOSCALER_BIN names. */
 import { readFileSync } from 'node:fs';
 import { type TestContext, test, vi } from 'vitest';
-import { startAzureEndpoint, startAzureEnvironment, startAzureHttpsProxy } from './azure.ts';
-import { startAws, startClusterApi, startGrpc } from './clouds.ts';
+import type { RouteName } from '../../src/install/routes/route.ts';
 import { type Setup, startScene } from './scene.ts';
-
-/** By the name of each route's file in `config/helm`. */
-const CLOUDS = {
-  aws: startAws,
-  'azure-https-proxy': startAzureHttpsProxy,
-  'azure-endpoint': startAzureEndpoint,
-  'azure-environment': startAzureEnvironment,
-  grpc: startGrpc,
-  'cluster-api': startClusterApi,
-};
-
-export const ROUTES = Object.keys(CLOUDS) as (keyof typeof CLOUDS)[];
 
 const binary = process.env.AUTOSCALER_BIN ?? '';
 const NO_BINARY = 'AUTOSCALER_BIN is not set. Set it to a cluster-autoscaler binary to run these tests.';
@@ -28,7 +15,7 @@ const knowsEndpoint = binary !== '' && readFileSync(binary).includes('HOSTED_RES
 vi.setConfig({ maxConcurrency: 3, testTimeout: 900_000 });
 
 export function scenario(
-  route: keyof typeof CLOUDS,
+  route: RouteName,
   title: string,
   setup: Setup,
   play: (scene: Awaited<ReturnType<typeof startScene>>, expect: TestContext['expect']) => Promise<void>,
@@ -36,7 +23,7 @@ export function scenario(
   test.concurrent(`${route}, ${setup.guarded ? 'guarded' : 'unguarded'}: ${title}`, async (context) => {
     context.skip(!binary, NO_BINARY);
     context.skip(route === 'azure-endpoint' && !knowsEndpoint, 'This release has no endpoint variable.');
-    const scene = await startScene(context, binary, { name: route, start: CLOUDS[route] }, setup);
+    const scene = await startScene(context, binary, route, setup);
     await play(scene, context.expect);
     context.expect(scene.refused, 'calls to other hosts').toEqual([]);
   });

@@ -1,20 +1,27 @@
 /** A cluster, a cloud, the guard and the real autoscaler, running together for one test. */
-import { execFile, spawn } from 'node:child_process';
+import { execFile } from 'node:child_process';
 import { once } from 'node:events';
-import { mkdtempSync, openSync, closeSync, readFileSync, rmSync } from 'node:fs';
+import { mkdtempSync, readFileSync, rmSync } from 'node:fs';
+import { type AddressInfo, createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { isDeepStrictEqual, promisify } from 'node:util';
 import type { TestContext } from 'vitest';
-import { REGION } from '../../src/simulator/aws/index.ts';
+import type { RouteName } from '../../src/install/routes/route.ts';
+import { autoscaler as manifestsOf } from '../install/autoscalers.ts';
+import { IMAGE, partsOf, runInject } from '../install/support.ts';
 import { BIN } from '../support/command.ts';
 import { metricAt } from '../support/stage.ts';
 import { startCluster } from '../tools/support/cluster.ts';
 import type { Cloud, Site } from './clouds.ts';
-import { type Defer, startOutside } from './outside.ts';
-import { valuesOf } from './values.ts';
+import { type Defer, LOGIN, startOutside } from './outside.ts';
+import { podOf } from './pod.ts';
+import { PLANS } from './routes.ts';
 import { workloadOf } from './workload.ts';
+
+/** Where the guard listens in a pod, which has a network of its own. */
+const POD_ADDRESS = '127.0.0.1:8601';
 
 /** On AWS the autoscaler reads its groups once a minute, and no flag changes that. */
 const STEP_MS = 180_000;
@@ -31,21 +38,12 @@ const FLAGS = [
   '--max-node-group-backoff-duration=15s',
 ];
 
-/** Neither program inherits anything, so neither can find real credentials or a real cluster. */
-const ENV = {
-  AWS_ACCESS_KEY_ID: 'test',
-  AWS_SECRET_ACCESS_KEY: 'test',
-  AWS_REGION: REGION,
-  AWS_EC2_METADATA_DISABLED: 'true',
-};
-
-function launch(file: string, program: string, args: string[], env: Record<string, string>, defer: Defer) {
-  const log = openSync(file, 'w');
-  const child = spawn(program, args, { env: { ...ENV, ...env }, stdio: ['ignore', log, log] });
-  closeSync(log);
-  const exited = once(child, 'close');
-  defer(() => (child.kill('SIGKILL'), exited));
-  return { child, lines: () => readFileSync(file, 'utf8').split('\n').slice(0, -1) };
+async function freeAddress() {
+  const server = createServer().listen(0, '127.0.0.1');
+  await once(server, 'listening');
+  const { port } = server.address() as AddressInfo;
+  await once(server.close(), 'close');
+  return `127.0.0.1:${port}`;
 }
 
 /** A test keeps its folder, with both programs' logs, if it fails or KEEP_LOGS is set. */
@@ -63,19 +61,37 @@ export interface Setup {
   guarded: boolean;
   strict?: Site['strict'];
   blankIds?: Site['blankIds'];
+  /** Further options for `inject`. */
   guardArgs?: string[];
   /** The autoscaler's. */
   flags?: string[];
   env?: Record<string, string>;
 }
 
-interface Route {
-  /** The name of its file in `config/helm`. */
-  name: string;
-  start(site: Site): Promise<Cloud>;
+/** Runs `inject --image` on the manifests of an autoscaler that works with this cloud. */
+function inject(route: RouteName, cloud: Cloud, site: Site, setup: Setup) {
+  const plan = PLANS[route];
+  const own = plan.own(cloud, site);
+  // Both proxy variables lead to a server that refuses every real host.
+  const proxy = `http://${site.outside.address}`;
+  const fence = { HTTP_PROXY: proxy, HTTPS_PROXY: proxy, SSL_CERT_FILE: '/roots/ca.crt' };
+  const manifests = manifestsOf(plan.provider, {
+    ...own,
+    tag: plan.tag,
+    flags: [...FLAGS, ...(cloud.flags ?? []), ...(setup.flags ?? []), ...(own.flags ?? [])],
+    env: { ...fence, ...cloud.env, ...setup.env, ...own.env },
+    configMaps: { roots: { 'ca.crt': readFileSync(site.outside.root, 'utf8') }, ...own.configMaps },
+  });
+  const upstream = plan.upstream ? [`--upstream=${plan.upstream(cloud)}`] : [];
+  const { stdout, stderr } = runInject(manifests, `--image=${IMAGE}`, ...upstream, ...(setup.guardArgs ?? []));
+  if (!stderr.includes(`route ${route}:`)) throw new Error(stderr);
+  const made = partsOf(stdout);
+  const target = made.settings.upstream ?? made.settings['upstream-kubeconfig'];
+  if (!/127\.0\.0\.1|\.test$|^\/cloud\//.test(target)) throw new Error(`The guard would call ${target}`);
+  return made;
 }
 
-export async function startScene(context: TestContext, binary: string, route: Route, setup: Setup) {
+export async function startScene(context: TestContext, binary: string, route: RouteName, setup: Setup) {
   const defer: Defer = (close) =>
     context.onTestFinished(async () => {
       await close();
@@ -84,11 +100,17 @@ export async function startScene(context: TestContext, binary: string, route: Ro
   const cluster = await startCluster();
   defer(cluster.stop);
   const outside = await startOutside(folder, defer);
-  const cloud = await route.start({ cluster, outside, folder, defer, strict: setup.strict, blankIds: setup.blankIds });
+  const site = { cluster, outside, folder, defer, strict: setup.strict, blankIds: setup.blankIds };
+  const cloud = await PLANS[route].start(site);
   const workload = workloadOf(cluster);
   await workload.fillNodes();
 
-  const programs: ReturnType<typeof launch>[] = [];
+  const made = inject(route, cloud, site, setup);
+  const address = setup.guarded ? await freeAddress() : cloud.address;
+  const start = podOf(made.spec, made.objects, folder, defer, (text) =>
+    text.replaceAll(POD_ADDRESS, address).replace('login.microsoftonline.com', LOGIN),
+  );
+  const programs: ReturnType<typeof start>[] = [];
   const until = async (what: string, happened: () => unknown) => {
     for (const deadline = Date.now() + STEP_MS; !(await happened()); await sleep(500)) {
       const dead = programs.find(({ child }) => child.exitCode !== null || child.signalCode !== null);
@@ -97,13 +119,12 @@ export async function startScene(context: TestContext, binary: string, route: Ro
     }
   };
 
-  const values = valuesOf(route.name, folder);
-  const kubeconfig = `--kubeconfig=${cluster.kubeconfig}`;
+  // In place of the pod's service account.
+  const account = made.settings.kubeconfig ? [] : [`--kubeconfig=${cluster.kubeconfig}`];
   const startGuard = async () => {
     const socket = `--admin-socket=${folder}/admin.sock`;
-    const local = ['--listen=127.0.0.1:0', '--metrics-listen=127.0.0.1:0', socket];
-    const args = [BIN, ...values.guardArgs, ...cloud.guardArgs, ...(setup.guardArgs ?? []), ...local, kubeconfig];
-    const program = launch(join(folder, 'guard.log'), process.execPath, args, {}, defer);
+    const local = [`--listen=${address}`, '--metrics-listen=127.0.0.1:0', socket, ...account];
+    const program = start(made.guard, [process.execPath, BIN], [...made.guard.args, ...local]);
     programs.push(program);
     const logs = () =>
       program.lines().flatMap((line): Record<string, any>[] => (line[0] === '{' ? [JSON.parse(line)] : []));
@@ -114,18 +135,14 @@ export async function startScene(context: TestContext, binary: string, route: Ro
     const writes = () => logs().filter(({ event }) => event === 'write');
     /** Rejects unless the command exits with 0. */
     const command = async (name: string) =>
-      (await promisify(execFile)(process.execPath, [BIN, name, socket], { env: ENV })).stdout;
-    return { address: started()!.listen as string, logs, writes, metric, command };
+      (await promisify(execFile)(process.execPath, [BIN, name, socket], { env: {} })).stdout;
+    const [state, namespace = 'default'] = made.settings['state-configmap'].split('/').toReversed();
+    const savedState = () => cluster.api('GET', `/api/v1/namespaces/${namespace}/configmaps/${state}`);
+    return { logs, writes, metric, command, savedState };
   };
   const guard = setup.guarded ? await startGuard() : undefined;
 
-  const pointed = values.pointAt(guard?.address ?? cloud.address);
-  const proxy = `http://${outside.address}`;
-  // The file stands for the image's own roots.
-  const fenced = { HTTP_PROXY: proxy, HTTPS_PROXY: proxy, SSL_CERT_FILE: outside.root };
-  const flags = [...FLAGS, kubeconfig, ...(cloud.flags ?? []), ...(setup.flags ?? []), ...pointed.flags];
-  const env = { ...fenced, ...cloud.env, ...setup.env, ...pointed.env };
-  const autoscaler = launch(join(folder, 'autoscaler.log'), binary, flags, env, defer);
+  const autoscaler = start(made.autoscaler, [binary], [...made.autoscaler.command.slice(1), ...account]);
   programs.push(autoscaler);
 
   const said = (text: string) => autoscaler.lines().filter((line) => line.includes(text));
