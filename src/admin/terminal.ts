@@ -4,7 +4,7 @@ import type { Check } from '../engine/ports.ts';
 import type { Entry } from '../telemetry/history.ts';
 import { observedLines } from '../telemetry/observed.ts';
 import { detailsOf, stamp, type Timeline } from '../telemetry/report.ts';
-import { briefly, type GroupView, printable, span, standbyNotice } from '../telemetry/status.ts';
+import { ageOf, briefly, type GroupView, printable, span, standbyNotice } from '../telemetry/status.ts';
 import { type Status, summarize, trafficOf } from '../telemetry/status.ts';
 
 /** `status GROUP --json` has them all. */
@@ -22,8 +22,8 @@ export function jsonLines(value: unknown): string[] {
 }
 
 export function statusLines(status: Status, detailed: boolean): string[] {
-  const { now, groups, provider, version } = status;
-  const standby = standbyNotice(status, now);
+  const { now, groups, provider, version, source } = status;
+  const notice = source ? ageOf(source, now) : standbyNotice(status, now);
   const rows = groups.map((group): Row => {
     const { name, reported, served, floor, instances, state, pausedUntil, verdicts } = group;
     const live = group.correcting && verdicts[0]?.outcome.includes('correct');
@@ -38,8 +38,8 @@ export function statusLines(status: Status, detailed: boolean): string[] {
     `    fix:   ${fix}`,
   ]);
   return [
-    `capacity-guard ${version} on ${provider}, ${modeName(status)} mode: ${trafficOf(status, now)}`,
-    ...(standby ? [standby] : []),
+    `${source?.context ? `${source.context}: ` : ''}capacity-guard ${version} on ${provider}, ${modeName(status)} mode: ${trafficOf(status, now)}`,
+    ...(notice ? [notice] : []),
     '',
     ...(rows.length > 0 ? table([head, ...rows]) : ['No group has passed through this guard.']),
     ...(detailed ? groups.flatMap((group) => details(group, now)) : []),
@@ -82,7 +82,7 @@ function verdictLines(verdicts: readonly Entry[], now: number): string[] {
 }
 
 export function reportLines(timeline: Timeline): string[] {
-  const { now, since, lastMode, entries, observed, gaps } = timeline;
+  const { now, since, lastMode, entries, observed, gaps, source } = timeline;
   const rows = entries.flatMap((entry): Row[] => {
     const until = entry.times > 1 ? `, the last at ${stamp(entry.lastAt)}` : '';
     const details = detailsOf(entry).map((line) => ['', '', '', `  ${line}`]);
@@ -90,6 +90,7 @@ export function reportLines(timeline: Timeline): string[] {
   });
   return [
     `capacity-guard report from ${stamp(since)} to ${stamp(now)}${lastMode ? `, last in ${lastMode} mode` : ''}`,
+    ...(source ? [ageOf(source, now)] : []),
     '',
     ...(rows.length > 0 ? table(rows) : ['Nothing is on record for this time.']),
     ...section(

@@ -9,21 +9,21 @@ export function addOperatorCommands(program: Command): void {
   const command = (usage: string, description: string): Command =>
     addSettings(program.command(usage).description(description), ['adminSocket']);
 
-  command('status [group]', 'show readings and floors; for one group, its evidence and recent verdicts')
+  const readsState = ['adminSocket', 'stateDir', 'stateConfigmap', 'kubeconfig'] as const;
+  addClusterOptions(command('status [group]', "show each group's size and state; for one group, the evidence too"))
     .option('--json', 'print JSON')
     .action(async (group: string | undefined, flags: Flags) => {
-      const status = await askGuard(flags, 'status', { group });
-      print(flags.json ? jsonLines(status) : statusLines(status, group !== undefined));
+      const { status } = await import('./report.ts');
+      printEach(await status(group, flags), flags, (each) => statusLines(each, group !== undefined));
     });
 
-  const readsState = ['adminSocket', 'stateDir', 'stateConfigmap', 'kubeconfig'] as const;
-  addSettings(program.command('report [group]').description('print what happened, for a post-mortem'), readsState)
+  addClusterOptions(command('report [group]', 'print what happened, for a post-mortem'))
+    .option('--state-dir <folder>', 'read the state that a guard saved in this folder')
     .option('--since <time>', 'how far back, such as 90m or 30d', '24h')
     .option('--json', 'print JSON')
     .action(async (group: string | undefined, flags: Flags) => {
       const { report } = await import('./report.ts');
-      const timeline = await report(group, flags);
-      print(flags.json ? jsonLines(timeline) : reportLines(timeline));
+      printEach(await report(group, flags), flags, reportLines);
     });
 
   addSettings(
@@ -63,6 +63,25 @@ export function addOperatorCommands(program: Command): void {
     .option('--yes', 'do it; without this, only show what is at risk')
     .option('--terminate', 'even if the group stands above its target, so that AWS terminates instances');
   switching('shield', 'aws: undo unshield');
+}
+
+/** The options of a command that works from a laptop. `reachGuards` in remote.ts reads them. */
+export function addClusterOptions(command: Command): Command {
+  return command
+    .option('--kubeconfig <file>', 'default: as kubectl, the files in KUBECONFIG or ~/.kube/config')
+    .option('--context <name>', 'default: the current context')
+    .option('-n, --namespace <name>', 'look for the guard in this namespace only')
+    .option('--state-configmap <name>', 'of several guards in a cluster, the one that saves its state here');
+}
+
+/** A cluster may have several guards. */
+function printEach<T>(answers: readonly T[], flags: Flags, linesOf: (answer: T) => string[]): void {
+  print(
+    answers.flatMap((answer, index) => [
+      ...(index > 0 ? [''] : []),
+      ...(flags.json ? jsonLines(answer) : linesOf(answer)),
+    ]),
+  );
 }
 
 async function override(name: 'accept' | 'pause', flags: Flags, params: Params): Promise<void> {

@@ -1,48 +1,96 @@
-/** `report`: asks the running guard, or reads the saved state when there is none. */
+/** `status` and `report`: they ask the guard that runs here, or read what guards have saved. */
 import { ask, NoGuard } from '../admin/socket.ts';
-import { KubeClient } from '../kubernetes/client.ts';
-import { loadConfig } from '../kubernetes/config.ts';
 import { causeOf } from '../lib/errors.ts';
-import { decode } from '../state/format.ts';
-import { type Timeline, timelineOf } from '../telemetry/report.ts';
-import type { Settings } from './schema.ts';
+import { type Published, unpack, unpackIfWhole } from '../remote/published.ts';
+import { FolderBackend } from '../state/backends.ts';
+import { recordIn } from '../remote/record.ts';
+import { type Timeline, timelineOf, UnknownGroup } from '../telemetry/report.ts';
+import { type Source, standbyNotice, type Status } from '../telemetry/status.ts';
+import { reachGuards, type RemoteGuard } from './remote.ts';
 import { type Flags, loadSettings } from './settings.ts';
 import { parseSince } from './values.ts';
-import { backendOf } from './wire-cluster.ts';
 
-const API_TIMEOUT_MS = 30_000;
-
-export async function report(group: string | undefined, flags: Flags): Promise<Timeline> {
-  const settings = loadSettings(flags, process.env);
-  const since = String(flags.since);
-  const sinceMs = parseSince(since);
-  // A state that the command line names need not be that of the guard which runs here.
-  if (flags.stateDir ?? flags.stateConfigmap) return fromSaved(settings, sinceMs, group);
-  try {
-    return await ask(settings.adminSocket, 'report', { group, since });
-  } catch (error) {
-    if (!(error instanceof NoGuard)) throw error;
-    if (settings.stateDir ?? settings.stateConfigmap) return fromSaved(settings, sinceMs, group);
-    throw new Error(`${error.message}. Run this in the guard's container, or set --state-dir or --state-configmap.`, {
-      cause: error,
-    });
-  }
+export function status(group: string | undefined, flags: Flags): Promise<Status[]> {
+  return reachGuards(flags, {
+    beside: async (socket) => [await ask(socket, 'status', { group })],
+    remote: (guards) => ofEach(guards, (guard) => publishedStatus(guard, group)),
+  });
 }
 
-/** Only reads: a damaged state is left where it is. */
-async function fromSaved(settings: Settings, sinceMs: number, group: string | undefined): Promise<Timeline> {
-  const config = settings.stateConfigmap === undefined ? undefined : loadConfig(settings.kubeconfig);
-  const client = config && new KubeClient(config, { timeoutMs: API_TIMEOUT_MS });
-  try {
-    const backend = backendOf(settings, client);
-    const data = await backend?.read().catch((error: unknown) => {
+export async function report(group: string | undefined, flags: Flags): Promise<Timeline[]> {
+  const { stateDir, stateConfigmap } = loadSettings(flags, process.env);
+  const since = String(flags.since);
+  const sinceMs = parseSince(since);
+  const fromSaved = (data: Buffer | undefined, source: Source, published?: Published): Timeline => {
+    const entries = recordIn(data, source.state);
+    const { gaps = [], status: { groups = [] } = {} } = published ?? {};
+    // The record may have grown since the status was published.
+    const savedAt = entries.reduce((latest, { lastAt }) => Math.max(latest, lastAt), source.savedAt ?? 0) || undefined;
+    return {
+      ...timelineOf({ entries, now: Date.now(), groups, gaps }, sinceMs, group),
+      source: { ...source, savedAt },
+    };
+  };
+  // It only reads, so a damaged state stays where it is.
+  const fromFolder = async (folder: string): Promise<Timeline[]> => {
+    const backend = new FolderBackend(folder);
+    const data = await backend.read().catch((error: unknown) => {
       throw new Error(`cannot read ${backend.name}: ${causeOf(error)}`);
     });
-    if (!data) throw new Error(`no state is saved in ${backend?.name}`);
-    const decoded = decode(data);
-    if (decoded.kind !== 'readable') throw new Error(`cannot open the state in ${backend?.name}: ${decoded.cause}`);
-    return timelineOf({ entries: decoded.journal ?? [], now: Date.now(), groups: [], gaps: [] }, sinceMs, group);
-  } finally {
-    await client?.close();
+    return [fromSaved(data, { state: backend.name, savedAt: undefined })];
+  };
+  const folder = stateConfigmap === undefined ? stateDir : undefined;
+  if (flags.stateDir && folder) return fromFolder(folder);
+  return reachGuards(flags, {
+    beside: (socket) =>
+      ask(socket, 'report', { group, since }).then(
+        (timeline) => [timeline],
+        (error: unknown) => (error instanceof NoGuard && folder ? fromFolder(folder) : Promise.reject(error)),
+      ),
+    remote: (guards) =>
+      ofEach(guards, (guard) => {
+        const published = unpackIfWhole(guard.backend.status);
+        return fromSaved(guard.backend.stored(), sourceOf(guard, published), published);
+      }),
+  });
+}
+
+/** Of several guards, only one knows the group that was asked for, and a broken one must not hide the others. */
+function ofEach<T>(guards: readonly RemoteGuard[], read: (guard: RemoteGuard) => T): T[] {
+  const errors: unknown[] = [];
+  const answers = guards.flatMap((guard) => {
+    try {
+      return [read(guard)];
+    } catch (error) {
+      errors.push(error);
+      return [];
+    }
+  });
+  if (answers.length === 0) throw new Error([...new Set(errors.map(causeOf))].join('\n'));
+  for (const error of errors) if (!(error instanceof UnknownGroup)) console.error(`capacity-guard: ${causeOf(error)}`);
+  return answers;
+}
+
+function publishedStatus(guard: RemoteGuard, asked: string | undefined): Status {
+  const { name, status: packed } = guard.backend;
+  if (!packed) {
+    throw new Error(
+      `${name} holds no status yet: the guard publishes one a few seconds after the autoscaler's first call. "capacity-guard report" shows what it has recorded`,
+    );
   }
+  const published = unpack(packed);
+  const all = published.status.groups;
+  const wanted = asked?.trim().toLowerCase();
+  const exact = all.filter((group) => group.name === asked);
+  const alike = all.filter((group) => [group.name, group.id].some((each) => each.toLowerCase() === wanted));
+  const groups = asked === undefined ? all : exact.length > 0 ? exact : alike;
+  if (asked !== undefined && groups.length === 0) throw new UnknownGroup(asked, 'status');
+  const now = Date.now();
+  const standby = standbyNotice(published.status, now) !== undefined;
+  const otherVerdicts = asked === undefined ? published.status.otherVerdicts : [];
+  return { ...published.status, now, standby, groups, otherVerdicts, source: sourceOf(guard, published) };
+}
+
+function sourceOf({ context, client, backend }: RemoteGuard, published: Published | undefined): Source {
+  return { context, server: client.url.origin, state: backend.name, savedAt: published?.status.now };
 }

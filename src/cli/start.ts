@@ -17,6 +17,7 @@ import { wireAdmin } from './wire-admin.ts';
 import { wireCluster } from './wire-cluster.ts';
 import { wireFindings } from './wire-findings.ts';
 import { wireProxy } from './wire-proxy.ts';
+import { wirePublishing } from './wire-publishing.ts';
 
 const SWEEP_MS = 60_000;
 
@@ -75,6 +76,7 @@ export async function start(settings: Settings, overrides: Overrides = {}): Prom
       findings: wireFindings(runtime, guard, cluster),
     };
     await wireAdmin(runtime, sources, cluster);
+    wirePublishing(runtime, sources, cluster);
     const metrics = await naming('--metrics-listen', () =>
       listenMetrics(settings.metricsListen, { registry, sources, ready: () => ready }),
     );

@@ -1,6 +1,7 @@
 /** How to reach a cluster: from a kubeconfig, or from the pod's service account. */
 import { existsSync, readFileSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
+import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
 import { parse, YAMLError } from 'yaml';
 import { naming } from '../lib/errors.ts';
 import { at, listAt, textAt } from '../transport/json.ts';
@@ -21,7 +22,7 @@ export interface ClusterConfig {
 
 /** From the file if there is one, else in-cluster, else undefined. `flag` names the setting in errors. */
 export function loadConfig(file: string | undefined, flag: string = '--kubeconfig'): ClusterConfig | undefined {
-  if (file !== undefined) return naming(flag, () => fromKubeconfig(file));
+  if (file !== undefined) return naming(flag, () => new Kubeconfig([file]).configOf(undefined));
   return naming('the service account', () => inCluster(process.env, SERVICE_ACCOUNT));
 }
 
@@ -37,41 +38,89 @@ export function inCluster(env: NodeJS.ProcessEnv, folder: string): ClusterConfig
   };
 }
 
-function fromKubeconfig(file: string): ClusterConfig {
-  const root = parseKubeconfig(file);
-  const folder = dirname(resolve(file));
-  const entry = (kind: string, name: string | undefined): unknown => {
-    const entries = listAt(root, `${kind}s`);
-    if (!name && entries.length !== 1) throw new Error(`${file} selects no ${kind}`);
-    const found = name ? entries.find((each) => textAt(each, 'name') === name) : entries[0];
-    if (!found) throw new Error(`${file} has no ${kind} named ${JSON.stringify(name)}`);
-    return at(found, kind);
-  };
-  const context = entry('context', textAt(root, 'current-context'));
-  const cluster = entry('cluster', textAt(context, 'cluster'));
-  const user = textAt(context, 'user') ? entry('user', textAt(context, 'user')) : undefined;
+type Kind = 'context' | 'cluster' | 'user';
 
-  const ca = pemAt(cluster, 'certificate-authority', folder);
-  const servername = textAt(cluster, 'tls-server-name');
-  const proxy = textAt(cluster, 'proxy-url');
-  const server = urlOf(textAt(cluster, 'server'), 'server');
-  const shown = { server: server.href, 'certificate-authority-data': ca && Buffer.from(ca).toString('base64') };
-  return {
-    server,
-    tls: {
-      ...(ca && { ca }),
-      ...(servername && { servername }),
-      rejectUnauthorized: at(cluster, 'insecure-skip-tls-verify') !== true,
-    },
-    proxy: proxy ? urlOf(proxy, 'proxy-url') : undefined,
-    namespace: textAt(context, 'namespace') || 'default',
-    credentials: credentialsOf(user, folder, shown),
+interface Entry {
+  readonly fields: unknown;
+  /** Of the file that holds it. Its relative paths start there. */
+  readonly folder: string;
+}
+
+/** One or more kubeconfig files, merged as kubectl merges them: the first to give a name or a current context wins. */
+export class Kubeconfig {
+  private readonly entries: Record<Kind, Map<string, Entry>> = {
+    context: new Map(),
+    cluster: new Map(),
+    user: new Map(),
   };
+  private readonly current: string | undefined;
+
+  /** With `attended`, a person is there to answer an exec plugin. */
+  constructor(
+    private readonly files: readonly string[],
+    private readonly attended: boolean = false,
+  ) {
+    for (const file of files) {
+      const root = parseKubeconfig(file);
+      this.current ||= textAt(root, 'current-context');
+      for (const [kind, byName] of Object.entries(this.entries)) {
+        for (const entry of listAt(root, `${kind}s`)) {
+          const name = textAt(entry, 'name') ?? '';
+          if (!byName.has(name)) byName.set(name, { fields: at(entry, kind), folder: dirname(resolve(file)) });
+        }
+      }
+    }
+  }
+
+  get contexts(): string[] {
+    return [...this.entries.context.keys()];
+  }
+
+  /** The current context, or the only one. */
+  get defaultContext(): string {
+    return this.current || this.onlyName('context');
+  }
+
+  configOf(name: string | undefined): ClusterConfig {
+    const context = this.entry('context', name ?? this.defaultContext).fields;
+    const { fields: cluster, folder } = this.entry('cluster', textAt(context, 'cluster') || this.onlyName('cluster'));
+    const userName = textAt(context, 'user');
+    const user = userName ? this.entry('user', userName) : { fields: undefined, folder };
+
+    const ca = pemAt(cluster, 'certificate-authority', folder);
+    const servername = textAt(cluster, 'tls-server-name');
+    const proxy = textAt(cluster, 'proxy-url');
+    const server = urlOf(textAt(cluster, 'server'), 'server');
+    const shown = { server: server.href, 'certificate-authority-data': ca && Buffer.from(ca).toString('base64') };
+    return {
+      server,
+      tls: {
+        ...(ca && { ca }),
+        ...(servername && { servername }),
+        rejectUnauthorized: at(cluster, 'insecure-skip-tls-verify') !== true,
+      },
+      proxy: proxy ? urlOf(proxy, 'proxy-url') : undefined,
+      namespace: textAt(context, 'namespace') || 'default',
+      credentials: credentialsOf(user, shown, this.attended),
+    };
+  }
+
+  private entry(kind: Kind, name: string): Entry {
+    const entry = this.entries[kind].get(name);
+    if (!entry) throw new Error(`${this.files.join(' with ')} has no ${kind} named ${JSON.stringify(name)}`);
+    return entry;
+  }
+
+  private onlyName(kind: Kind): string {
+    const [name, other] = this.entries[kind].keys();
+    if (name === undefined || other !== undefined) throw new Error(`${this.files.join(' with ')} selects no ${kind}`);
+    return name;
+  }
 }
 
 function parseKubeconfig(file: string): unknown {
   try {
-    return parse(readFileSync(file, 'utf8'), { merge: true, logLevel: 'error' });
+    return parse(legacyHookDecode(readFileSync(file)), { merge: true, uniqueKeys: false, logLevel: 'error' });
   } catch (error) {
     if (!(error instanceof YAMLError)) throw error;
     // oxlint-disable-next-line preserve-caught-error -- the parser's message quotes the line, which may hold a token
@@ -79,7 +128,7 @@ function parseKubeconfig(file: string): unknown {
   }
 }
 
-function credentialsOf(user: unknown, folder: string, cluster: object): CredentialSource {
+function credentialsOf({ fields: user, folder }: Entry, cluster: object, attended: boolean): CredentialSource {
   const unsupported = UNSUPPORTED.find((key) => at(user, key));
   if (unsupported) {
     throw new Error(`"${unsupported}" is not supported: use a token, a client certificate or an exec plugin`);
@@ -94,6 +143,8 @@ function credentialsOf(user: unknown, folder: string, cluster: object): Credenti
       args: listAt(exec, 'args').map(String),
       env: Object.fromEntries(listAt(exec, 'env').map((each) => [at(each, 'name'), at(each, 'value')])),
       cluster: at(exec, 'provideClusterInfo') === true ? cluster : undefined,
+      attended,
+      interactive: attended && process.stdin.isTTY && textAt(exec, 'interactiveMode') !== 'Never',
     });
   }
   const tokenFile = textAt(user, 'tokenFile');

@@ -1,11 +1,16 @@
 /** Where the guard's Kubernetes credentials come from. No error here quotes one. */
-import { execFile, type ExecFileException } from 'node:child_process';
-import { promisify } from 'node:util';
-import { parseJson, textAt } from '../transport/json.ts';
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { addAbortSignal } from 'node:stream';
+import { readAtMost } from '../transport/bytes.ts';
+import { at, parseJson, textAt } from '../transport/json.ts';
 
 /** Tokens and certificates in files are rotated in place, so files are read again this often. */
 const REREAD_MS = 60_000;
 const PLUGIN_MS = 20_000;
+/** Time for a person to sign in. */
+const SIGN_IN_MS = 5 * 60_000;
+const MAX_OUTPUT_BYTES = 2 ** 20;
 /** A plugin's credential is renewed this long before it expires. */
 const EARLY_MS = 10_000;
 
@@ -33,9 +38,13 @@ export interface Plugin {
   readonly env: Readonly<Record<string, string>>;
   /** Shown to a plugin that asks for it. */
   readonly cluster: object | undefined;
+  /** A person runs the command, and sees what the plugin prints, such as a code to sign in with. */
+  readonly attended: boolean;
+  /** The plugin may also read from that person's terminal. */
+  readonly interactive: boolean;
 }
 
-/** Runs a kubeconfig's `exec` plugin, with no shell and no terminal. */
+/** Runs a kubeconfig's `exec` plugin, with no shell. */
 export function fromPlugin(plugin: Plugin): CredentialSource {
   return async () => {
     const output = parseJson(await runPlugin(plugin), `the output of the exec plugin ${plugin.command}`);
@@ -47,20 +56,27 @@ export function fromPlugin(plugin: Plugin): CredentialSource {
   };
 }
 
-async function runPlugin({ apiVersion, command, args, env, cluster }: Plugin): Promise<Buffer> {
-  const info = JSON.stringify({ apiVersion, kind: 'ExecCredential', spec: { interactive: false, cluster } });
-  const running = promisify(execFile)(command, args, {
+async function runPlugin({ apiVersion, command, args, env, cluster, attended, interactive }: Plugin): Promise<Buffer> {
+  const info = JSON.stringify({ apiVersion, kind: 'ExecCredential', spec: { interactive, cluster } });
+  const limitMs = interactive ? SIGN_IN_MS : PLUGIN_MS;
+  const signal = AbortSignal.timeout(limitMs);
+  const child = spawn(command, args, {
     env: { ...process.env, ...env, KUBERNETES_EXEC_INFO: info },
-    timeout: PLUGIN_MS,
+    // In the guard's log, what the plugin prints could show a secret.
+    stdio: [interactive ? 'inherit' : 'ignore', 'pipe', attended ? 'inherit' : 'ignore'],
+    signal,
     killSignal: 'SIGKILL',
-    encoding: 'buffer',
   });
-  running.child.stdin?.end();
-  const { stdout } = await running.catch((error: ExecFileException) => {
-    // Node's own message holds the arguments and stderr, and either may hold a secret.
-    const code = String(error.code ?? error.signal);
-    const cause = error.killed ? `took over ${PLUGIN_MS / 1000} s` : `failed with ${code}`;
-    throw new Error(`the exec plugin ${command} ${code === 'ENOENT' ? 'was not found' : cause}`);
+  const failure = (cause: string): Error => new Error(`the exec plugin ${command} ${cause}`);
+  const [output, [code, killedBy]] = await Promise.all([
+    readAtMost(addAbortSignal(signal, child.stdout), MAX_OUTPUT_BYTES),
+    once(child, 'exit'),
+  ]).catch((error: unknown) => {
+    child.stdout.destroy();
+    if (signal.aborted) throw failure(`took over ${limitMs / 1000} s`);
+    throw failure(at(error, 'code') === 'ENOENT' ? 'was not found' : `failed with ${String(at(error, 'code'))}`);
   });
-  return stdout;
+  if (!output) throw failure('printed over 1 MiB');
+  if (code !== 0) throw failure(`failed with ${code ?? killedBy}`);
+  return output;
 }

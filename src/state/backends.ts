@@ -11,7 +11,10 @@ import type { Named } from '../kubernetes/names.ts';
 
 const FILE = 'state.json';
 const KEY = 'state.json.gz';
+const STATUS_KEY = 'status.json.gz';
 const DAMAGED = '.damaged';
+/** Commands on a laptop find the state by this label. */
+export const STATE_LABEL = { key: 'app.kubernetes.io/name', value: 'capacity-guard' } as const;
 /** The API server's limit for all the values of a ConfigMap. */
 const CONFIGMAP_BYTES = 2 ** 20;
 const REQUEST_MS = 10_000;
@@ -69,15 +72,16 @@ export class FolderBackend implements StateBackend {
   }
 }
 
-/** A write fails with 409 if another came since the last `read`. Labels and other keys are kept. */
+/** A write fails with 409 if another changed the state since the last `read`. Labels and other keys are kept. */
 export class ConfigMapBackend implements StateBackend {
   readonly name: string;
   private readonly collection: string;
-  private found: Record<string, unknown> | undefined;
 
+  /** `found` is the ConfigMap, if a list has already shown it. */
   constructor(
     private readonly client: KubeClient,
     readonly target: Named,
+    private found?: Record<string, unknown> | undefined,
   ) {
     this.name = `ConfigMap ${target.namespace}/${target.name}`;
     this.collection = `/api/v1/namespaces/${target.namespace}/configmaps`;
@@ -98,34 +102,64 @@ export class ConfigMapBackend implements StateBackend {
   async write(data: Buffer): Promise<void> {
     const packed = await promisify(gzip)(data);
     if (packed.length > CONFIGMAP_BYTES) throw new Error('the state is over the 1 MiB of a ConfigMap; use --state-dir');
-    const damaged = textAt(this.found, 'binaryData', KEY + DAMAGED) ?? '';
-    const crowded = packed.length + Buffer.byteLength(damaged, 'base64') > CONFIGMAP_BYTES;
-    await this.put({ [KEY]: packed.toString('base64'), ...(crowded && { [KEY + DAMAGED]: undefined }) });
+    const state = { [KEY]: packed.toString('base64') };
+    const before = this.stored();
+    const put = (): Promise<void> => {
+      const crowded = packed.length + this.bytesBeside(KEY) > CONFIGMAP_BYTES;
+      return this.put({ ...state, ...(crowded && { [KEY + DAMAGED]: undefined, [STATUS_KEY]: undefined }) });
+    };
+    await put().catch(async (error: unknown) => {
+      // A change to another key, such as the status, is no reason to put the save off.
+      if (statusOf(error) !== 409 || !before || !(await this.read())?.equals(before)) throw error;
+      return put();
+    });
+  }
+
+  /** What the guard last published of its status, gzipped, as of the last `read`. */
+  get status(): Buffer | undefined {
+    const text = textAt(this.found, 'binaryData', STATUS_KEY);
+    return text === undefined ? undefined : Buffer.from(text, 'base64');
+  }
+
+  /** The room that the state leaves for the status, in bytes. */
+  get roomForStatus(): number {
+    return CONFIGMAP_BYTES - this.bytesBeside(STATUS_KEY);
+  }
+
+  writeStatus(packed: Buffer): Promise<void> {
+    return this.put({ [STATUS_KEY]: packed.toString('base64') });
   }
 
   setAside(): Promise<void> {
     return this.put({ [KEY]: undefined, [KEY + DAMAGED]: this.stored()?.toString('base64') });
   }
 
-  /** `kubectl create configmap --from-file` puts a file that is text in `data`. */
-  private stored(): Buffer | undefined {
+  /** As of the last `read`. `kubectl create configmap --from-file` puts a file that is text in `data`. */
+  stored(): Buffer | undefined {
     const [binary, text] = [textAt(this.found, 'binaryData', KEY), textAt(this.found, 'data', KEY)];
     if (binary !== undefined) return Buffer.from(binary, 'base64');
     return text === undefined ? undefined : Buffer.from(text);
   }
 
+  private bytesBeside(key: string): number {
+    const others = Object.entries(this.mapAt('binaryData')).filter(([name]) => name !== key);
+    return others.reduce((sum, [, value]) => sum + Buffer.byteLength(String(value), 'base64'), 0);
+  }
+
+  private mapAt(...keys: string[]): Record<string, unknown> {
+    const value = at(this.found, ...keys);
+    return isObject(value) ? value : {};
+  }
+
   private put(values: Record<string, string | undefined>): Promise<void> {
-    const kept = (field: string): object => {
-      const value = at(this.found, field);
-      return isObject(value) ? value : {};
-    };
+    const labels = { [STATE_LABEL.key]: STATE_LABEL.value, ...this.mapAt('metadata', 'labels') };
     return this.ask(this.found ? 'PUT' : 'POST', {
       apiVersion: 'v1',
       kind: 'ConfigMap',
-      metadata: { ...this.target, labels: { 'app.kubernetes.io/name': 'capacity-guard' } },
       ...this.found,
-      data: { ...kept('data'), [KEY]: undefined },
-      binaryData: { ...kept('binaryData'), ...values },
+      metadata: { ...this.target, ...this.mapAt('metadata'), labels },
+      data: { ...this.mapAt('data'), ...(KEY in values && { [KEY]: undefined }) },
+      binaryData: { ...this.mapAt('binaryData'), ...values },
     });
   }
 

@@ -3,7 +3,7 @@ import { modeName } from '../control/mode.ts';
 import type { GroupStatus } from '../engine/status.ts';
 import type { JournalEntry } from '../lib/journal.ts';
 import { OBSERVE, type Observed, observedIn, WATCHING } from './observed.ts';
-import { type Sources, standbyNotice } from './status.ts';
+import { type Source, type Sources, standbyNotice } from './status.ts';
 
 export const DEFAULT_SINCE_MS = 24 * 3_600_000;
 
@@ -18,6 +18,8 @@ export interface Timeline {
   readonly observed: Observed | undefined;
   /** Why the record may be incomplete. */
   readonly gaps: readonly string[];
+  /** Only where it was read from the saved state, and not from the running guard. */
+  readonly source?: Source;
 }
 
 export interface Subject {
@@ -28,6 +30,12 @@ export interface Subject {
   /** Of the running guard. Without one, the record tells the mode. */
   readonly runningMode?: string;
   readonly gaps: readonly string[];
+}
+
+export class UnknownGroup extends Error {
+  constructor(name: string, command: string) {
+    super(`the guard knows no group named ${JSON.stringify(name)}. Without a name, ${command} shows them all.`);
+  }
 }
 
 export function subjectOf({ guard, history, clock, journal, info, obstacles }: Sources): Subject {
@@ -59,7 +67,7 @@ function resolve(asked: string, names: ReadonlySet<string>, groups: Subject['gro
   const byId = groups.filter(({ id }) => id.toLowerCase() === asked.toLowerCase()).map(({ name }) => name);
   const [found, other] = new Set([...byId, ...[...names].filter((name) => name.toLowerCase() === asked.toLowerCase())]);
   if (found !== undefined && other === undefined) return found;
-  throw new Error(`the record knows no group named ${JSON.stringify(asked)}. Without a name, report shows them all.`);
+  throw new UnknownGroup(asked, 'report');
 }
 
 /** The lines under an entry's message. */

@@ -53,6 +53,19 @@ export interface Status extends Info {
   /** Verdicts on calls that name no group, newest first. */
   readonly otherVerdicts: readonly Entry[];
   readonly findings: readonly Finding[];
+  /** Only where it was read from the cluster, and not from the running guard. */
+  readonly source?: Source;
+}
+
+/** Where a command on a laptop read its data, and how old that is. */
+export interface Source {
+  /** The kubeconfig's context, and its API server. */
+  readonly context?: string;
+  readonly server?: string;
+  /** The ConfigMap or the file. */
+  readonly state: string;
+  /** When the guard last wrote there. */
+  readonly savedAt: number | undefined;
 }
 
 /** Of every group, or of the one named. Throws if there is no such group. */
@@ -108,6 +121,13 @@ export function standbyNotice({ lastCallAt }: Pick<Status, 'lastCallAt'>, now: n
   if (lastCallAt !== undefined && now - lastCallAt < IDLE_MS) return undefined;
   const since = lastCallAt === undefined ? 'since it started' : `for ${span(now - lastCallAt)}`;
   return `This guard has had no call ${since}: it is a standby replica, or the autoscaler is not routed through it.`;
+}
+
+export function ageOf({ state, savedAt }: Source, now: number): string {
+  if (savedAt === undefined) return `Read from ${state}.`;
+  const age = `Read from ${state}, which the guard last updated ${span(now - savedAt)} ago.`;
+  if (now - savedAt < IDLE_MS) return age;
+  return `${age} Since then the guard has been down or gone, or the autoscaler has not called it.`;
 }
 
 export function trafficOf({ calls, lastCallAt }: Pick<Status, 'calls' | 'lastCallAt'>, now: number): string {

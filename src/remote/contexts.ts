@@ -1,0 +1,62 @@
+/** Reaching clusters from a laptop, with kubeconfigs found and read as kubectl does. */
+import { existsSync } from 'node:fs';
+import { homedir } from 'node:os';
+import { delimiter, join } from 'node:path';
+import { KubeClient } from '../kubernetes/client.ts';
+import { type ClusterConfig, Kubeconfig, loadConfig } from '../kubernetes/config.ts';
+import { naming } from '../lib/errors.ts';
+import { isExempt, targetOf } from '../transport/connect-hosts.ts';
+import { isLoopback } from '../transport/listener.ts';
+
+/** For each request. A cluster that is slower counts as down. */
+const API_TIMEOUT_MS = 10_000;
+const IN_CLUSTER = 'in-cluster';
+
+export interface Contexts {
+  readonly names: readonly string[];
+  /** Throws if the kubeconfig selects none. */
+  current(): string;
+  /** Close the client when done. Throws if the context is unknown or incomplete. */
+  connect(name: string): KubeClient;
+}
+
+/** From `file`, or else `KUBECONFIG`, `~/.kube/config` or the pod's service account. Undefined if there is none. */
+export function findContexts(file: string | undefined): Contexts | undefined {
+  const listed = process.env.KUBECONFIG?.split(delimiter).filter(Boolean) ?? [];
+  const usual = listed.length > 0 ? listed : [join(homedir(), '.kube', 'config')];
+  const files = file === undefined ? usual.filter((each) => existsSync(each)) : [file];
+  const kubeconfig = naming(file === undefined ? 'kubeconfig' : '--kubeconfig', () => new Kubeconfig(files, true));
+  if (file !== undefined || kubeconfig.contexts.length > 0) {
+    return {
+      names: kubeconfig.contexts,
+      current: () => kubeconfig.defaultContext,
+      connect: (name) => clientOf(kubeconfig.configOf(name)),
+    };
+  }
+  const own = loadConfig(undefined);
+  const connect = (name: string): KubeClient => {
+    if (!own || name !== IN_CLUSTER)
+      throw new Error(`there is no kubeconfig with a context named ${JSON.stringify(name)}`);
+    return new KubeClient(own, { timeoutMs: API_TIMEOUT_MS });
+  };
+  return own && { names: [IN_CLUSTER], current: () => IN_CLUSTER, connect };
+}
+
+export const NO_KUBECONFIG = 'there is no kubeconfig with a context. Give --kubeconfig, or set KUBECONFIG';
+
+function clientOf(config: ClusterConfig): KubeClient {
+  return new KubeClient(config, { timeoutMs: API_TIMEOUT_MS, proxy: config.proxy ?? proxyFor(config.server) });
+}
+
+/** kubectl follows `HTTPS_PROXY` and `NO_PROXY` where a cluster has no `proxy-url`. */
+function proxyFor(server: URL): URL | undefined {
+  const variable = (name: string): string => process.env[name] || process.env[name.toLowerCase()] || '';
+  const proxy = variable(server.protocol === 'https:' ? 'HTTPS_PROXY' : 'HTTP_PROXY');
+  const target = targetOf(server);
+  if (!proxy || isLoopback(target.host) || isExempt(target, variable('NO_PROXY'))) return undefined;
+  const spelled = proxy.includes('://') ? proxy : `http://${proxy}`;
+  if (!/^https?:/i.test(spelled) || !URL.canParse(spelled)) {
+    throw new Error('the proxy in HTTPS_PROXY or HTTP_PROXY must be an http:// or https:// URL');
+  }
+  return new URL(spelled);
+}
