@@ -4,22 +4,12 @@ import type { Check } from '../engine/ports.ts';
 import type { Entry } from '../telemetry/history.ts';
 import { observedLines } from '../telemetry/observed.ts';
 import { detailsOf, stamp, type Timeline } from '../telemetry/report.ts';
-import { ageOf, briefly, type GroupView, printable, span, standbyNotice } from '../telemetry/status.ts';
+import { ageOf, briefly, type GroupView, span, standbyNotice } from '../telemetry/status.ts';
 import { type Status, summarize, trafficOf } from '../telemetry/status.ts';
+import { type Row, section, table } from './layout.ts';
 
 /** `status GROUP --json` has them all. */
 const IDS_SHOWN = 10;
-
-type Row = readonly (string | number | undefined)[];
-
-/** The one way to the terminal, so that names and cloud text stay text. */
-export function print(lines: readonly string[]): void {
-  console.log(lines.map(printable).join('\n'));
-}
-
-export function jsonLines(value: unknown): string[] {
-  return JSON.stringify(value, undefined, 2).split('\n');
-}
 
 export function statusLines(status: Status, detailed: boolean): string[] {
   const { now, groups, provider, version, source } = status;
@@ -113,20 +103,4 @@ export function checkLines(checks: readonly Check[]): string[] {
 export function someOf(ids: readonly string[]): string[] {
   const lines = ids.slice(0, IDS_SHOWN).map((id) => `  ${id}`);
   return ids.length > IDS_SHOWN ? [...lines, `  and ${ids.length - IDS_SHOWN} more`] : lines;
-}
-
-function section(title: string, lines: readonly string[]): string[] {
-  return lines.length > 0 ? ['', title, ...lines] : [];
-}
-
-function table(rows: readonly Row[]): string[] {
-  const cells = rows.map((row) => row.map((cell) => printable(String(cell ?? '-'))));
-  const widths =
-    cells[0]?.map((_, column) => cells.reduce((most, row) => Math.max(most, row[column]?.length ?? 0), 0)) ?? [];
-  return cells.map((row) =>
-    row
-      .map((cell, column) => cell.padEnd(widths[column] ?? 0))
-      .join('  ')
-      .trimEnd(),
-  );
 }

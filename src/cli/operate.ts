@@ -1,13 +1,34 @@
-/** The commands for whoever operates a guard: `status`, `report`, `check` and the overrides. */
+/** The commands for whoever operates a guard: `audit`, `status`, `report`, `check` and the overrides. */
 import type { Command } from 'commander';
+import { jsonLines, print } from '../admin/layout.ts';
 import type { Override } from '../admin/overrides.ts';
 import { ask, type Handlers, NoGuard, type Params } from '../admin/socket.ts';
-import { checkLines, jsonLines, print, reportLines, statusLines } from '../admin/terminal.ts';
+import { checkLines, reportLines, statusLines } from '../admin/terminal.ts';
+import type { AuditFlags } from './audit.ts';
 import { addSettings, type Flags, loadSettings } from './settings.ts';
+
+const KUBECONFIG_HELP = 'default: as kubectl, the files in KUBECONFIG or ~/.kube/config';
 
 export function addOperatorCommands(program: Command): void {
   const command = (usage: string, description: string): Command =>
     addSettings(program.command(usage).description(description), ['adminSocket']);
+
+  program
+    .command('audit')
+    .description('show which clusters are exposed, and which are guarded; it only reads')
+    .option('--kubeconfig <file>', KUBECONFIG_HELP)
+    .option(
+      '--context <name>',
+      'a context to read; repeat it for more (default: the current one)',
+      (name, earlier?: string[]) => [...(earlier ?? []), name],
+    )
+    .option('--all-contexts', 'read every context')
+    .option('--json', 'print JSON')
+    .addHelpText(
+      'after',
+      '\nIt exits 1 if an autoscaler could be protected and is not, and 2 if no context could be read.',
+    )
+    .action(async (flags: AuditFlags) => (await import('./audit.ts')).audit(flags));
 
   const readsState = ['adminSocket', 'stateDir', 'stateConfigmap', 'kubeconfig'] as const;
   addClusterOptions(command('status [group]', "show each group's size and state; for one group, the evidence too"))
@@ -68,7 +89,7 @@ export function addOperatorCommands(program: Command): void {
 /** The options of a command that works from a laptop. `reachGuards` in remote.ts reads them. */
 export function addClusterOptions(command: Command): Command {
   return command
-    .option('--kubeconfig <file>', 'default: as kubectl, the files in KUBECONFIG or ~/.kube/config')
+    .option('--kubeconfig <file>', KUBECONFIG_HELP)
     .option('--context <name>', 'default: the current context')
     .option('-n, --namespace <name>', 'look for the guard in this namespace only')
     .option('--state-configmap <name>', 'of several guards in a cluster, the one that saves its state here');

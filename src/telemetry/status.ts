@@ -10,7 +10,7 @@ import type { Entry, History } from './history.ts';
 import type { Info } from './metrics.ts';
 
 /** Well above the minute for which a leading autoscaler caches the cloud's answers. */
-const IDLE_MS = 5 * 60_000;
+export const IDLE_MS = 5 * 60_000;
 /** For this long, a loss that was no eviction or replacement shows in its group's state. */
 const LOSS_SHOWN_MS = 60 * 60_000;
 

@@ -51,17 +51,23 @@ test('a fault is saved at its start, and then nothing is while nothing changes, 
   const first = await guard();
   await first.scaler.read(GROUP);
   await expect.poll(saved, PATIENT).toEqual([30]);
+  const before = api.configMap.binaryData['state.json.gz'];
   api.requests.length = 0;
   pool.lies = BLANK;
   await first.scaler.read(GROUP);
-  await expect.poll(() => api.count('PUT', 'configmaps'), PATIENT).toBe(1);
+  // The status is published in the same ConfigMap, so it is the states that are counted, and not the writes.
+  const statesSaved = () => {
+    const puts = api.requests.filter(({ method, url }) => method === 'PUT' && url.pathname.includes('configmaps'));
+    return new Set([before, ...puts.map(({ body }) => JSON.parse(body).binaryData['state.json.gz'])]).size - 1;
+  };
+  await expect.poll(statesSaved, PATIENT).toBe(1);
   await first.scaler.read(GROUP);
   await first.stop();
   pool.lies = {};
   const second = await guard();
   await second.scaler.read(GROUP);
   await second.stop();
-  expect([api.count('POST', 'configmaps'), api.count('PUT', 'configmaps')]).toEqual([0, 1]);
+  expect([api.count('POST', 'configmaps'), statesSaved()]).toEqual([0, 1]);
 });
 
 test('replicas take over from each other, and the idle one never overwrites', async () => {

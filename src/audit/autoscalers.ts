@@ -1,0 +1,107 @@
+/** What a workload says of its autoscaler, and whether `inject` could put a guard beside it. */
+import { KNOWN_SETTINGS } from '../cli/inject.ts';
+import type { Manifest } from '../install/documents.ts';
+import { findFlag } from '../install/flags.ts';
+import { install } from '../install/install.ts';
+import { isObserving } from '../install/routes/route.ts';
+import { settingsIn } from '../install/settings.ts';
+import { SIDECAR } from '../install/sidecar.ts';
+import { type Container, isAutoscaler, type Workload, workloadOf } from '../install/workload.ts';
+import { statusOf } from '../kubernetes/access.ts';
+import type { KubeClient } from '../kubernetes/client.ts';
+import { type Named, parseName } from '../kubernetes/names.ts';
+import { causeOf } from '../lib/errors.ts';
+import { at, isObject, textAt } from '../transport/json.ts';
+
+export interface AutoscalerFacts {
+  /** `NAMESPACE/NAME`. */
+  readonly name: string;
+  readonly kind: string;
+  /** The tag of its image. */
+  readonly version: string | undefined;
+  readonly provider: string | undefined;
+  /** It scales the Nodes of another cluster, behind its `--kubeconfig`. */
+  readonly scalesElsewhere: boolean;
+  readonly stopped: boolean;
+  readonly canBeGuarded: boolean;
+  /** Why `inject` would decline it as it stands. */
+  readonly obstacle: string | undefined;
+  readonly sidecar:
+    { readonly observes: boolean; readonly tag: string | undefined; readonly state: Named | undefined } | undefined;
+}
+
+export async function examine(client: KubeClient, object: Manifest): Promise<AutoscalerFacts> {
+  const workload = workloadOf(object);
+  const container = workload?.spec.template.spec.containers.find(isAutoscaler);
+  if (!workload || !container) throw new Error('the workload runs no autoscaler');
+  const namespace = workload.metadata.namespace ?? client.namespace;
+  const { initContainers, containers } = workload.spec.template.spec;
+  const sidecar = [...(initContainers ?? []), ...containers].find(({ name }) => name === SIDECAR);
+  const refusal = sidecar ? undefined : tryToInject(workload, await configMapsOf(client, workload, namespace));
+  const settings = sidecarSettings(sidecar);
+  const state = settings.get('state-configmap') ?? `${workload.metadata.name}-capacity-guard-state`;
+  return {
+    name: `${namespace}/${workload.metadata.name}`,
+    kind: workload.kind,
+    version: tagOf(container),
+    provider: findFlag(container, 'cloud-provider')?.value,
+    scalesElsewhere: Boolean(findFlag(container, 'kubeconfig')?.value),
+    stopped: at(object, 'spec', 'replicas') === 0,
+    canBeGuarded: !refusal?.message.includes('has no route for'),
+    obstacle: refusal && causeOf(refusal),
+    sidecar: sidecar && { observes: isObserving(settings), tag: tagOf(sidecar), state: parseName(state, namespace) },
+  };
+}
+
+/** A flag beats a variable. */
+function sidecarSettings(sidecar: Container | undefined): ReadonlyMap<string, string> {
+  const variables = (sidecar?.env ?? []).flatMap(({ name, value }): [string, string][] => {
+    const setting = /^CAPACITY_GUARD_(.+)/.exec(name)?.[1]?.toLowerCase().replaceAll('_', '-');
+    return setting && value ? [[setting, value]] : [];
+  });
+  return new Map([...variables, ...settingsIn(sidecar)]);
+}
+
+function tagOf({ image }: Container): string | undefined {
+  return /:([\w.-]+)$/.exec(image?.replace(/@.*/, '') ?? '')?.[1];
+}
+
+/** Returns the error with which `inject` declines, if it does. */
+function tryToInject(workload: Workload, visible: readonly Manifest[]): Error | undefined {
+  const order = {
+    image: SIDECAR,
+    settings: new Map(),
+    knownSettings: KNOWN_SETTINGS,
+    choices: {},
+    alertRules: (): object => ({}),
+  };
+  try {
+    install(workload, visible, order);
+    return undefined;
+  } catch (error) {
+    return error instanceof Error ? error : new Error(causeOf(error));
+  }
+}
+
+/** Those that the pod names, as far as the user may read them. An audit never asks for a Secret. */
+async function configMapsOf(client: KubeClient, { spec }: Workload, namespace: string): Promise<Manifest[]> {
+  const { volumes, containers } = spec.template.spec;
+  const references = [
+    ...(volumes ?? [])
+      .flatMap((volume) => [volume, ...(volume.projected?.sources ?? [])])
+      .map(({ configMap }) => configMap),
+    ...containers.flatMap(({ env }) => env ?? []).map(({ valueFrom }) => valueFrom?.configMapKeyRef),
+    ...containers.flatMap(({ envFrom }) => envFrom ?? []).map(({ configMapRef }) => configMapRef),
+  ];
+  const names = new Set(references.flatMap((reference) => textAt(reference, 'name') ?? []));
+  const found = await Promise.all([...names].map((name) => readConfigMap(client, { namespace, name })));
+  return found.filter(isObject);
+}
+
+/** Undefined if it is not there, or the user may not read it. */
+export function readConfigMap(client: KubeClient, { namespace, name }: Named): Promise<unknown> {
+  const path = `/api/v1/namespaces/${encodeURIComponent(namespace)}/configmaps/${encodeURIComponent(name)}`;
+  return client.json('GET', path).catch((error: unknown) => {
+    if (statusOf(error) !== 403 && statusOf(error) !== 404) throw error;
+  });
+}

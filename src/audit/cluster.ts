@@ -1,0 +1,120 @@
+/** The audit of one cluster. It only reads, and says what it could not read. */
+import { statusOf } from '../kubernetes/access.ts';
+import type { KubeClient } from '../kubernetes/client.ts';
+import { causeOf } from '../lib/errors.ts';
+import type { Contexts } from '../remote/contexts.ts';
+import { findAutoscalers, findStates, nameOf } from '../remote/search.ts';
+import { counted } from '../engine/words.ts';
+import type { ConfigMapBackend } from '../state/backends.ts';
+import { OBSERVE } from '../telemetry/observed.ts';
+import { type AutoscalerFacts, examine, readConfigMap } from './autoscalers.ts';
+import { type GuardFacts, guardIn } from './guards.ts';
+import { type NodeSurvey, surveyNodes } from './nodes.ts';
+
+/** Every cluster-autoscaler writes this, also one that a cloud runs out of sight. */
+const AUTOSCALER_STATUS = { namespace: 'kube-system', name: 'cluster-autoscaler-status' };
+
+export interface AutoscalerAudit extends Omit<AutoscalerFacts, 'sidecar'> {
+  readonly protection: 'guarded' | 'observing' | 'exposed' | 'cannot be guarded';
+  readonly guard: GuardFacts | undefined;
+}
+
+/** One item of `audit --json`. Times are epoch milliseconds. */
+export interface ClusterAudit extends Partial<NodeSurvey> {
+  readonly context: string;
+  readonly server?: string;
+  /** If the cluster could not be read at all. */
+  readonly failure?: { readonly kind: 'forbidden' | 'unreachable' | 'bad kubeconfig'; readonly message: string };
+  readonly autoscalers: readonly AutoscalerAudit[];
+  /** Guards that save their state here and run elsewhere, as in a management cluster, or that have been removed. */
+  readonly otherGuards: readonly GuardFacts[];
+  /** What else scales this cluster, where the guard cannot cover it. */
+  readonly notCovered: readonly string[];
+  /** What the user may not read. */
+  readonly unread: readonly string[];
+}
+
+export function isExposed({ protection }: AutoscalerAudit): boolean {
+  return protection === 'exposed' || protection === 'observing';
+}
+
+/** Never rejects. */
+export async function auditContext(contexts: Contexts, context: string): Promise<ClusterAudit> {
+  let client: KubeClient | undefined;
+  try {
+    client = contexts.connect(context);
+    return { context, server: client.url.origin, ...(await auditCluster(client)) };
+  } catch (error) {
+    const kind = !client ? 'bad kubeconfig' : [401, 403].includes(statusOf(error) ?? 0) ? 'forbidden' : 'unreachable';
+    const nothing = { autoscalers: [], otherGuards: [], notCovered: [], unread: [] };
+    return { context, server: client?.url.origin, failure: { kind, message: causeOf(error) }, ...nothing };
+  } finally {
+    await client?.close();
+  }
+}
+
+async function auditCluster(client: KubeClient): Promise<Omit<ClusterAudit, 'context'>> {
+  const unread: string[] = [];
+  const noteUnread = (error: unknown): undefined => void unread.push(causeOf(error));
+  const [workloads, survey] = await Promise.all([findAutoscalers(client), surveyNodes(client).catch(noteUnread)]);
+  if (workloads.onlyIn) unread.push(`Deployments outside the namespace ${workloads.onlyIn.join(' and ')}`);
+  const namespaces = workloads.items.flatMap((object) => nameOf(object)?.namespace ?? []);
+  const [facts, states, status] = await Promise.all([
+    Promise.all(workloads.items.map((object) => examine(client, object))),
+    findStates(client, namespaces).catch(noteUnread),
+    workloads.items.length === 0 ? readConfigMap(client, AUTOSCALER_STATUS) : undefined,
+  ]);
+
+  const now = Date.now();
+  const unclaimed = new Set(states?.items);
+  const claim = ({ sidecar }: AutoscalerFacts): ConfigMapBackend | undefined => {
+    const { namespace, name } = sidecar?.state ?? {};
+    const own = states?.items.find(({ target }) => target.namespace === namespace && target.name === name);
+    if (own) unclaimed.delete(own);
+    return own;
+  };
+  const autoscalers = facts.map((each) => judge(each, claim(each), now));
+  const otherGuards = [...unclaimed].map((backend) => guardIn(backend, now));
+  const hasOwn = autoscalers.length + otherGuards.length > 0;
+  return {
+    ...survey,
+    autoscalers,
+    otherGuards,
+    notCovered: notCoveredIn(survey, hasOwn, status !== undefined),
+    unread,
+  };
+}
+
+/** The manifest tells the mode, because the saved state may be from before the last rollout. */
+function judge(
+  { sidecar, ...facts }: AutoscalerFacts,
+  state: ConfigMapBackend | undefined,
+  now: number,
+): AutoscalerAudit {
+  if (!sidecar) return { ...facts, protection: facts.canBeGuarded ? 'exposed' : 'cannot be guarded', guard: undefined };
+  const saved = guardIn(state, now);
+  const guard = { ...saved, mode: sidecar.observes ? OBSERVE : 'enforce', version: saved.version ?? sidecar.tag };
+  return { ...facts, protection: sidecar.observes ? 'observing' : 'guarded', guard };
+}
+
+function notCoveredIn(survey: NodeSurvey | undefined, hasOwn: boolean, reportsStatus: boolean): string[] {
+  const { karpenterNodes = 0, service } = survey ?? {};
+  const lines: string[] = [];
+  if (karpenterNodes > 0) {
+    lines.push(
+      `Karpenter manages ${counted(karpenterNodes, 'node')}. It writes no group size, and the guard cannot cover it.`,
+    );
+  }
+  if (hasOwn) return lines;
+  if (service) {
+    const sure = reportsStatus
+      ? `${service} runs its own autoscaler for this cluster, and`
+      : `If ${service} runs its own autoscaler for this cluster,`;
+    lines.push(`${sure} the guard cannot cover that one.`);
+  } else if (reportsStatus) {
+    lines.push(
+      'An autoscaler has written its status here, but runs elsewhere or has been removed. If it runs in another of your clusters, audit that one.',
+    );
+  }
+  return lines;
+}

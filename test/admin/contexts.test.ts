@@ -1,0 +1,65 @@
+/** How the commands for a laptop find and merge kubeconfigs. */
+import { mkdirSync, writeFileSync } from 'node:fs';
+import { delimiter, join } from 'node:path';
+import { expect, test, vi } from 'vitest';
+import { stringify } from 'yaml';
+import { Kubeconfig } from '../../src/kubernetes/config.ts';
+import { findContexts } from '../../src/remote/contexts.ts';
+import { scratch } from '../support/stage.ts';
+import { runAlone } from './support.ts';
+
+const configFor = (name: string, server: string, user: object = { token: name }) => ({
+  'current-context': name,
+  contexts: [{ name, context: { cluster: name, user: name } }],
+  clusters: [{ name, cluster: { server } }],
+  users: [{ name, user }],
+});
+
+function fileOf(content: object | Buffer, folder = scratch()) {
+  writeFileSync(join(folder, 'config'), Buffer.isBuffer(content) ? content : stringify(content));
+  return join(folder, 'config');
+}
+
+test('in KUBECONFIG the first file to give a name wins, and a missing or empty file is passed over', () => {
+  const files = [
+    join(scratch(), 'missing'),
+    fileOf(Buffer.alloc(0)),
+    fileOf(configFor('a', 'https://127.0.0.1:1')),
+    '',
+    fileOf(configFor('b', 'https://127.0.0.1:2')),
+    fileOf(configFor('a', 'https://127.0.0.1:3')),
+  ];
+  vi.stubEnv('KUBECONFIG', files.join(delimiter));
+  const contexts = findContexts(undefined)!;
+  expect([contexts.names, contexts.current(), contexts.connect('a').url.port]).toEqual([['a', 'b'], 'a', '1']);
+  expect(findContexts(files.at(-1))!.connect('a').url.port).toBe('3');
+  expect(() => findContexts(files[0])).toThrow(/^--kubeconfig: ENOENT/);
+});
+
+test('without KUBECONFIG it is ~/.kube/config, also as PowerShell saves it', async () => {
+  const HOME = scratch();
+  mkdirSync(join(HOME, '.kube'));
+  fileOf(Buffer.from(`\uFEFF${stringify(configFor('home', 'https://127.0.0.1:1'))}`, 'utf16le'), join(HOME, '.kube'));
+  expect((await runAlone(['audit'], { HOME, KUBECONFIG: '' })).stdout).toMatch(/\nhome +unreachable\n/);
+});
+
+test('a relative path starts at the file that holds it', async () => {
+  const { users, ...rest } = configFor('a', 'https://127.0.0.1:1', { tokenFile: 'token' });
+  const folder = scratch();
+  writeFileSync(join(folder, 'token'), 'secret\n');
+  const config = new Kubeconfig([fileOf(rest), fileOf({ users }, folder)]).configOf('a');
+  expect((await config.credentials()).token).toBe('secret');
+});
+
+test('what an exec plugin tells the user is shown, and an unknown context is a row', async () => {
+  const exec = { command: process.execPath, args: ['-e', 'console.error("Sign in again"); process.exit(3)'] };
+  const KUBECONFIG = fileOf(configFor('a', 'https://127.0.0.1:1', { exec }));
+  const { code, stdout, stderr } = await runAlone(['audit', '--context', 'a', '--context', 'z'], { KUBECONFIG });
+  expect([code, stderr]).toEqual([2, 'Sign in again\n']);
+  expect(stdout).toMatch(/z +bad kubeconfig[^]*failed with 3[^]*no context named "z"/);
+});
+
+test('with neither a guard nor a kubeconfig, the error names both', async () => {
+  const { code, stderr } = await runAlone(['status'], { KUBECONFIG: join(scratch(), 'missing') });
+  expect([code, stderr]).toEqual([1, expect.stringMatching(/no guard is listening.*there is no kubeconfig/)]);
+});
