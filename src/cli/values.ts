@@ -68,7 +68,10 @@ function httpUrl(value: string): URL | undefined {
   return parsed;
 }
 
-export const proxyUrl: z.ZodType<URL> = scalar('an http:// or https:// URL', httpUrl);
+/** As in the autoscaler's HTTPS_PROXY, a proxy with no scheme speaks HTTP. */
+export const proxyUrl: z.ZodType<URL> = scalar('an http:// or https:// URL', (value) =>
+  httpUrl(value.includes('://') ? value : `http://${value}`),
+);
 
 export const url: z.ZodType<URL> = scalar('an http:// or https:// URL with no user, password or query', (value) => {
   const parsed = httpUrl(value);

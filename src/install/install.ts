@@ -2,8 +2,9 @@
 import { absolute, Autoscaler } from './autoscaler.ts';
 import type { Manifest } from './documents.ts';
 import { CannotInject } from './errors.ts';
+import { expectNothingLent, usesHostNetwork } from './host-network.ts';
 import { LIMITS } from './limits.ts';
-import { filesFor, monitorsFor, objectNameOf, rolesFor } from './objects.ts';
+import { filesFor, leaseRoleNameOf, LEASES, monitorsFor, objectNameOf, rolesFor } from './objects.ts';
 import { addGuard, removeGuard } from './pod.ts';
 import { type Choices, receiptOf } from './receipt.ts';
 import { chooseRoute } from './routes/choose.ts';
@@ -14,7 +15,8 @@ import { Stores } from './stores.ts';
 import { type Template, withTemplate, type Workload } from './workload.ts';
 
 export interface Order {
-  readonly image: string;
+  /** Undefined keeps the image of the guard that is there. */
+  readonly image: string | undefined;
   readonly settings: GuardSettings;
   /** The name of every flag that `serve` takes. */
   readonly knownSettings: readonly string[];
@@ -25,7 +27,11 @@ export interface Order {
 
 export interface Outcome {
   readonly workload: Workload;
+  /** The pod with no guard in it. */
+  readonly unguarded: Template;
   readonly added: readonly Manifest[];
+  /** The file from a Secret that one of `added` repeats. */
+  readonly copiedSecret?: string;
   /** For standard error. */
   readonly notes: readonly string[];
 }
@@ -41,17 +47,22 @@ export function install(workload: Workload, visible: readonly Manifest[], order:
   const kept = [...settingsIn(earlier)].filter(([name]) => !receipt?.derived.includes(name));
   const given = layered(kept, order.settings);
   expectKnown(given, order.knownSettings);
+  const image = order.image ?? earlier?.image;
+  if (!image) throw new CannotInject('it has no guard yet', "Give the guard's image as --image");
   const choices = { ...receipt?.choices, ...order.choices };
 
   const autoscaler = new Autoscaler(template, new Stores(visible, workload.metadata.namespace ?? undefined));
   const { address, metricsPort } = portsOf(given, template);
   const wanted = isRouteName(choices.route) ? choices.route : undefined;
-  const route = chooseRoute({ autoscaler, address, given, wanted });
+  const hostNetwork = usesHostNetwork(template);
+  const [region, remembered] = [choices.awsRegion, receipt?.remembered];
+  const route = chooseRoute({ autoscaler, address, given, wanted, region, hostNetwork, remembered });
+  if (hostNetwork) expectNothingLent(route);
   const derived = derivedSettings(workload, autoscaler, route, given);
   const settings = layered(derived, given);
   expectFitting(settings, route.name);
 
-  const sidecar = sidecarFor(autoscaler, { image: order.image, settings, needs: route.guard, metricsPort, earlier });
+  const sidecar = sidecarFor(autoscaler, { image, settings, needs: route.guard, metricsPort, earlier });
   const usesOwnProxy = route.guard.env?.some(({ name }) => name === PROXY_VARIABLE);
   const derivedNames = [...derived.keys(), ...(usesOwnProxy ? [PROXY_SETTING] : [])]
     .filter((name) => !given.has(name))
@@ -59,6 +70,8 @@ export function install(workload: Workload, visible: readonly Manifest[], order:
   const addition = { route, sidecar, filesName: objectNameOf(workload), choices, derived: derivedNames };
   return {
     workload: withTemplate(workload, addGuard(autoscaler, addition)),
+    unguarded: template,
+    copiedSecret: route.files?.secret,
     added: [
       ...(route.files ? [filesFor(workload, route.files)] : []),
       ...rolesFor(workload, settings),
@@ -73,11 +86,12 @@ export function uninstall(workload: Workload): Outcome {
   const receipt = receiptOf(template);
   if (!receipt) {
     expectNoOtherGuard(template);
-    return { workload, added: [], notes: ['it has no guard to remove'] };
+    return { workload, unguarded: template, added: [], notes: ['it has no guard to remove'] };
   }
   const name = objectNameOf(workload);
-  const note = `the guard is removed. kubectl apply deletes nothing: delete the objects named ${name} and the saved state`;
-  return { workload: withTemplate(workload, removeGuard(template, receipt)), added: [], notes: [note] };
+  const note = `the guard is removed. kubectl apply deletes nothing: delete the objects named ${name}, the saved state, and in ${LEASES} the Role and RoleBinding ${leaseRoleNameOf(workload)}`;
+  const unguarded = removeGuard(template, receipt);
+  return { workload: withTemplate(workload, unguarded), unguarded, added: [], notes: [note] };
 }
 
 /** A guard that is given a setting it does not know stops, and then the autoscaler cannot start. */
@@ -92,14 +106,6 @@ function expectKnown(given: GuardSettings, known: readonly string[]): void {
 
 function expectRoom({ metadata }: Workload, template: Template): void {
   expectNoOtherGuard(template);
-  const { hostNetwork = false } = template.spec;
-  // kubectl reads YAML 1.1, which has more words for false.
-  if (hostNetwork && !(typeof hostNetwork === 'string' && /^(n|no|off)$/i.test(hostNetwork))) {
-    throw new CannotInject(
-      "with hostNetwork, every process on the node could reach the guard's loopback port",
-      'Turn hostNetwork off',
-    );
-  }
   if (metadata.name.length > LIMITS.nameLength || !/^[a-z\d][a-z\d.-]*$/.test(metadata.name)) {
     const rule = `Give it at most ${LIMITS.nameLength} lower-case letters, digits, "-" and "."`;
     throw new CannotInject("the guard's objects cannot be named after it", rule);
@@ -110,7 +116,7 @@ function expectNoOtherGuard({ spec }: Template): void {
   if ([...(spec.initContainers ?? []), ...spec.containers].some(({ name }) => name === SIDECAR)) {
     throw new CannotInject(
       `it has a container named ${SIDECAR} that inject did not add`,
-      "Render it without the guard's values file or component",
+      'Render it without the values file or component of version 0.1.0, as CHANGELOG.md says',
     );
   }
 }
@@ -123,7 +129,7 @@ function derivedSettings(
   given: GuardSettings,
 ): GuardSettings {
   const path = given.get('kubeconfig') ?? autoscaler.flag('kubeconfig');
-  const namespace = path ? `${autoscaler.flag('namespace') ?? 'kube-system'}/` : '';
+  const namespace = path ? `${autoscaler.flagToRepeat('namespace') ?? 'kube-system'}/` : '';
   return layered(
     [
       ['provider', ROUTES[route.name]],
@@ -147,9 +153,6 @@ function notesOn({ metadata }: Workload, { variables }: Autoscaler, settings: Gu
     notes.push(
       "it names no namespace, so the guard gets no right to read the kubelets' Leases. Add metadata.namespace",
     );
-  }
-  if (metadata.uid && metadata.annotations?.['meta.helm.sh/release-name']) {
-    notes.push('Helm manages it, and an upgrade can undo the route: use the post-renderer');
   }
   if (settings.get('repair')?.includes('pinned-by-mountpoint')) {
     notes.push("--repair pinned-by-mountpoint needs the right to patch Mountpoint's pods, which inject does not grant");

@@ -93,12 +93,20 @@ function grant(workload: Workload, metadata: Manifest, rules: readonly object[])
 /** For the Prometheus Operator. `alertRules` gives a PrometheusRule's `spec`. */
 export function monitorsFor(workload: Workload, choices: Choices, alertRules: () => unknown): Manifest[] {
   const metadata = metadataOf(workload, choices.monitorLabels);
+  const rules = (): unknown => (choices.runbookUrl ? withRunbook(alertRules(), choices.runbookUrl) : alertRules());
   const spec = {
     selector: workload.spec.selector,
     podMetricsEndpoints: [{ port: METRICS_PORT_NAME, interval: '30s' }],
   };
   return [
     ...(choices.podMonitor ? [{ apiVersion: MONITORING, kind: 'PodMonitor', metadata, spec }] : []),
-    ...(choices.alerts ? [{ apiVersion: MONITORING, kind: 'PrometheusRule', metadata, spec: alertRules() }] : []),
+    ...(choices.alerts ? [{ apiVersion: MONITORING, kind: 'PrometheusRule', metadata, spec: rules() }] : []),
   ];
+}
+
+/** Each alert keeps its section of the runbook, at another address. */
+function withRunbook(rules: unknown, url: string): unknown {
+  return JSON.parse(JSON.stringify(rules), (key, value: unknown) =>
+    key === 'runbook_url' && typeof value === 'string' ? url + (/#[^#]*$/.exec(value)?.[0] ?? '') : value,
+  );
 }

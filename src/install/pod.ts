@@ -52,6 +52,7 @@ export function addGuard({ template, container }: Autoscaler, addition: Addition
     written:
       route.variables && Object.fromEntries(Object.entries(variables).map(([name, value]) => [name, digestOf(value)])),
     word: flagged?.word,
+    remembered: route.remembered,
     volumes: volumes.map(({ name }) => name),
     blanks: blanksOf(template, container),
     checksum: files && digestOf(files.content),

@@ -7,6 +7,8 @@ export const RECEIPT = 'capacity-guard/injected';
 
 const choices = z.object({
   route: z.string().optional(),
+  awsRegion: z.string().optional(),
+  runbookUrl: z.string().optional(),
   podMonitor: z.boolean().optional(),
   alerts: z.boolean().optional(),
   monitorLabels: z.record(z.string(), z.string()).optional(),
@@ -26,6 +28,8 @@ const receipt = z.object({
   written: z.record(z.string(), z.string()).optional(),
   /** The word of the command line that names the route's cloud config, and the one that it replaced. */
   word: z.object({ now: z.string(), was: z.string().optional() }).optional(),
+  /** What the route has taken from the cloud config, for a later run that is not given it. */
+  remembered: z.record(z.string(), z.string()).optional(),
   volumes: z.array(z.string()),
   /** The lists and maps that were written out though empty, with their spelling. */
   blanks: z.record(z.string(), z.union([z.null(), z.tuple([]), z.strictObject({})])),

@@ -1,18 +1,23 @@
 /** A container's environment, as far as the manifests show it. */
-import { CannotInject, SHOW_IT } from './errors.ts';
+import { textAt } from '../transport/json.ts';
+import { CannotInject, SHOW_FINAL, SHOW_IT } from './errors.ts';
 import { LIMITS } from './limits.ts';
-import type { StoreName, Stores } from './stores.ts';
+import { ifFinal, type StoreName, type Stores } from './stores.ts';
 import type { Container, EnvVar } from './workload.ts';
 
 const REFERENCE = /\$\$|\$\(([^()]+)\)/g;
 
-export interface Variable {
-  /** Gives another container the same value, without copying a secret out of its Secret. */
-  readonly entry: EnvVar;
-  /** Undefined if only the cluster knows it. */
-  readonly value: string | undefined;
-  /** Where the value is kept, for messages. */
-  readonly origin: string;
+/** Text, or where it will come from and what would let `inject` see it. */
+export type Value =
+  { readonly value: string } | { readonly value: undefined; readonly origin: string; readonly wayOut: string };
+
+/** `entry` gives another container the same value, without copying a secret out of its Secret. */
+export type Variable = Value & { readonly entry: EnvVar };
+
+/** Throws if the value is unknown. `subject` names it in the error. */
+export function known(subject: string, found: Value): string {
+  if (found.value !== undefined) return found.value;
+  throw new CannotInject(`${subject} comes from ${found.origin}, which inject cannot see`, found.wayOut);
 }
 
 export class Variables {
@@ -47,10 +52,7 @@ export class Variables {
   /** As `get`, for a value that the route depends on. */
   need(...names: string[]): string | undefined {
     const variable = this.get(...names);
-    if (variable && variable.value === undefined) {
-      throw new CannotInject(`${variable.entry.name} comes from ${variable.origin}, which inject cannot see`, SHOW_IT);
-    }
-    return variable?.value;
+    return variable && known(variable.entry.name, variable);
   }
 
   /** The entries that define these variables, after those that they refer to. */
@@ -65,8 +67,21 @@ export class Variables {
     return entries;
   }
 
+  /** The entries that define each `$(NAME)` in these texts. */
+  entriesIn(texts: readonly string[]): EnvVar[] {
+    const names = new Set(texts.flatMap((text) => [...text.matchAll(REFERENCE)].map(([, name]) => name)));
+    return this.entriesFor((name) => names.has(name));
+  }
+
   /** Replaces each `$(NAME)` as the kubelet would. */
-  expand(text: string): Omit<Variable, 'entry'> {
+  expand(text: string): Value {
+    if (ifFinal(text) === undefined) {
+      return {
+        value: undefined,
+        origin: 'a placeholder',
+        wayOut: 'Give inject the manifests with that value filled in',
+      };
+    }
     const used: Variable[] = [];
     let length = text.length;
     const value = text.replace(REFERENCE, (whole, name: string | undefined) => {
@@ -79,23 +94,36 @@ export class Variables {
       }
       return variable?.value ?? whole;
     });
-    const unseen = used.find((variable) => variable.value === undefined);
-    return unseen ? { value: undefined, origin: unseen.origin } : { value, origin: 'the manifest' };
+    return used.find((variable) => variable.value === undefined) ?? { value };
   }
 
   private define(entry: EnvVar): void {
-    const { configMapKeyRef, secretKeyRef } = entry.valueFrom ?? {};
-    const store = storeOf(configMapKeyRef, secretKeyRef);
-    const stored = {
-      value: store && this.stores.read(store)?.get((configMapKeyRef ?? secretKeyRef)?.key ?? ''),
-      origin: store ? `${store.kind} ${store.name}` : 'a field of the running pod',
-    };
-    const variable = { entry, ...(entry.valueFrom ? stored : this.expand(entry.value ?? '')) };
+    const found = entry.valueFrom ? this.lookUp(entry.valueFrom) : this.expand(entry.value ?? '');
+    if (!found) return;
     this.known.delete(entry.name);
-    this.known.set(entry.name, variable);
+    this.known.set(entry.name, { ...found, entry });
     if (this.known.size > LIMITS.variables) {
       throw new CannotInject(`the autoscaler has over ${LIMITS.variables} variables`, 'Remove some');
     }
+  }
+
+  /** Undefined for an optional key that is absent, which sets no variable. */
+  private lookUp(source: NonNullable<EnvVar['valueFrom']>): Value | undefined {
+    const store = storeOf(source.configMapKeyRef, source.secretKeyRef);
+    const reference = source.configMapKeyRef ?? source.secretKeyRef;
+    if (!store || !reference) {
+      const { namespace } = this.stores;
+      if (namespace && textAt(source, 'fieldRef', 'fieldPath') === 'metadata.namespace') return { value: namespace };
+      return { value: undefined, origin: 'a field of the running pod', wayOut: 'Write the value out' };
+    }
+    const content = this.stores.read(store);
+    const value = content?.get(reference.key);
+    if (value !== undefined) return { value };
+    const origin = `${store.kind} ${store.name}`;
+    if (!content) return { value, origin, wayOut: SHOW_IT };
+    if (content.has(reference.key)) return { value, origin: `an encrypted or templated ${origin}`, wayOut: SHOW_FINAL };
+    if (/^(true|yes|on|y)$/i.test(String(reference.optional))) return undefined;
+    return { value, origin: `the missing key ${reference.key} of ${origin}`, wayOut: 'Add that key' };
   }
 }
 

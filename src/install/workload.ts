@@ -19,7 +19,8 @@ export const envVar = z.looseObject({
   valueFrom: z.looseObject({ configMapKeyRef: keyRef, secretKeyRef: keyRef }).nullish(),
 });
 const envFrom = z.looseObject({ prefix: text, configMapRef: wholeRef, secretRef: wholeRef });
-const mount = z.looseObject({ name: z.string(), mountPath: z.string(), subPath: text });
+const mount = z.looseObject({ name: z.string(), mountPath: z.string(), subPath: text, subPathExpr: text });
+const securityContext = z.looseObject({}).nullish();
 const volume = z.looseObject({
   name: z.string(),
   configMap: files,
@@ -35,12 +36,14 @@ const container = z.looseObject({
   envFrom: z.array(envFrom).nullish(),
   ports: z.array(z.looseObject({ name: text, containerPort: z.unknown() })).nullish(),
   volumeMounts: z.array(mount).nullish(),
+  securityContext,
 });
 const template = z.looseObject({
   metadata: z.looseObject({ labels: texts, annotations: texts }),
   spec: z.looseObject({
     serviceAccountName: text,
     serviceAccount: text,
+    securityContext,
     initContainers: z.array(container).nullish(),
     containers: z.array(container),
     volumes: z.array(volume).nullish(),
@@ -48,7 +51,7 @@ const template = z.looseObject({
 });
 const workload = z.looseObject({
   kind: z.string(),
-  metadata: z.looseObject({ name: z.string(), namespace: text, annotations: texts }),
+  metadata: z.looseObject({ name: z.string(), namespace: text, labels: texts, annotations: texts }),
   spec: z.looseObject({ selector: z.looseObject({}), template }),
 });
 
@@ -73,6 +76,12 @@ export function isAutoscaler({ image, command, args }: Manifest): boolean {
   return runs(words[0]) || (words.some(runs) && words.some((word) => /--cloud[-_]provider/.test(String(word))));
 }
 
+export function autoscalerIn({ spec }: Template): Container {
+  const [found, second] = spec.containers.filter(isAutoscaler);
+  if (found && !second) return found;
+  throw new CannotInject('more than one container of the pod is an autoscaler', 'Give each a pod of its own');
+}
+
 /** Undefined for any object that does not run the autoscaler. A Deployment's ReplicaSets and Pods follow it. */
 export function workloadOf(object: Manifest): Workload | undefined {
   const containers = listAt(object, 'spec', 'template', 'spec', 'containers');
@@ -88,8 +97,4 @@ export function workloadOf(object: Manifest): Workload | undefined {
 
 export function withTemplate(object: Workload, next: Template): Workload {
   return { ...object, spec: { ...object.spec, template: next } };
-}
-
-export function readOnly(shared: Mount): Mount {
-  return { ...shared, readOnly: true };
 }

@@ -3,6 +3,7 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { parse } from 'yaml';
+import { monitorsFor } from '../../src/install/objects.ts';
 import { scratch } from '../support/stage.ts';
 import { settingsOf } from '../tools/fixtures/manifests.ts';
 import { autoscaler, BY_ROUTE } from './autoscalers.ts';
@@ -56,6 +57,18 @@ test('a second run keeps what was chosen or edited, until it is given again', ()
   expect(run(run(FILE).text, '--mode=enforce').text).toBe(run(FILE, '--mode=enforce').text);
 });
 
+test('the image is needed once', () => {
+  expect(runInject(FILE)).toMatchObject({ code: 1, stdout: '', stderr: expect.stringContaining('--image') });
+  const { guard, settings } = partsOf(runInject(run(FILE).text, '--settle', '3m').stdout);
+  expect([guard.image, settings.settle]).toEqual([IMAGE, '3m']);
+});
+
+test("--runbook-url moves each alert's link, and keeps its section", () => {
+  const rules = { groups: [{ rules: [{ annotations: { runbook_url: '{{ $base }}#lost' } }] }] };
+  const [rule] = monitorsFor(BY_ROUTE.aws[0], { alerts: true, runbookUrl: 'https://wiki.test/guard' }, () => rules);
+  expect(JSON.stringify(rule)).toContain('"runbook_url":"https://wiki.test/guard#lost"');
+});
+
 test('a route that was asked for holds until --route auto', () => {
   const { text } = run(BY_ROUTE['azure-endpoint'], '--route=azure-https-proxy');
   expect(run(text).stderr).toContain('route azure-https-proxy');
@@ -81,7 +94,9 @@ test('--lookup shows it a cloud config that is not in the input', () => {
 
 test.each<[string, Input | Buffer, string[], string]>([
   ['no image', FILE, ['--image='], '--image must'],
-  ['a wrong setting', FILE, ['--upstream-proxy=a:hunter2@b'], '--upstream-proxy must be'],
+  ['a wrong setting', FILE, ['--upstream-proxy=socks5://a:hunter2@b'], '--upstream-proxy must be'],
+  ['a wrong region', FILE, ['--aws-region=Ireland'], '--aws-region must'],
+  ['two forms', FILE, ['--remove', '--check'], 'cannot be used with'],
   ['an unknown route', FILE, ['--route=gce'], 'azure-endpoint'],
   ['a settings file', FILE, ['--config=guard.yaml'], 'as flags'],
   ['a wrong label', FILE, ['--monitor-label=release'], '--monitor-label must'],

@@ -37,6 +37,22 @@ test.each([
   expect(injected(text).text).toBe(injected(FILE).text);
 });
 
+test.each(['---\n', '---\n\n', '---\n# a comment\n', '---\n\n---\n\n', '\n\n', '...\n'])(
+  'with %j around the autoscaler, a second run gives the same bytes',
+  (filler) => {
+    const plain = textOf(BY_ROUTE.aws);
+    for (const input of [filler + plain, plain + filler, plain + filler + textOf(BY_ROUTE.grpc.slice(1))]) {
+      const { text } = injected(input);
+      expect(injected(text).text).toBe(text);
+    }
+  },
+);
+
+test('of a label that is given twice the last counts, as for Helm and kubectl', () => {
+  const input = textOf(BY_ROUTE.aws).replace(/( +)labels:\n/, '$&$1  team: first\n$1  team: last\n');
+  expect(injected(input).metadata.labels).toEqual({ team: 'last', app: 'scaler' });
+});
+
 const list = { apiVersion: 'v1', kind: 'List', items: BY_ROUTE.grpc };
 
 test.each([

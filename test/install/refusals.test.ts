@@ -7,6 +7,8 @@ const aws = (parts: Parts) => autoscaler('aws', { env: { AWS_REGION: 'us-east-1'
 const config = (text: string): Parts => ({ flags: ['--cloud-config=/c/f'], secrets: { c: { f: text } } });
 const alone = (objects: any[]) => objects.slice(0, 1);
 const oldAzure = (parts: Parts) => autoscaler('azure', { tag: 'v1.29.0', ...parts });
+const withUser = (user: object) => autoscaler('clusterapi', config(JSON.stringify({ users: [{ user }] })));
+const live = (metadata: object) => [{ ...BY_ROUTE.aws[0], metadata: { name: 'scaler', uid: '1', ...metadata } }];
 const doubling = Array.from({ length: 40 }, (_, index) => [`V${index + 1}`, `$(V${index})$(V${index})`]);
 const laughs = Array.from({ length: 9 }, (_, n) => `a${n + 1}: &a${n + 1} [${`*a${n},`.repeat(9)}]`).join('\n');
 
@@ -24,7 +26,68 @@ const CASES: [string, Input, RegExp, Record<string, string>?, string?][] = [
     aws({ container: { image: 'own', command: ['sh', '-c', 'exec /cluster-autoscaler --cloud-provider=aws'] } }),
     /shell script.*\nStart it directly/,
   ],
-  ['hostNetwork', aws({ pod: { hostNetwork: true } }), /hostNetwork.*\nTurn/],
+  ['hostNetwork', aws({ pod: { hostNetwork: true } }), /hostNetwork.*AWS role.*\n.*node's IAM role.*IRSA/],
+  ['hostNetwork on Cluster API', autoscaler('clusterapi', { pod: { hostNetwork: true } }), /management cluster/],
+  [
+    'hostNetwork with a client certificate',
+    autoscaler('externalgrpc', { ...config('address: p:1\ncert: /own/c\nkey: /own/k'), pod: { hostNetwork: true } }),
+    /hostNetwork.*client certificate/,
+  ],
+  [
+    "hostNetwork with a proxy's password",
+    oldAzure({ env: { HTTPS_PROXY: 'http://a:hunter2@b' }, pod: { hostNetwork: true } }),
+    /hostNetwork.*password/,
+  ],
+  ['hostNetwork over plain HTTP', autoscaler('azure', { pod: { hostNetwork: true } }), /TLS/, {}, 'azure-endpoint'],
+  [
+    'a region that envFrom may set',
+    autoscaler('aws', { container: { envFrom: [{ configMapRef: { name: 'vars' } }] } }),
+    /AWS_REGION may come from ConfigMap vars.*\n.*--lookup.*--aws-region/,
+  ],
+  ['a Unix socket', autoscaler('externalgrpc', config('address: unix:///run/p.sock')), /Unix socket.*\n.*127/],
+  ["a provider on the guard's port", autoscaler('externalgrpc', config('address: localhost:8601')), /\n.*--listen/],
+  [
+    "a volume over the guard's program",
+    autoscaler('clusterapi', { flags: ['--kubeconfig=/opt/value'], secrets: { opt: {} } }),
+    /volume at \/opt would hide.*\nMount/,
+  ],
+  [
+    "a volume over the guard's /tmp",
+    autoscaler('clusterapi', { flags: ['--kubeconfig=/tmp/value'], secrets: { tmp: {} } }),
+    /volume at \/tmp would hide/,
+  ],
+  [
+    'a file that its volume lacks',
+    aws({ configMaps: { roots: { a: '' } } }),
+    /no such file/,
+    { 'upstream-ca': '/roots/b' },
+  ],
+  [
+    'credentials on no volume',
+    aws({ env: { AWS_REGION: 'us-east-1', AWS_CONFIG_FILE: '/c' } }),
+    /needs \/c for AWS_CONFIG_FILE/,
+  ],
+  ['a token on no volume', withUser({ tokenFile: '/token' }), /needs \/token for the kubeconfig/],
+  ['a login plugin in the image', withUser({ exec: { command: 'hunter2' } }), /PATH.*\n.*token/],
+  ['a password in a kubeconfig', withUser({ username: 'a', password: 'hunter2' }), /"username"/],
+  [
+    'an encrypted cloud config',
+    aws({ flags: ['--cloud-config=/c/f'], configMaps: { c: { f: 'ENC[AES256_GCM,data:hunter2,iv:a,type:str]' } } }),
+    /encrypted.*\n.*--lookup/,
+  ],
+  [
+    'an encrypted Secret',
+    textOf(aws(config('x'))).replace('eA==', 'ENC[AES256_GCM,data:hunter2,iv:a,type:str]'),
+    /encrypted.*\n.*--lookup/,
+  ],
+  ['a placeholder for the region', aws({ env: { AWS_REGION: '${REGION}' } }), /placeholder.*\n.*--aws-region/],
+  [
+    'a release of Helm',
+    live({ annotations: { 'meta.helm.sh/release-name': 'ca' } }),
+    /Helm manages.*\n.*--helm-values/,
+  ],
+  ['an application of Argo CD', live({ annotations: { 'argocd.argoproj.io/tracking-id': 'a' } }), /Argo CD manages/],
+  ['an object of Flux', live({ labels: { 'kustomize.toolkit.fluxcd.io/name': 'a' } }), /Flux manages.*\n.*--kustomize/],
   [
     'hostNetwork in YAML 1.1',
     textOf(aws({ pod: { hostNetwork: true } })).replace('Network: true', 'Network: yes'),
@@ -33,7 +96,7 @@ const CASES: [string, Input, RegExp, Record<string, string>?, string?][] = [
   [
     'no region',
     autoscaler('aws', { env: { AWS_DEFAULT_REGION: 'us-east-1' } }),
-    /AWS_REGION is not set.*\n.*awsRegion/,
+    /AWS_REGION is not set.*\n.*--aws-region.*awsRegion/,
   ],
   ['a wrong region', aws({ env: { AWS_REGION: 'hunter2\n[x]' } }), /AWS_REGION is not the name of a region/],
   [
@@ -125,8 +188,9 @@ const CASES: [string, Input, RegExp, Record<string, string>?, string?][] = [
   ['a field of the wrong type', aws({ container: { env: 'hunter2' } }), /spec\.template\.spec\.containers\.0\.env/],
   ['broken YAML', 'kind: Secret\ndata:\n  a: "hunter2\\q"\n', /line 3 of the input: it is not valid YAML/],
   ['a template', 'kind: Secret\ndata: {{ hunter2 }}\n', /line 2 .* not rendered/],
-  ['a repeated key', 'kind: A\nhunter2: 1\nhunter2: 2\n', /line 3 .* twice/],
-  ['text', 'hunter2\n', /line 1 .* not an object with a kind/],
+  ['two objects with no separator', 'kind: A\nhunter2: 1\nkind: B\n', /line 1 .* "---" is missing/],
+  ['text', 'hunter2\n', /line 1 .* not an object/],
+  ['an object with no kind', 'a: hunter2\n', /line 1 .* not an object with a kind/],
   ['101 levels', `kind: A\na: ${'['.repeat(100)}${']'.repeat(100)}`, /more than 100 deep/],
   ['10,000 levels', `kind: A\na: ${'['.repeat(1e4)}${']'.repeat(1e4)}`, /more than 100 deep/],
   ['too many tokens', '[]'.repeat(3e5), /over 500000 YAML tokens/],

@@ -1,19 +1,10 @@
 /** Which route an autoscaler gets, and what of its own set-up the route carries over. */
 import { describe, expect, test } from 'vitest';
 import { autoscaler, BY_ROUTE, fromSecret, GRPC_CONFIG, type Parts, ROUTES } from './autoscalers.ts';
-import { injected, parsed, removed } from './support.ts';
+import { guarded, injected, parsed, removed } from './support.ts';
 
 const GUARD = 'http://127.0.0.1:8601';
 const WORKLOAD_IDENTITY = { ARM_USE_WORKLOAD_IDENTITY_EXTENSION: 'true' };
-
-/** Every case must also be stable under a second run, and come out again as it went in. */
-function guarded(provider: string, parts: Parts, settings: Record<string, string> = {}) {
-  const input = autoscaler(provider, parts);
-  const result = injected(input, settings);
-  expect(injected(result.text).text).toBe(result.text);
-  expect(parsed(removed(result.text))).toEqual(input);
-  return result;
-}
 
 test.each(ROUTES)('%s is chosen and named, and no default is written', (route) => {
   const { notes, settings, spec, text } = injected(BY_ROUTE[route]);
@@ -148,7 +139,7 @@ describe('AWS', () => {
 
   test.each([
     [{ HTTPS_PROXY: 'http://user:pass@proxy.test' }, 'http://user:pass@proxy.test'],
-    [{ https_proxy: 'proxy.test:3128' }, 'http://$(https_proxy)'],
+    [{ https_proxy: 'proxy.test:3128' }, 'proxy.test:3128'],
     [{ HTTPS_PROXY: 'http://proxy.test', NO_PROXY: '.amazonaws.com' }, undefined],
     [{ HTTP_PROXY: 'http://proxy.test' }, undefined],
   ])("with %j the guard's proxy is %s", (own, proxy) => {

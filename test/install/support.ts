@@ -1,11 +1,13 @@
 /** Runs `inject`, in this process or as the built command, and picks its output apart. */
 import { spawnSync } from 'node:child_process';
+import { expect } from 'vitest';
 import { parseAllDocuments, stringify } from 'yaml';
 import { KNOWN_SETTINGS } from '../../src/cli/inject.ts';
 import { readDocuments } from '../../src/install/documents.ts';
 import { inject, remove } from '../../src/install/inject.ts';
 import type { Choices } from '../../src/install/receipt.ts';
 import { BIN } from '../support/command.ts';
+import { autoscaler as autoscalerOf, type Parts } from './autoscalers.ts';
 
 export const IMAGE = 'registry.example.com/capacity-guard:0.2.0';
 
@@ -36,24 +38,34 @@ export function partsOf(text: string) {
   return { text, objects, metadata, spec, guard, autoscaler, made, settings, ...variables };
 }
 
+export const orderOf = (settings: Record<string, string>, choices: Choices = {}) => ({
+  image: IMAGE,
+  settings: new Map(Object.entries(settings)),
+  knownSettings: KNOWN_SETTINGS,
+  choices,
+  alertRules: () => ({}),
+});
+
 export function injected(
   input: Input,
   settings: Record<string, string> = {},
   choices: Choices = {},
   lookup: Input = [],
 ) {
-  const order = {
-    image: IMAGE,
-    settings: new Map(Object.entries(settings)),
-    knownSettings: KNOWN_SETTINGS,
-    choices,
-    alertRules: () => ({}),
-  };
-  const { manifests, notes } = inject(sourcesOf(input), order, sourcesOf(lookup));
-  return { ...partsOf(manifests), notes: notes.join('\n') };
+  const { output, notes } = inject(sourcesOf(input), orderOf(settings, choices), sourcesOf(lookup));
+  return { ...partsOf(output), notes: notes.join('\n') };
 }
 
-export const removed = (input: Input) => remove(sourcesOf(input)).manifests;
+/** Every case must also be stable under a second run, and come out again as it went in. */
+export function guarded(provider: string, parts: Parts, settings: Record<string, string> = {}, choices: Choices = {}) {
+  const input = autoscalerOf(provider, parts);
+  const result = injected(input, settings, choices);
+  expect(injected(result.text).text).toBe(result.text);
+  expect(parsed(removed(result.text))).toEqual(input);
+  return result;
+}
+
+export const removed = (input: Input) => remove(sourcesOf(input)).output;
 
 export function runInject(input: Input | Buffer, ...args: string[]) {
   const bytes = Buffer.isBuffer(input) ? input : textOf(input);

@@ -1,71 +1,88 @@
-/** The values in config/helm: by themselves, and on the upstream chart in AUTOSCALER_CHART before a real API server. */
-import { readdirSync, readFileSync } from 'node:fs';
-import { expect, onTestFinished, test } from 'vitest';
-import { parse } from 'yaml';
-import manifest from '../../package.json' with { type: 'json' };
-import { runProgram } from '../support/command.ts';
-import {
-  admit,
-  expectStateAccess,
-  expectWired,
-  guardOf,
-  NAMESPACE,
-  objectsOf,
-  ofKind,
-  settingsOf,
-  startRestricted,
-} from './fixtures/manifests.ts';
+/** The life of a release of the chart in AUTOSCALER_CHART, with real Helm and a real API server. */
+import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { NAMESPACE } from '../install/autoscalers.ts';
+import { IMAGE, partsOf, runInject } from '../install/support.ts';
+import { BIN, runProgram } from '../support/command.ts';
+import { scratch } from '../support/stage.ts';
+import { CHART, guardValues, output, releaseOf, valuesOf } from './fixtures/chart.ts';
+import { kubectl, settingsOf, startRestricted } from './fixtures/manifests.ts';
+import type { TestCluster } from './support/cluster.ts';
 
-const ROUTES = readdirSync('config/helm').map((file) => file.replace('.yaml', ''));
-const valuesOf = (route: string) => parse(readFileSync(`config/helm/${route}.yaml`, 'utf8'));
+describe.skipIf(!CHART)('with the chart', () => {
+  let cluster: TestCluster;
+  beforeAll(async () => void (cluster = await startRestricted()));
+  afterAll(() => cluster?.stop());
 
-/** What a user's own values would hold. */
-const OWN: Record<string, string> = {
-  aws: 'awsRegion=eu-west-1',
-  'azure-https-proxy': 'azureUseWorkloadIdentityExtension=true',
-  'cluster-api-workload': 'clusterAPIKubeconfigSecret=prod-kubeconfig',
-};
-
-test.each(ROUTES)('%s: the guard takes its args, and enforces', (route) => {
-  const settings = settingsOf(guardOf(valuesOf(route)));
-  expect(settings).toMatchObject({ provider: /^(azure|aws|grpc|cluster-api)/.exec(route)![0], mode: 'enforce' });
-});
-
-test.each(ROUTES)('%s: the sidecar is the same as in the Kustomize patch', (route) => {
-  const patch = parse(readFileSync('config/kustomize/sidecar/patch.yaml', 'utf8'));
-  const { args: _args, env: _env, volumeMounts: _mounts, ...shared } = guardOf(patch.spec.template.spec);
-  expect(guardOf(valuesOf(route))).toMatchObject(shared);
-  expect(shared).toMatchObject({ image: `capacity-guard:${manifest.version}`, restartPolicy: 'Always' });
-  expect(shared.securityContext.readOnlyRootFilesystem).toBe(true);
-  // 5,000 Nodes take under 200 MiB, and `kubectl exec` starts a second process.
-  expect(Number(/^(\d+)Mi$/.exec(shared.resources.limits.memory)![1])).toBeGreaterThanOrEqual(300);
-});
-
-test('every file renders on the chart, and its Pod meets the restricted level', async ({ skip }) => {
-  const chart = process.env.AUTOSCALER_CHART;
-  if (!chart) return skip('set AUTOSCALER_CHART to the folder or archive of the cluster-autoscaler chart');
-  const cluster = await startRestricted();
-  onTestFinished(() => cluster.stop());
-  const helm = (...args: string[]) =>
-    runProgram('helm', ['template', 'ca', chart, '-n', NAMESPACE, '--set=autoDiscovery.clusterName=prod', ...args]);
-  const render = async (route: string) => {
-    const own = OWN[route] ? [`--set=${OWN[route]}`] : [];
-    const { code, stdout, stderr } = await helm(`--values=config/helm/${route}.yaml`, ...own);
-    expect(code, stderr).toBe(0);
-    return objectsOf(stdout);
-  };
-
-  for (const route of ROUTES) {
-    const objects = await render(route);
-    const { files } = expectWired(route, objects);
-    if (route === 'aws') expect(files[0]).toContain('\nRegion=eu-west-1\nSigningRegion=eu-west-1\n');
-    expect(await admit(cluster, objects), route).toMatchObject({ code: 0, stderr: '' });
+  /** A Helm with folders of its own. */
+  function startHelm() {
+    const home = scratch();
+    const env = { HOME: home, HELM_DATA_HOME: home, HELM_CACHE_HOME: home, KUBECONFIG: cluster.kubeconfig };
+    return {
+      helm: (...args: string[]) => output('helm', args, env),
+      attempt: (...args: string[]) => runProgram('helm', args, env),
+    };
   }
-  expect((await helm('--values=config/helm/aws.yaml')).stderr).toContain('capacity-guard needs awsRegion');
+  const get = async (...args: string[]) => (await kubectl(cluster, ['get', ...args])).stdout;
+  const live = async () => partsOf(await get('deployments', '-o', 'json'));
+  const guardsObjects = async () => {
+    const names = await get('roles,rolebindings,configmaps,secrets,podmonitors', '--all-namespaces', '-o', 'name');
+    return names.split('\n').filter((name) => name.includes('capacity-guard'));
+  };
+  /** The guard enforces, the user's own lists are whole, and injecting again would change nothing. */
+  async function expectGuarded() {
+    const { spec, guard, autoscaler } = await live();
+    expect(settingsOf(guard).mode).toBe('enforce');
+    expect(spec.initContainers.map(({ name }: any) => name)).toEqual(['own', 'capacity-guard']);
+    expect(autoscaler.volumeMounts).toContainEqual({ name: 'own', mountPath: '/own' });
+    const { code, stderr } = runInject(await get('deployments,configmaps,secrets,roles', '-o', 'yaml'), '--check');
+    expect(code, stderr).toBe(0);
+    return autoscaler.image;
+  }
 
-  const [stock, guarded] = [objectsOf((await helm()).stdout), await render('aws')];
-  expect((await admit(cluster, stock)).stderr).toMatch(/pods "autoscaler" is forbidden: violates PodSecurity/);
-  // A selector cannot change, so an upgrade in place needs the same one.
-  expect(ofKind(guarded, 'Deployment').spec.selector).toEqual(ofKind(stock, 'Deployment').spec.selector);
-  await expectStateAccess(cluster, guarded);
+  test('values: install, reuse the values, upgrade the autoscaler to another route, roll back and remove', async () => {
+    const { helm } = startHelm();
+    const own = valuesOf('azure-environment');
+    await helm('install', ...releaseOf(own));
+    const original = (await live()).spec;
+    const piped = runInject(await get('deployments', '-o', 'yaml'), `--image=${IMAGE}`);
+    expect(piped).toMatchObject({ code: 1, stderr: expect.stringMatching(/Helm manages it.*--helm-values/s) });
+
+    await helm('upgrade', ...releaseOf(own, await guardValues(own, '--pod-monitor')));
+    await expectGuarded();
+    await helm('upgrade', ...releaseOf(), '--reuse-values', '--set=image.tag=v1.32.1');
+    expect(await expectGuarded()).toMatch(/v1\.32\.1$/);
+
+    const newer = valuesOf('azure-environment', { image: { tag: 'v1.35.0' } });
+    await helm('upgrade', ...releaseOf(newer, await guardValues(newer)));
+    expect(await expectGuarded()).toMatch(/v1\.35\.0$/);
+    expect((await live()).env).not.toHaveProperty('ARM_CLOUD');
+    await helm('rollback', 'ca', `--namespace=${NAMESPACE}`);
+    expect(await expectGuarded()).toMatch(/v1\.32\.1$/);
+
+    expect(await guardsObjects()).toHaveLength(6);
+    await helm('upgrade', ...releaseOf(own));
+    expect([(await live()).spec, await guardsObjects()]).toEqual([original, []]);
+    await helm('uninstall', 'ca', `--namespace=${NAMESPACE}`);
+  });
+
+  test('post-renderer: an upgrade without --mode still enforces, and a refusal says why and changes nothing', async () => {
+    const { helm, attempt } = startHelm();
+    const isHelm3 = (await helm('version', '--short')).startsWith('v3');
+    if (!isHelm3) await helm('plugin', 'install', 'config/helm-plugin');
+    const program = isHelm3
+      ? [`--post-renderer=${BIN}`, '--post-renderer-args=inject']
+      : ['--post-renderer=capacity-guard'];
+    const release = [...releaseOf(valuesOf('aws')), ...program, `--post-renderer-args=--image=${IMAGE}`];
+    await helm('install', ...release, '--post-renderer-args=--mode=enforce');
+    await expectGuarded();
+    await helm('upgrade', ...release);
+    await expectGuarded();
+
+    const guarded = (await live()).spec;
+    const refused = await attempt('upgrade', ...release, '--set=awsRegion=');
+    expect(refused).toMatchObject({ code: 1, stderr: expect.stringMatching(/AWS_REGION is not set.*awsRegion/s) });
+    expect((await live()).spec).toEqual(guarded);
+    await helm('uninstall', 'ca', `--namespace=${NAMESPACE}`);
+    expect(await guardsObjects()).toEqual([]);
+  });
 });

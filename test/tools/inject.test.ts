@@ -6,7 +6,7 @@ import { autoscaler, BY_ROUTE, fromSecret, NAME, NAMESPACE, ROUTES } from '../in
 import { IMAGE, type Input, parsed, partsOf, runInject } from '../install/support.ts';
 import { run, serve } from '../support/command.ts';
 import { scratch } from '../support/stage.ts';
-import { CHART, NO_CHART, rendered } from './fixtures/chart.ts';
+import { CHART, NO_CHART, rendered, valuesOf } from './fixtures/chart.ts';
 import { admit, expectWired, kubectl, startRestricted } from './fixtures/manifests.ts';
 import type { TestCluster } from './support/cluster.ts';
 
@@ -37,11 +37,10 @@ test.for(ROUTES.flatMap((route) => [[route, 'the chart'] as const, [route, 'a ha
   '%s on %s is wired, admitted, and can be removed',
   async ([route, source], { skip }) => {
     skip(source === 'the chart' && !CHART, NO_CHART);
-    const input = source === 'the chart' ? await rendered(route) : BY_ROUTE[route];
+    const input = source === 'the chart' ? await rendered(valuesOf(route)) : BY_ROUTE[route];
     const { objects, text, stderr } = inject(input, '--pod-monitor');
     expect(stderr).toContain(`route ${route}:`);
-    // The chart's gRPC cloud config is in a Secret, and this check reads ConfigMaps.
-    if (route !== 'grpc' || source !== 'the chart') expectWired(route, objects);
+    expectWired(route, objects);
     expect(await admit(cluster, objects)).toMatchObject({ code: 0, stderr: '' });
     await send(['create', '--dry-run=server'], text);
     expect(parsed(runInject(text, '--remove').stdout)).toEqual(typeof input === 'string' ? parsed(input) : input);
@@ -65,7 +64,7 @@ test("the Role grants the state's three verbs and no more", async () => {
 
 test("with the Role and the chart's own rights, the guard lacks no permission", async ({ skip }) => {
   skip(!CHART, NO_CHART);
-  const { objects, settings, spec } = inject(await rendered('aws'));
+  const { objects, settings, spec } = inject(await rendered(valuesOf('aws')));
   await succeed(
     ['apply'],
     objects.filter(({ kind }) => /Role|ServiceAccount/.test(kind)),
@@ -73,8 +72,8 @@ test("with the Role and the chart's own rights, the guard lacks no permission", 
   const user = `--as=system:serviceaccount:${NAMESPACE}:${spec.serviceAccountName}`;
   const may = async (...what: string[]) => (await kubectl(cluster, ['auth', 'can-i', user, ...what])).stdout.trim();
   await expect.poll(() => may('update', `configmaps/${settings['state-configmap']}`), { timeout: 30_000 }).toBe('yes');
-  // For --busy-deletes and --findings.
-  for (const what of ['list pods', 'watch pods', 'get nodes', 'list csinodes.storage.k8s.io']) {
+  expect(await may('get', 'leases', '--namespace=kube-node-lease')).toBe('yes');
+  for (const what of ['list pods', 'watch pods', 'get nodes', 'update nodes', 'list csinodes.storage.k8s.io']) {
     expect(await may(...what.split(' '), '--all-namespaces'), what).toBe('yes');
   }
 
@@ -92,7 +91,7 @@ test.for([
   ['json', 'apply', 'apply'],
   ['yaml', 'apply --server-side', 'apply --server-side'],
 ] as const)(
-  'in %s, after kubectl %s: get | inject | %s installs, enforces and removes',
+  'in %s, after kubectl %s: get | inject | %s installs, changes and removes',
   async ([format, create, apply]) => {
     const own = autoscaler('azure', {
       tag: 'v1.29.0',
@@ -109,13 +108,18 @@ test.for([
     };
     const original = await live();
 
-    const observing = await pipe();
-    expect(partsOf(JSON.stringify(observing)).env.HTTPS_PROXY).toBe('http://127.0.0.1:8601');
-    expect((await pipe()).spec).toEqual(observing.spec);
-    expect(partsOf(JSON.stringify(await pipe('--mode=enforce'))).settings.mode).toBe('enforce');
+    const installed = await pipe();
+    expect(partsOf(JSON.stringify(installed)).env.HTTPS_PROXY).toBe('http://127.0.0.1:8601');
+    expect((await pipe()).spec).toEqual(installed.spec);
+    expect(runInject(await succeed(['get', `deployment/${NAME}`, 'secret/azure', '-o', format]), '--check').code).toBe(
+      0,
+    );
+    expect(partsOf(JSON.stringify(await pipe('--settle=3m'))).settings.settle).toBe('3m');
     expect((await pipe('--remove')).spec).toEqual(original.spec);
     const leftovers = ['role,rolebinding,configmap,secret', `${NAME}-capacity-guard`, `${NAME}-capacity-guard-state`];
     expect(await succeed(['delete', '--ignore-not-found', ...leftovers])).toMatch(/^role\..*\nrolebinding\..*\n$/);
+    const leases = ['--namespace=kube-node-lease', 'role,rolebinding', `${NAMESPACE}.${NAME}-capacity-guard`];
+    await succeed(['delete', ...leases]);
     await succeed(['delete'], own);
   },
 );

@@ -21,7 +21,8 @@ export interface AzureSetup {
   readonly identity: 'workload identity' | 'a managed identity' | 'a service principal' | undefined;
   /** The cloud config's fields; none without one. Undefined if it cannot be seen. */
   readonly config: Readonly<Record<string, unknown>> | undefined;
-  readonly configIsSecret: boolean;
+  /** The cloud config's text, if it is in a Secret. */
+  readonly secretConfig: string | undefined;
   /** The autoscaler logs in to the public cloud, whatever the upstream. */
   readonly isPublic: boolean;
   /** In lower case. Undefined if it may be set where `inject` cannot see. */
@@ -81,7 +82,7 @@ export function azureSetupOf({ autoscaler, given }: Situation): AzureSetup {
     upstream: given.get('upstream') ?? findUpstream(),
     identity: findIdentity(),
     config,
-    configIsSecret: file?.text !== undefined && file.secret,
+    secretConfig: file?.text !== undefined && file.secret ? file.text : undefined,
     isPublic: endpoint === PUBLIC_CLOUD,
     usesAgentPools: isOn('AZURE_ENABLE_VMS_AGENT_POOLS', 'enableVMsAgentPool'),
     fetchesVmSizes: isOn('AZURE_ENABLE_DYNAMIC_INSTANCE_LIST', 'enableDynamicInstanceList'),

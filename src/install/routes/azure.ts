@@ -1,29 +1,37 @@
 /** Azure has three routes. The first that fits the autoscaler's version and identity is taken. */
 import { isInside, type Version } from '../autoscaler.ts';
-import { CannotInject, SHOW_IT } from '../errors.ts';
+import { CannotGuard, CannotInject, SHOW_IT } from '../errors.ts';
+import { PROXY_SETTING } from '../settings.ts';
 import { type AzureSetup, azureSetupOf, PUBLIC_CLOUD } from './azure-setup.ts';
 import { egressOf, isCovered } from './egress.ts';
-import { isObserving, type Route, ROUTE_FOLDER, type Situation } from './route.ts';
+import { isObserving, memoryVolume, type Route, ROUTE_FOLDER, type Situation } from './route.ts';
 
 /** For each minor release, the first patch that reads HOSTED_RESOURCE_PROXY_URL. From 1.35 all do. */
 const ENDPOINT_SINCE: Readonly<Record<number, number>> = { 31: 5, 32: 4, 33: 2, 34: 1 };
 /** Where Go looks for further trust roots, unless SSL_CERT_DIR is set. */
 const ROOT_FOLDERS = ['/etc/ssl/certs', '/etc/pki/tls/certs'];
 
+const PLAIN_HTTP_ON_THE_HOST =
+  "with hostNetwork, another process could take the guard's port, and only TLS keeps the autoscaler's token from it";
+
 type Wiring = Omit<Route, 'name' | 'why'>;
 
 export function azureRoute(situation: Situation): Route {
-  const { autoscaler, wanted } = situation;
+  const { autoscaler, wanted, hostNetwork } = situation;
   const { version } = autoscaler;
   const setup = azureSetupOf(situation);
   const notes = checkVmType(situation, setup);
-  if (!version && !wanted) {
+  if (!version && !wanted && !hostNetwork) {
     throw new CannotInject(
       "the image's tag does not give the autoscaler's version, which decides the route on Azure",
       'Use a tag such as v1.35.0, or give --route azure-https-proxy, which works with every version',
     );
   }
-  const against = { endpoint: againstEndpoint(version), environment: againstEnvironment(version, setup) };
+  const exposed = hostNetwork ? PLAIN_HTTP_ON_THE_HOST : undefined;
+  const against = {
+    endpoint: exposed ?? againstEndpoint(version),
+    environment: exposed ?? againstEnvironment(version, setup),
+  };
   const subject = version ? `1.${version.minor}.${version.patch}` : 'this version';
   const route = (kind: keyof typeof WIRINGS, why: string): Route => {
     const wiring = WIRINGS[kind](situation, setup);
@@ -39,6 +47,7 @@ export function azureRoute(situation: Situation): Route {
     }
     return route(kind ?? 'https-proxy', '--route asks for it');
   }
+  if (exposed) return route('https-proxy', exposed);
   if (version && version.minor >= 35 && setup.fetchesVmSizes) {
     return route('https-proxy', `${subject} fetches its dynamic instance list over HTTPS only`);
   }
@@ -63,7 +72,7 @@ function checkVmType({ given }: Situation, { vmType }: AzureSetup): string[] {
   }
   const growth = UNCHECKED_GROWTH.get(vmType);
   if (!growth || growth.pattern?.test(given.get('passthrough') ?? '')) return [];
-  throw new CannotInject(
+  throw new CannotGuard(
     `with ARM_VM_TYPE (vmType) ${vmType}, the autoscaler adds nodes by ${growth.call}. The guard cannot check that call, and would refuse every scale-up`,
     'Use scale sets, with ARM_VM_TYPE=vmss; or give --mode observe, which reports and protects nothing',
   );
@@ -94,7 +103,7 @@ function byEndpoint(situation: Situation, { upstream }: AzureSetup): Wiring {
 }
 
 /** Only a cloud named AzureStackCloud is read from a file. The switch keeps the public cloud's API versions. */
-function byEnvironment(situation: Situation, { upstream, config, configIsSecret }: AzureSetup): Wiring {
+function byEnvironment(situation: Situation, { upstream, config, secretConfig }: AzureSetup): Wiring {
   const json = (value: object): string => `${JSON.stringify(value, undefined, 2)}\n`;
   const environment = {
     name: 'AzurePublicCloud',
@@ -113,7 +122,7 @@ function byEnvironment(situation: Situation, { upstream, config, configIsSecret 
         'environment.json': json(environment),
       },
       cloudConfig: 'azure.json',
-      secret: configIsSecret,
+      secret: secretConfig,
     },
   };
 }
@@ -135,7 +144,13 @@ function byHttpsProxy(situation: Situation, { upstream }: AzureSetup): Wiring {
   const [certDir, stateDir] = [given.get('cert-dir') ?? '/guard-tls', given.get('state-dir') ?? '/guard-key'];
   const certificate = { name: 'guard-tls', mountPath: certDir };
   const egress = egressOf(situation, upstream, true);
+  const proxy = given.has(PROXY_SETTING)
+    ? { value: given.get(PROXY_SETTING) }
+    : variables.get('HTTPS_PROXY', 'https_proxy');
+  const mayHavePassword = proxy && (proxy.value === undefined || proxy.value.includes('@'));
   return {
+    // Each call to Azure brings its own token, but a tunnel goes out with the guard's proxy settings.
+    lends: mayHavePassword ? "the corporate proxy's password" : undefined,
     guard: {
       env: egress.env,
       settings: { ...egress.settings, 'cert-dir': certDir, 'state-dir': stateDir },
@@ -150,6 +165,6 @@ function byHttpsProxy(situation: Situation, { upstream }: AzureSetup): Wiring {
     mounts: [{ ...certificate, readOnly: true }],
     // Or AKS may put its own proxy in the guard's place.
     annotations: { 'kubernetes.azure.com/no-http-proxy-vars': 'true' },
-    volumes: [{ name: 'guard-tls', emptyDir: { sizeLimit: '1Mi' } }],
+    volumes: [memoryVolume('guard-tls')],
   };
 }

@@ -1,5 +1,5 @@
 /** Finds the route for an autoscaler, from its provider. */
-import { CannotInject } from '../errors.ts';
+import { CannotGuard, CannotInject } from '../errors.ts';
 import { wordsOf } from '../flags.ts';
 import { awsRoute } from './aws.ts';
 import { azureRoute } from './azure.ts';
@@ -18,7 +18,7 @@ export function chooseRoute(situation: Situation): Route {
   const { autoscaler, given, wanted } = situation;
   const flag = autoscaler.flag('cloud-provider');
   if (flag === undefined && wordsOf(autoscaler.container).some((word) => /cluster-autoscaler\s|\s--\w/.test(word))) {
-    throw new CannotInject(
+    throw new CannotGuard(
       "the autoscaler's flags are inside a shell script, where inject can neither read nor set them",
       'Start it directly, with one flag to each item of command or args',
     );
@@ -28,7 +28,7 @@ export function chooseRoute(situation: Situation): Route {
     const known = PROVIDERS.map((each) => each.flag).join(', ');
     throw flag === undefined
       ? new CannotInject('the autoscaler has no --cloud-provider', `Set it to one of ${known}`)
-      : new CannotInject(
+      : new CannotGuard(
           `the guard has no route for --cloud-provider=${flag}, only for ${known}`,
           'Serve that provider through externalgrpc',
         );
@@ -36,6 +36,7 @@ export function chooseRoute(situation: Situation): Route {
   for (const [option, chosen] of [
     ['--route', wanted && ROUTES[wanted]],
     ['--provider', given.get('provider')],
+    ['--aws-region', situation.region && 'aws'],
   ]) {
     if (chosen && chosen !== provider.setting) {
       throw new CannotInject(`${option} is for ${chosen}, but the autoscaler's provider is ${flag}`, 'Leave it out');

@@ -1,6 +1,7 @@
 /** The autoscaler's way out to the cloud: its corporate proxy and trust roots, which the guard must now use. */
 import { isExempt, targetOf } from '../../transport/connect-hosts.ts';
 import { isLoopback } from '../../transport/listener.ts';
+import { absolute } from '../autoscaler.ts';
 import { CannotInject } from '../errors.ts';
 import { PROXY_VARIABLE } from '../settings.ts';
 import type { GuardNeeds, Situation } from './route.ts';
@@ -19,7 +20,7 @@ export function egressOf({ autoscaler, given }: Situation, upstream: string, tun
   const mounted = proxy && autoscaler.mountOf(SYSTEM_ROOTS) ? SYSTEM_ROOTS : undefined;
   const roots = given.get('upstream-ca') ?? variables.need('AWS_CA_BUNDLE', 'SSL_CERT_FILE') ?? mounted;
   // Roots that are on no volume are the image's own, and the guard has the same.
-  const settings = { 'upstream-ca': roots && autoscaler.mountOf(roots) ? roots : undefined };
+  const settings = { 'upstream-ca': roots && autoscaler.mountOf(roots) ? absolute(roots) : undefined };
   const exempt = variables.get('NO_PROXY', 'no_proxy');
   const names = tunnels && exempt ? [exempt.entry.name] : [];
   const direct = { settings, env: variables.entriesFor((name) => names.includes(name)) };
@@ -34,13 +35,11 @@ export function egressOf({ autoscaler, given }: Situation, upstream: string, tun
       'Give --upstream-proxy to send both through it, or choose another --route',
     );
   }
-  // The URL may hold a password, so it stays a variable. Go takes one without a scheme, and the guard does not.
+  // The URL may hold a password, so it stays a variable.
   const { name } = proxy.entry;
-  const scheme = proxy.value === undefined || proxy.value.includes('://') ? '' : 'http://';
-  if (proxy.value !== undefined && !/^https?:\/\//i.test(scheme + proxy.value)) {
+  if (proxy.value?.includes('://') && !/^https?:/i.test(proxy.value)) {
     throw new CannotInject(`${name} is not an HTTP proxy`, 'Give the guard one as --upstream-proxy');
   }
   const env = variables.entriesFor((each) => each === name || names.includes(each));
-  if (scheme) return { settings, env: [...env, { name: PROXY_VARIABLE, value: `${scheme}$(${name})` }] };
   return { settings, env: env.map((entry) => (entry === proxy.entry ? { ...entry, name: PROXY_VARIABLE } : entry)) };
 }

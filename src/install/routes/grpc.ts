@@ -1,7 +1,9 @@
 /** externalgrpc: the guard takes over the provider's address and the client certificate from the cloud config. */
 import { parse } from 'yaml';
 import * as z from 'zod';
-import { CannotInject } from '../errors.ts';
+import { isLoopback } from '../../transport/listener.ts';
+import { absolute } from '../autoscaler.ts';
+import { CannotGuard, CannotInject } from '../errors.ts';
 import { AS_TEXT, toYaml } from '../rewrite.ts';
 import { type Route, type Situation, upstreamOf } from './route.ts';
 
@@ -12,33 +14,50 @@ const text = z.string().nullish();
 const cloudConfig = z.looseObject({ address: text, cert: text, key: text, cacert: text, grpc_timeout: text });
 type CloudConfig = z.infer<typeof cloudConfig>;
 
-export function grpcRoute({ autoscaler, address, given }: Situation): Route {
+export function grpcRoute({ autoscaler, address, given, remembered }: Situation): Route {
   const file = autoscaler.cloudConfig();
+  const isUnseen = file !== undefined && file.text === undefined;
   const wayOut = "give the provider's address as --upstream, with --upstream-ca, -cert and -key for TLS";
-  if (file && file.text === undefined && !given.has('upstream')) {
+  if (isUnseen && !remembered && !given.has('upstream')) {
     throw new CannotInject(file.unseen, `${file.wayOut}; or ${wayOut}`);
   }
-  const { address: provider, cert, key, cacert, ...others } = file?.text === undefined ? {} : parseConfig(file.text);
+  const config: CloudConfig = file?.text === undefined ? (isUnseen && remembered) || {} : parseConfig(file.text);
+  const { address: provider, cert, key, cacert, grpc_timeout: timeout, ...others } = config;
   if (!provider && !given.has('upstream')) {
     throw new CannotInject("no cloud config gives the provider's address", `Either add one, or ${wayOut}`);
   }
+  if (/^unix(-abstract)?:\D/.test(provider ?? '') && !given.has('upstream')) {
+    throw new CannotGuard(
+      'the provider listens on a Unix socket, and the guard connects over TCP only',
+      'Have the provider listen on a port of 127.0.0.1, and put that address in the cloud config',
+    );
+  }
   const upstream =
     given.get('upstream') ?? upstreamOf(`${cert ? 'https' : 'http'}://${provider}`, "the cloud config's address");
+  const { hostname, port } = new URL(upstream);
+  if (isLoopback(hostname) && address.endsWith(`:${port}`)) {
+    throw new CannotInject(`the provider has port ${port} in this pod, as the guard does`, 'Give --listen another');
+  }
   // Without `cert` the autoscaler speaks plain text, and ignores the other two.
   const tls = cert && /^https:/i.test(upstream);
   const files = {
-    'upstream-cert': cert || undefined,
-    'upstream-key': key || undefined,
-    'upstream-ca': cacert || undefined,
+    'upstream-cert': cert ? absolute(cert) : undefined,
+    'upstream-key': key ? absolute(key) : undefined,
+    'upstream-ca': cacert ? absolute(cacert) : undefined,
   };
+  const kept = Object.entries({ address: provider, cert, key, cacert, grpc_timeout: timeout });
   return {
     name: 'grpc',
     why: 'every version takes its provider from the cloud config',
+    notes: isUnseen && remembered ? [`${file.unseen}. What it said at the last run still holds`] : [],
     guard: { settings: { upstream, ...(tls && files) } },
+    lends: tls || given.has('upstream-cert') ? "the autoscaler's client certificate" : undefined,
+    remembered: Object.fromEntries(kept.flatMap(([name, value]) => (value ? [[name, value]] : []))),
     files: {
-      content: { 'grpc.yaml': toYaml({ address, grpc_timeout: TIMEOUT, ...others }) },
+      content: { 'grpc.yaml': toYaml({ address, grpc_timeout: timeout || TIMEOUT, ...others }) },
       cloudConfig: 'grpc.yaml',
-      secret: file?.text !== undefined && file.secret,
+      // The keys that the autoscaler knows today hold no secret.
+      secret: file?.text !== undefined && file.secret && Object.keys(others).length > 0 ? file.text : undefined,
     },
   };
 }

@@ -38,6 +38,11 @@ export interface Situation {
   readonly given: GuardSettings;
   /** From `--route`. */
   readonly wanted: RouteName | undefined;
+  /** From `--aws-region`. */
+  readonly region: string | undefined;
+  readonly hostNetwork: boolean;
+  /** What the route of the guard that was there before had `remembered`. */
+  readonly remembered: Readonly<Record<string, string>> | undefined;
 }
 
 /** What the guard's container needs to take the autoscaler's place before the cloud. */
@@ -45,7 +50,21 @@ export interface GuardNeeds {
   readonly settings?: Readonly<Record<string, string | undefined>>;
   readonly env?: readonly EnvVar[];
   readonly envFrom?: readonly EnvFrom[];
+  /** Of the route's own volumes. */
   readonly mounts?: readonly Mount[];
+  /** Further files of the autoscaler's, beside those that the settings name. */
+  readonly files?: readonly NeededFile[];
+  /** Volumes of the autoscaler's, at another path. */
+  readonly borrowedMounts?: readonly Mount[];
+}
+
+export interface NeededFile {
+  /** Undefined if it may be any file that the autoscaler has mounted. */
+  readonly path: string | undefined;
+  /** Completes "the guard needs PATH for …". */
+  readonly purpose: string;
+  /** It is of a kind that everyone may read, such as trust roots. */
+  readonly isPublic?: boolean;
 }
 
 export interface Route {
@@ -54,6 +73,10 @@ export interface Route {
   /** What `inject` could not check. */
   readonly notes?: readonly string[];
   readonly guard: GuardNeeds;
+  /** The credentials that the guard adds to a call, whoever makes it. */
+  readonly lends?: string;
+  /** What a later run needs from the cloud config, if it is given the Deployment alone. It goes in an annotation. */
+  readonly remembered?: Readonly<Record<string, string>>;
   /** The autoscaler's. */
   readonly variables?: Readonly<Record<string, string>>;
   readonly mounts?: readonly Mount[];
@@ -68,8 +91,13 @@ export interface RouteFiles {
   readonly content: Readonly<Record<string, string>>;
   /** The one that becomes the autoscaler's `--cloud-config`. */
   readonly cloudConfig: string;
-  /** They hold what was in a Secret, and so go into one. */
-  readonly secret?: boolean;
+  /** The file from a Secret that they repeat. They then go into a Secret too. */
+  readonly secret?: string;
+}
+
+/** The autoscaler does not scale down a node whose pods have an `emptyDir` on disk, and its own pod is no exception. */
+export function memoryVolume(name: string): Volume {
+  return { name, emptyDir: { medium: 'Memory', sizeLimit: '8Mi' } };
 }
 
 /** An endpoint from the user's own configuration, as the guard's `--upstream`. `where` names it in the error. */

@@ -1,4 +1,0 @@
-# For the Prometheus Operator.
-apiVersion: kustomize.config.k8s.io/v1alpha1
-kind: Component
-resources: [pod-monitor.yaml]
