@@ -82,12 +82,9 @@ describe('Azure', () => {
     expect(JSON.stringify([guard.args, metadata, objects.slice(1)])).not.toContain('hunter2');
   });
 
-  test.each([{ mode: 'observe' }, { passthrough: 'PUT */providers/Microsoft.Resources/deployments/*' }])(
-    'availability sets can scale with %j',
-    (given: any) => {
-      expect(guarded('azure', { env: { ARM_VM_TYPE: 'standard' } }, given).settings).toMatchObject(given);
-    },
-  );
+  test('availability sets can be observed', () => {
+    expect(guarded('azure', { env: { ARM_VM_TYPE: 'standard' } }, { mode: 'observe' }).notes).toContain('observe mode');
+  });
 
   test("roots that are mounted in Go's own folder stay trusted", () => {
     const container = { volumeMounts: [{ name: 'own', mountPath: '/etc/ssl/certs/corporate.pem' }] };

@@ -1,5 +1,5 @@
 /** The life of a release of the chart in AUTOSCALER_CHART, with real Helm and a real API server. */
-import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { afterAll, beforeEach, describe, expect, test } from 'vitest';
 import { NAMESPACE } from '../install/autoscalers.ts';
 import { IMAGE, partsOf, runInject } from '../install/support.ts';
 import { BIN, runProgram } from '../support/command.ts';
@@ -10,7 +10,7 @@ import type { TestCluster } from './support/cluster.ts';
 
 describe.skipIf(!CHART)('with the chart', () => {
   let cluster: TestCluster;
-  beforeAll(async () => void (cluster = await startRestricted()));
+  beforeEach(async () => void (cluster ??= await startRestricted()));
   afterAll(() => cluster?.stop());
 
   /** A Helm with folders of its own. */

@@ -58,8 +58,8 @@ export function azureRoute(situation: Situation): Route {
 
 /** For each VM type that is not a scale set, how the autoscaler adds a node. An enforcing guard refuses both calls. */
 const UNCHECKED_GROWTH = new Map([
-  ['standard', { call: 'creating an ARM deployment', pattern: /deployments/i }],
-  ['aks', { call: 'rewriting the whole managed cluster', pattern: undefined }],
+  ['standard', 'creating an ARM deployment'],
+  ['aks', 'rewriting the whole managed cluster'],
 ]);
 
 /** Declines an autoscaler that could not scale behind the guard. Returns a note if the manifests do not tell. */
@@ -71,9 +71,9 @@ function checkVmType({ given }: Situation, { vmType }: AzureSetup): string[] {
     ];
   }
   const growth = UNCHECKED_GROWTH.get(vmType);
-  if (!growth || growth.pattern?.test(given.get('passthrough') ?? '')) return [];
+  if (!growth) return [];
   throw new CannotGuard(
-    `with ARM_VM_TYPE (vmType) ${vmType}, the autoscaler adds nodes by ${growth.call}. The guard cannot check that call, and would refuse every scale-up`,
+    `with ARM_VM_TYPE (vmType) ${vmType}, the autoscaler adds nodes by ${growth}. The guard cannot check that call, and would refuse every scale-up`,
     'Use scale sets, with ARM_VM_TYPE=vmss; or give --mode observe, which reports and protects nothing',
   );
 }
