@@ -80,7 +80,7 @@ describe('when a group no longer lists an instance whose Node is Ready', () => {
     await loop();
     if (how === 'hidden') pool.lies = { reading: 89, listed: 89 };
     else {
-      other.all().push(pool.live()[0]!);
+      other.all().push({ ...pool.live()[0]! });
       other.target = 1;
       pool.evict(1);
     }
