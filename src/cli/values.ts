@@ -73,10 +73,14 @@ export const proxyUrl: z.ZodType<URL> = scalar('an http:// or https:// URL', (va
   httpUrl(value.includes('://') ? value : `http://${value}`),
 );
 
-export const url: z.ZodType<URL> = scalar('an http:// or https:// URL with no user, password or query', (value) => {
-  const parsed = httpUrl(value);
-  return parsed?.username || parsed?.password ? undefined : parsed;
-});
+export const url: z.ZodType<URL> = scalar(
+  'an http:// or https:// URL with no user, password or query, or unix:///PATH',
+  (value) => {
+    if (/^unix:(\/\/)?\/[^/?#][^?#]*$/.test(value)) return new URL(value);
+    const parsed = httpUrl(value);
+    return parsed?.username || parsed?.password ? undefined : parsed;
+  },
+);
 
 /** A YAML list, a repeated flag, or text with commas. */
 export function list<T>(item: z.ZodType<T>): z.ZodType<T[]> {

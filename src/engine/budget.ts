@@ -1,71 +1,72 @@
-/** The call budget: every call of the guard's own goes through it, so that the cloud's quota is left to the autoscaler. */
+/**
+ * The call budget. Every call of the guard's own goes through it, so that the cloud's API quota is left to the
+ * autoscaler. It paces the calls, starts the most urgent first, retries those that fail, and heeds throttling.
+ */
 import { sleep, within } from '../lib/clock.ts';
 import { LIMITS } from '../lib/limits.ts';
+import type { GroupId } from '../control/facts.ts';
 import { type Need, NEEDS } from '../control/questions.ts';
+import { Backoff } from './backoff.ts';
 import type { CallResult, Context } from './ports.ts';
 import { type Ask, Throttled } from './provider.ts';
 
-/** How often a call that failed in passing is sent again, and the longest pause of the cloud's that it sits through. */
-const PERSISTENCE: Record<Need, { readonly repeats: number; readonly patience: number }> = {
-  write: { repeats: 3, patience: 20_000 },
-  confirm: { repeats: 3, patience: 20_000 },
-  drop: { repeats: 1, patience: 2000 },
-  'first-sight': { repeats: 1, patience: 2000 },
-  background: { repeats: 0, patience: 2000 },
+/** For each need: how often a failed call is retried, and the longest throttling pause that it waits out. */
+const PERSISTENCE: Record<Need, { readonly retries: number; readonly longestWaitMs: number }> = {
+  write: { retries: 3, longestWaitMs: 20_000 },
+  confirm: { retries: 3, longestWaitMs: 20_000 },
+  drop: { retries: 1, longestWaitMs: 2000 },
+  'first-sight': { retries: 1, longestWaitMs: 2000 },
+  background: { retries: 0, longestWaitMs: 2000 },
 };
-/** Before a call is sent again, and after throttling with no `Retry-After`. Each doubles while the trouble lasts. */
-const FIRST_REPEAT_MS = 250;
-const FIRST_PAUSE_MS = 500;
-const LONGEST_PAUSE_MS = 30_000;
-const LONGEST_WRITE_PAUSE_MS = 1000;
-/** This long after a pause, a write's census no longer waits to see how another call fares. */
-const WRITES_WARY_MS = 5000;
-/** After this many failures in a row the trouble is not passing, and no call is sent again. */
-const OUTAGE = 8;
+/** The wait before the first retry. It doubles for each further one. */
+const FIRST_RETRY_MS = 250;
+/** After this many failures in a row the cloud is taken to be down, and nothing is retried until a call succeeds. */
+const OUTAGE_FAILURES = 8;
 
-/** The calls that answer one question. Its need can rise while it waits. */
-interface Errand {
+/** The calls that together answer one question, such as the pages of a census. */
+interface Task {
+  /** A function, because a task becomes more urgent if a write starts to wait for it. */
   readonly need: () => Need;
+  /** The group that the calls are about, if there is just one. */
+  readonly group: GroupId | undefined;
   readonly order: number;
   readonly deadline: number;
 }
 
-interface Waiter extends Errand {
-  readonly go: () => void;
+interface Waiter extends Task {
+  readonly start: () => void;
   readonly fail: (error: Error) => void;
 }
 
 export class Budget {
   private queue: Waiter[] = [];
-  private errands = 0;
-  private running = 0;
-  private failures = 0;
-  /** A token bucket, as it stood at `filledAt`. After throttling, that lies ahead. */
+  private readonly running: Task[] = [];
+  private tasks = 0;
+  private failuresInARow = 0;
+  /** A token bucket, as it stood at `filledAt`. After throttling, that time lies ahead. */
   private tokens = Infinity;
   private filledAt = 0;
-  /** When a write's census may go out again. The cloud's `Retry-After` binds it, but of the guard's own pause only a part. */
-  private retryAt = 0;
-  /** No call of the guard's has succeeded since the last throttling, so they go one at a time. */
-  private wary = false;
-  private nextPause = FIRST_PAUSE_MS;
-  private cancel: (() => void) | undefined;
+  /** For the throttling of every call, and for that of one group's calls. */
+  private readonly shared = new Backoff();
+  private readonly byGroup = new Map<GroupId | undefined, Backoff>();
+  private cancelTimer: (() => void) | undefined;
   private stopped = false;
 
   constructor(private readonly context: Context) {}
 
-  /** The way to send the calls of one question, which all end within `ms`. */
-  budgetedCaller(need: () => Need, ms: number): Ask {
+  /** Returns a function that sends the calls of one task. They must all end within `ms`. */
+  budgetedCaller(need: () => Need, ms: number, group?: GroupId): Ask {
     const { clock } = this.context;
-    const errand = { need, order: ++this.errands, deadline: clock.now() + ms };
+    const task = { need, group, order: ++this.tasks, deadline: clock.now() + ms };
     return async (send) => {
-      for (let repeats = 0; ; repeats++) {
-        await this.turnOf(errand);
+      for (let retries = 0; ; retries++) {
+        const waiter = await this.waitForTurn(task);
         try {
-          return await this.run(send, Math.min(LIMITS.ownCallMs, errand.deadline - clock.now()));
+          return await this.run(waiter, send);
         } catch (error) {
-          const pause = FIRST_REPEAT_MS * 2 ** repeats;
-          const spent = repeats >= PERSISTENCE[need()].repeats || clock.now() + pause >= errand.deadline;
-          if (spent || isFinal(error) || this.failures > OUTAGE) throw error;
+          const pause = FIRST_RETRY_MS * 2 ** retries;
+          const spent = retries >= PERSISTENCE[need()].retries || clock.now() + pause >= task.deadline;
+          if (spent || isFinal(error) || this.failuresInARow > OUTAGE_FAILURES) throw error;
           await sleep(clock, pause);
         }
       }
@@ -74,57 +75,66 @@ export class Budget {
 
   /** Waits for room for one write of the guard's own, which the relay then sends. Throws if none comes within `ms`. */
   async token(need: Need, ms: number): Promise<void> {
-    await this.turnOf({ need: () => need, order: ++this.errands, deadline: this.context.clock.now() + ms });
-    this.running -= 1;
-    this.admit();
+    const deadline = this.context.clock.now() + ms;
+    this.finish(await this.waitForTurn({ need: () => need, group: undefined, order: ++this.tasks, deadline }));
   }
 
-  /** For any throttled call, the caller's too: they share one quota. After the pause, calls start one by one. */
-  slowDown(retryAfterMs: number | undefined): void {
+  /**
+   * For any throttled call, the autoscaler's too, since both draw on one quota. With a `group`, the cloud has throttled
+   * that group alone, and the calls about other groups go on.
+   */
+  slowDown(retryAfterMs: number | undefined, group?: GroupId): void {
     const now = this.context.clock.now();
-    const asked = retryAfterMs && Math.min(retryAfterMs, LIMITS.retryAfterMs);
-    this.retryAt = Math.max(this.retryAt, now + (asked || Math.min(this.nextPause, LONGEST_WRITE_PAUSE_MS)));
-    if (!asked && now >= this.filledAt) {
-      this.filledAt = now + this.nextPause;
-      this.nextPause = Math.min(2 * this.nextPause, LONGEST_PAUSE_MS);
+    if (group === undefined) {
+      this.shared.noteThrottled(retryAfterMs, now);
+      this.filledAt = Math.max(this.filledAt, now + this.shared.waitFor('background', now));
+      this.tokens = 1;
+      return;
     }
-    this.filledAt = Math.max(this.filledAt, this.retryAt);
-    this.tokens = 1;
-    this.wary = true;
+    for (const [id, backoff] of this.byGroup) if (backoff.isLongOver(now)) this.byGroup.delete(id);
+    const backoff = this.byGroup.get(group) ?? new Backoff();
+    backoff.noteThrottled(retryAfterMs, now);
+    if (this.byGroup.size < LIMITS.groups) this.byGroup.set(group, backoff);
   }
 
   stop(): void {
     this.stopped = true;
-    this.admit();
+    this.startWaiters();
   }
 
-  private turnOf(errand: Errand): Promise<void> {
-    return new Promise((go, fail) => {
-      this.queue.push({ ...errand, go, fail });
-      this.admit();
+  private waitForTurn(task: Task): Promise<Waiter> {
+    return new Promise((resolve, fail) => {
+      const waiter: Waiter = { ...task, start: () => resolve(waiter), fail };
+      this.queue.push(waiter);
+      this.startWaiters();
     });
   }
 
-  private async run<T>(send: (signal: AbortSignal) => Promise<T>, ms: number): Promise<T> {
+  private async run<T>(task: Task, send: (signal: AbortSignal) => Promise<T>): Promise<T> {
     const { clock, report } = this.context;
     let result: CallResult = 'ok';
     try {
-      return await within(clock, ms, send);
+      return await within(clock, Math.min(LIMITS.ownCallMs, task.deadline - clock.now()), send);
     } catch (error) {
       if (!isFinal(error)) result = error instanceof Throttled ? 'throttled' : 'failed';
-      if (error instanceof Throttled) this.slowDown(error.retryAfterMs);
+      if (error instanceof Throttled) this.slowDown(error.retryAfterMs, error.oneGroup ? task.group : undefined);
       throw error;
     } finally {
-      if (result === 'ok' && clock.now() >= this.retryAt) [this.wary, this.nextPause] = [false, FIRST_PAUSE_MS];
-      this.failures = result === 'ok' ? 0 : this.failures + 1;
+      if (result === 'ok')
+        for (const each of [this.shared, this.byGroup.get(task.group)]) each?.noteSuccess(clock.now());
+      this.failuresInARow = result === 'ok' ? 0 : this.failuresInARow + 1;
       report({ type: 'cloud-call', by: 'guard', result });
-      this.running -= 1;
-      this.admit();
+      this.finish(task);
     }
   }
 
-  /** Starts the calls that may start, neediest first, and fails those that cannot in time. */
-  private admit(): void {
+  private finish(task: Task): void {
+    this.running.splice(this.running.indexOf(task), 1);
+    this.startWaiters();
+  }
+
+  /** Starts the calls that may start, most urgent first, and fails those that cannot start in time. */
+  private startWaiters(): void {
     const { clock, provider } = this.context;
     const { burst, perSecond } = provider.budget;
     const now = clock.now();
@@ -134,27 +144,39 @@ export class Budget {
     }
     const rank = ({ need }: Waiter): number => NEEDS.indexOf(need());
     const waiters = this.queue.toSorted((a, b) => rank(a) - rank(b) || a.order - b.order);
-    this.queue = waiters.filter(({ need, deadline, go, fail }) => {
-      const paused = Math.max(0, (need() === 'write' ? this.retryAt : this.filledAt) - now);
-      if (paused > PERSISTENCE[need()].patience || (paused && now + paused >= deadline)) {
-        return fail(new Throttled(paused, ` for another ${Math.ceil(paused / 1000)} s`));
+    this.queue = [];
+    for (const waiter of waiters) {
+      const decision = this.decide(waiter, now);
+      if (decision === 'wait') this.queue.push(waiter);
+      else if (decision !== 'start') waiter.fail(decision);
+      else {
+        this.tokens = Math.max(-burst, this.tokens - 1);
+        this.running.push(waiter);
+        waiter.start();
       }
-      if (now >= deadline || this.stopped) return fail(new Error('the call budget had no room for it in time'));
-      const singly = this.wary && (need() !== 'write' || now < this.retryAt + WRITES_WARY_MS);
-      if (paused || (singly && this.running > 0)) return true;
-      // A write's census is paid for afterwards, so that the caller never waits for the budget.
-      if (need() !== 'write' && (this.tokens < 1 || this.running >= LIMITS.ownCallsAtOnce)) return true;
-      this.tokens = Math.max(-burst, this.tokens - 1);
-      this.running += 1;
-      return go();
-    });
-    this.cancel?.();
-    if (this.queue.length > 0)
-      this.cancel = clock.after(Math.max(this.retryAt - now, 1000 / perSecond), () => this.admit());
+    }
+    this.cancelTimer?.();
+    const nextLook = Math.max(this.shared.waitFor('write', now), 1000 / perSecond);
+    if (this.queue.length > 0) this.cancelTimer = clock.after(nextLook, () => this.startWaiters());
+  }
+
+  private decide({ need: needNow, group, deadline }: Task, now: number): 'start' | 'wait' | Error {
+    const [need, ofGroup] = [needNow(), this.byGroup.get(group)];
+    const paused = Math.max(this.shared.waitFor(need, now), ofGroup?.waitFor(need, now) ?? 0);
+    if (paused > PERSISTENCE[need].longestWaitMs || (paused > 0 && now + paused >= deadline)) {
+      return new Throttled(paused, { howLong: ` for another ${Math.ceil(paused / 1000)} s` });
+    }
+    if (now >= deadline || this.stopped) return new Error('the call budget had no room for it in time');
+    if (paused > 0) return 'wait';
+    if (this.shared.allowsOnlyOne(need, now) && this.running.length > 0) return 'wait';
+    if (ofGroup?.allowsOnlyOne(need, now) && this.running.some((task) => task.group === group)) return 'wait';
+    // A write's census takes its tokens on credit, so that the autoscaler never waits for the budget.
+    if (need === 'write') return 'start';
+    return this.tokens >= 1 && this.running.length < LIMITS.ownCallsAtOnce ? 'start' : 'wait';
   }
 }
 
-/** The cloud has answered, and would answer the same again. */
+/** Whether the cloud has answered, and would give the same answer again. */
 function isFinal(error: unknown): boolean {
   const status = error instanceof Error && 'status' in error ? Number(error.status) : 500;
   return (status < 500 && status !== 408) || status === 501;

@@ -95,6 +95,9 @@ async function intentOf({ provider, budget, groups, clock }: EngineDeps, call: C
   const ask = budget.budgetedCaller(() => 'write', waitFor(LIMITS.lookupMs, call.deadline ?? Infinity, clock.now()));
   try {
     const intent = await provider.classify(call, ask, sender);
+    if ('ids' in intent && intent.ids.length > LIMITS.idsPerWrite) {
+      throw new Error(`it names over ${LIMITS.idsPerWrite} instances`);
+    }
     // Seen here, so that a group beyond the limit is refused like any other call that cannot be checked.
     for (const each of intent.kind === 'several' ? intent.writes : [intent]) {
       if ('group' in each && each.group !== undefined) groups.see(each.group);
@@ -112,7 +115,10 @@ async function groupsOf(deps: EngineDeps, call: Call, intent: WriteIntent, origi
   try {
     const named = intent.group ?? origin.group;
     if (named !== undefined) return [groups.see(named)];
-    if (!('ids' in intent || 'instance' in intent)) return groups.all().filter(({ id }) => provider.concerns(call, id));
+    if (!('ids' in intent || 'instance' in intent)) {
+      const isAddressed = provider.concerns(call);
+      return groups.all().filter(({ id }) => isAddressed(id));
+    }
     const id = ('ids' in intent ? intent.ids[0] : intent.instance.id) ?? '';
     const ask = budget.budgetedCaller(() => 'write', LIMITS.ownerMs);
     const owner = groups.ownerOf(id)?.id ?? (await provider.cloud(call).owner?.(id, ask));

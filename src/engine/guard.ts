@@ -102,7 +102,7 @@ export class Guard {
   async peek(name: string): Promise<Census | undefined> {
     const { budget, provider, lastCall } = this.engine;
     const { id } = this.named(name);
-    const ask = budget.budgetedCaller(() => 'background', WAITS.census);
+    const ask = budget.budgetedCaller(() => 'background', WAITS.census, id);
     try {
       return lastCall && (await provider.cloud(lastCall).census(id, ask, false));
     } catch {

@@ -134,14 +134,25 @@ export interface Cloud {
   mayOwn?(group: GroupId, id: InstanceId): boolean;
 }
 
-/** Thrown by a `Cloud` that was told to slow down. 0: it did not say for how long. */
+/** Thrown by a `Cloud` that was told to slow down. */
 export class Throttled extends Error {
+  /** 0 if the cloud did not say for how long. */
   readonly retryAfterMs: number;
+  /** Only the calls about the same group are throttled. */
+  readonly oneGroup: boolean;
 
-  constructor(retryAfterMs: number, howLong: string = '') {
+  constructor(retryAfterMs: number, { howLong = '', oneGroup = false }: { howLong?: string; oneGroup?: boolean } = {}) {
     super(`the cloud is throttling requests${howLong}`);
     this.retryAfterMs = retryAfterMs;
+    this.oneGroup = oneGroup;
   }
+}
+
+/** What a throttled reply to the autoscaler means for the guard's own calls. */
+export interface Throttling {
+  readonly retryAfterMs: number | undefined;
+  /** Set if only the calls about this group are throttled. */
+  readonly group?: GroupId | undefined;
 }
 
 /** Thrown by `classify` when a lookup fails. As after a failed census, the call is unverifiable and not refused. */
@@ -159,13 +170,13 @@ export interface Provider {
    * instance. `test/providers/classification.test.ts` holds every provider to that.
    */
   classify(call: Call, ask: Ask, sender: Sender): Intent | Promise<Intent>;
-  /** Whether a call that `classify` could not make out is addressed to this group. A throw is a no. */
-  concerns(call: Call, group: GroupId): boolean;
+  /** For a call that `classify` could not make out: a test of whether it is addressed to a group. A throw means to none. */
+  concerns(call: Call): (group: GroupId) => boolean;
   /** Sends the call upstream, once. Throws if no whole reply comes, and for a write that has no clearance. */
   send(call: Call): Promise<Reply>;
   outcome(reply: Reply, call: Call): Outcome;
-  /** How long a throttled reply asks the guard to wait. */
-  retryAfterMs?(reply: Reply): number | undefined;
+  /** Without it, a throttled reply makes all of the guard's own calls pause briefly. */
+  throttling?(reply: Reply, call: Call): Throttling;
   /** The guard's share of the cloud's quota, in calls. */
   readonly budget: { readonly burst: number; readonly perSecond: number };
   refusal(why: Refusal): Reply;

@@ -52,7 +52,10 @@ export class Relay {
       const reply = await provider.send(call);
       const outcome = provider.outcome(reply, call);
       if (outcome !== 'unknown') result = outcome === 'throttled' ? outcome : 'ok';
-      if (outcome === 'throttled') budget.slowDown(provider.retryAfterMs?.(reply));
+      if (outcome === 'throttled') {
+        const { retryAfterMs, group } = provider.throttling?.(reply, call) ?? {};
+        budget.slowDown(retryAfterMs, group);
+      }
       if (outcome === 'throttled' || outcome === 'unknown') {
         const kind = outcome === 'throttled' ? outcome : 'server';
         report({

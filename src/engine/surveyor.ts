@@ -25,7 +25,7 @@ export async function takeCensus(
   { epoch, timeout, write }: Extract<Effect, { type: 'take-census' }>,
 ): Promise<Happening> {
   const forWrite = write !== undefined;
-  const ask = deps.budget.budgetedCaller(() => (forWrite ? 'write' : needOf(group.state)), timeout);
+  const ask = deps.budget.budgetedCaller(() => (forWrite ? 'write' : needOf(group.state)), timeout, group.id);
   const deadline = deps.clock.now() + timeout;
   const offered = forWrite ? undefined : group.offered;
   try {
@@ -37,7 +37,7 @@ export async function takeCensus(
     if (forWrite || (!group.censusTaken && census.instances.length === 0)) {
       const ms = deadline - takenAt;
       // Unlike a write's census, these calls wait for the budget, since there may be hundreds.
-      const paced = deps.budget.budgetedCaller(() => (forWrite ? 'confirm' : 'first-sight'), ms);
+      const paced = deps.budget.budgetedCaller(() => (forWrite ? 'confirm' : 'first-sight'), ms, group.id);
       const mustWait = await deps.groups.nodeOwners.lookUp({ group: group.id, census, cloud, ask: paced, ms });
       if (forWrite && mustWait) throw new Error(mustWait);
       if (forWrite && deps.clock.now() - takenAt > CENSUS_STALE_MS) census = await cloud.census(group.id, ask, true);
@@ -55,7 +55,7 @@ export async function probe(deps: EngineDeps, group: Group, all: readonly Instan
   const results = new Map<InstanceId, Probe>();
   const size = provider.probeBatch ?? 1;
   const batches = all.flatMap((_, index) => (index % size === 0 ? [all.slice(index, index + size)] : []));
-  const ask = budget.budgetedCaller(() => needOf(group.state), WAITS.census);
+  const ask = budget.budgetedCaller(() => needOf(group.state), WAITS.census, group.id);
   let cause: string | undefined;
   const askAbout = async (ids: InstanceId[]): Promise<void> => {
     try {

@@ -4,6 +4,8 @@ const MIB = 1024 * 1024;
 export const LIMITS = {
   /** A larger request is answered with an error and not forwarded. */
   requestBytes: 8 * MIB,
+  /** A write that names more instances is refused. Kubernetes supports no more Nodes in a cluster. */
+  idsPerWrite: 5000,
   /** A larger reply is an upstream error. */
   replyBytes: 16 * MIB,
   /** A longer list fails its census. */

@@ -44,8 +44,13 @@ export interface Trim {
   write(call: Call): Promise<Reply>;
 }
 
+export function expectNoSocket(upstream: URL | undefined): void {
+  if (upstream?.protocol === 'unix:') throw new Error('--upstream: a unix: socket works only with --provider grpc');
+}
+
 /** For an API whose calls start at the root. */
 export function expectNoPath(upstream: URL | undefined, api: string): void {
+  expectNoSocket(upstream);
   if (upstream && upstream.pathname !== '/') throw new Error(`--upstream: for ${api} it must have no path`);
 }
 

@@ -23,7 +23,10 @@ export function outcomeOfStatus({ status }: Reply): Outcome {
 }
 
 /** For the guard's own calls. A server error with `Retry-After` asks for a pause as well. */
-export function throwIfThrottled({ status, headers }: Reply, throttled: boolean = status === 429): void {
+export function throwIfThrottled(
+  { status, headers }: Reply,
+  { throttled = status === 429, oneGroup = false }: { throttled?: boolean; oneGroup?: boolean },
+): void {
   const wait = retryAfterMs(headers);
-  if (throttled || (status >= 500 && wait)) throw new Throttled(wait ?? 0);
+  if (throttled || (status >= 500 && wait)) throw new Throttled(wait ?? 0, { oneGroup });
 }

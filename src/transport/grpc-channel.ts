@@ -1,7 +1,8 @@
 /** Unary gRPC calls to one address, over a connection that is opened again whenever it is lost. */
 import { type ClientHttp2Session, connect, constants } from 'node:http2';
+import { connect as connectPlain, type Socket } from 'node:net';
 import { unescape } from 'node:querystring';
-import { rootCertificates } from 'node:tls';
+import { connect as connectTls, type ConnectionOptions, rootCertificates } from 'node:tls';
 import { causeOf } from '../lib/errors.ts';
 import { expectCleared } from '../engine/clearance.ts';
 import type { Call, Headers, Reply } from '../engine/provider.ts';
@@ -49,6 +50,11 @@ export class Channel {
     return checked(reply);
   }
 
+  /** For messages. */
+  private get address(): string {
+    return this.url.host || this.url.href;
+  }
+
   close(): void {
     this.session?.destroy();
   }
@@ -58,7 +64,14 @@ export class Channel {
     if (this.session && !this.session.closed && !this.session.destroyed) return this.session;
     const { cert, key, ca } = this.pems();
     const tls = { cert, key, ca: ca && [...rootCertificates, ca] };
-    this.session = connect(this.url, { ...tls, maxSessionMemory: GRPC_LIMITS.sessionMemory });
+    const options = { ...tls, maxSessionMemory: GRPC_LIMITS.sessionMemory };
+    this.session =
+      this.url.protocol === 'unix:'
+        ? connect(`${cert || ca ? 'https' : 'http'}://localhost`, {
+            ...options,
+            createConnection: () => connectSocket(this.url, tls),
+          })
+        : connect(this.url, options);
     // Each stream reports the same error.
     return this.session.on('error', () => {});
   }
@@ -117,11 +130,11 @@ export class Channel {
       signal?.addEventListener('abort', cancel);
 
       const broken = (cause: string): void =>
-        fail(status ? new Error(`the reply was cut off: ${cause}`) : new Lost(`${this.url.host}: ${cause}`));
+        fail(status ? new Error(`the reply was cut off: ${cause}`) : new Lost(`${this.address}: ${cause}`));
       stream.on('response', (response) => {
         status = response[':status'] ?? 0;
         received = metadataOf(response);
-        if (status !== 200) fail(new Error(`${this.url.host} answered with HTTP status ${status}, not with gRPC`));
+        if (status !== 200) fail(new Error(`${this.address} answered with HTTP status ${status}, not with gRPC`));
       });
       stream.on('data', (chunk: Buffer) => {
         try {
@@ -142,8 +155,16 @@ export class Channel {
 
   private expired(ms: number): Reply {
     const seconds = Math.round(ms / 100) / 10;
-    return failure(CODE.deadlineExceeded, `capacity-guard got no whole reply from ${this.url.host} in ${seconds} s`);
+    return failure(CODE.deadlineExceeded, `capacity-guard got no whole reply from ${this.address} in ${seconds} s`);
   }
+}
+
+/** As in the autoscaler, a Unix socket has TLS only if certificates are given, and its server is named localhost. */
+function connectSocket({ pathname }: URL, tls: ConnectionOptions): Socket {
+  const path = unescape(pathname);
+  return tls.cert || tls.ca
+    ? connectTls({ ...tls, path, servername: 'localhost', ALPNProtocols: ['h2'] })
+    : connectPlain(path);
 }
 
 function checked(reply: Reply): Reply {

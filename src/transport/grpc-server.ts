@@ -18,6 +18,7 @@ import { type Clock, waitAtMost } from '../lib/clock.ts';
 import type { Pems } from './grpc-tls.ts';
 import { CODE, failure, FrameBuffer, GRPC_LIMITS, GrpcError, parseTimeout } from './grpc.ts';
 import { header } from './headers.ts';
+import { Intake, INTAKE_LIMITS, type Share, TurnedAway } from './intake.ts';
 import { type Address, bind, type Listener, type Service } from './listener.ts';
 
 /** At shutdown, how long clients get to read their last replies. */
@@ -37,6 +38,8 @@ export interface GrpcServerOptions {
 export async function listenGrpc(address: Address, service: Service, options: GrpcServerOptions): Promise<Listener> {
   const { clock, log, pems } = options;
   const server: Http2Server | Http2SecureServer = pems ? secureServer(pems, log) : createServer(SERVER_OPTIONS);
+  server.maxConnections = INTAKE_LIMITS.connections;
+  const intake = new Intake();
   const sockets = new Set<Socket>();
   const sessions = new Set<Http2Session>();
   const inFlight = new Set<Promise<unknown>>();
@@ -46,7 +49,7 @@ export async function listenGrpc(address: Address, service: Service, options: Gr
   server.on('stream', (stream: ServerHttp2Stream, headers: IncomingHttpHeaders) => {
     // A reset is the caller hanging up, which `gone` tells.
     stream.on('error', () => {});
-    const answering: Promise<unknown> = answer(stream, headers, service, clock)
+    const answering: Promise<unknown> = answer(stream, headers, service, clock, intake)
       .then((reply) => write(stream, reply))
       .catch((error: Error) => stream.destroy(error))
       .then(() => inFlight.delete(answering));
@@ -85,9 +88,12 @@ async function answer(
   headers: IncomingHttpHeaders,
   service: Service,
   clock: Clock,
+  intake: Intake,
 ): Promise<Reply> {
   const { ':method': method = '', ':path': path = '', ':scheme': scheme, ':authority': authority } = headers;
+  let share: Share | undefined;
   try {
+    share = intake.admit();
     // Any other subtype, such as +json, would be read one way here and another way by the provider.
     if (method !== 'POST' || !/^application\/grpc(\+proto)?(;|$)/i.test(headers['content-type'] ?? '')) {
       return { ...failure(CODE.internal, 'capacity-guard takes only gRPC with protobuf on this port'), status: 415 };
@@ -95,20 +101,27 @@ async function answer(
     if (path.startsWith('/grpc.reflection.')) throw new GrpcError(CODE.unimplemented, 'reflection is a stream');
     const timeout = parseTimeout(header(headers, 'grpc-timeout'));
     const deadline = timeout === undefined ? undefined : clock.now() + timeout;
-    const body = await readFrame(stream, Math.min(timeout ?? Infinity, GRPC_LIMITS.requestMs));
+    const body = await readFrame(stream, share, Math.min(timeout ?? Infinity, GRPC_LIMITS.requestMs));
     const gone = (): boolean => stream.closed || stream.destroyed;
     return await service.handle({ method, path, origin: `${scheme}://${authority}`, headers, body, deadline, gone });
   } catch (error) {
+    if (error instanceof TurnedAway) return service.refusal(error.refusal);
     const code = error instanceof GrpcError ? error.code : CODE.internal;
     return failure(code, `capacity-guard did not forward the request: ${causeOf(error)}`);
+  } finally {
+    share?.release();
   }
 }
 
-async function readFrame(stream: ServerHttp2Stream, ms: number): Promise<Buffer> {
+async function readFrame(stream: ServerHttp2Stream, share: Share, ms: number): Promise<Buffer> {
   const buffer = new FrameBuffer(GRPC_LIMITS.requestBytes);
   const signal = AbortSignal.timeout(Math.ceil(ms));
   try {
-    for await (const [chunk] of on(stream, 'data', { close: ['end'], signal })) buffer.add(chunk);
+    for await (const [chunk] of on(stream, 'data', { close: ['end'], signal })) {
+      share.add(chunk.length);
+      // A copy, so that a few bytes do not keep the socket's whole read buffer alive.
+      buffer.add(Buffer.from(chunk));
+    }
   } catch (error) {
     throw signal.aborted ? new GrpcError(CODE.deadlineExceeded, `it did not end in ${ms / 1000} s`) : error;
   }

@@ -1,6 +1,10 @@
 /**
- * gRPC's own layer over HTTP/2: frames, statuses and time-outs. Unary calls only. It is not `@grpc/grpc-js`, which
- * cannot relay a method that it does not know, and forwards frames that the guard must refuse.
+ * gRPC's own layer over HTTP/2: frames, statuses and time-outs. Unary calls only.
+ *
+ * It is not `@grpc/grpc-js`. That server (1.14.7) answers UNIMPLEMENTED to a method that was not registered, before
+ * any handler or interceptor runs, so observe mode and `--passthrough` could not relay one. It also hands on, as if
+ * they were plain protobuf, requests that the guard must refuse: those sent as `application/grpc+json`, with an
+ * invalid compression flag, or with bytes after the message.
  */
 import { gunzipSync } from 'node:zlib';
 import { LIMITS } from '../lib/limits.ts';

@@ -9,7 +9,6 @@ const MAX_VALUES = 200_000;
 /** The same for any JSON, by a count that is cheap enough for replies. */
 const MAX_BRACKETS = 500_000;
 const [OPEN_OBJECT, OPEN_LIST] = Buffer.from('{[');
-/** It drops a byte order mark. */
 const UTF8 = new TextDecoder();
 
 export function isObject(value: unknown): value is Record<string, unknown> {
@@ -93,7 +92,7 @@ export interface JsonEdit {
 export function editJson(body: Buffer, edits: readonly JsonEdit[]): Buffer {
   // As latin1, offsets are byte offsets, and bytes that are not valid UTF-8 survive.
   const text = body.toString('latin1');
-  const root = parseTree(text.replace(/^\u00EF\u00BB\u00BF/, '   '));
+  const root = parseTree(text);
   if (!root) throw new Error('the reply is not valid JSON');
   const splices = edits.flatMap(({ path, value }) => splicesFor(root, path, value));
   return Buffer.from(spliced(text, splices), 'latin1');

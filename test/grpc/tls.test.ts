@@ -1,9 +1,10 @@
 import { writeFileSync } from 'node:fs';
+import { promisify } from 'node:util';
 import * as grpc from '@grpc/grpc-js';
-import { expect, test } from 'vitest';
-import { GROUP as id, startGuard } from '../support/stage.ts';
+import { expect, onTestFinished, test } from 'vitest';
+import { GROUP as id, scratch, startGuard } from '../support/stage.ts';
 import { authority } from './certificates.ts';
-import { client, guarded, startProvider } from './peers.ts';
+import { client, guarded, SERVICE, startProvider } from './peers.ts';
 
 const secure = (address: string, credentials: grpc.ChannelCredentials) =>
   client(address, credentials, { 'grpc.ssl_target_name_override': 'localhost' });
@@ -103,5 +104,32 @@ test('settings that cannot work stop the start, and name their flag', async () =
   ];
   for (const [settings, error] of cases) {
     await expect(startGuard({ provider: 'grpc', upstream: `http://${address}`, ...settings })).rejects.toThrow(error);
+  }
+});
+
+test.each([false, true])('a provider on a Unix socket is guarded (TLS: %s)', async (tls) => {
+  const far = await authority('far');
+  const upstream = `unix://${far.folder}/provider.sock`;
+  const server = new grpc.Server();
+  const increases: number[] = [];
+  server.addService(SERVICE, {
+    NodeGroupTargetSize: (_: unknown, done: any) => done(null, { size: 1 }),
+    NodeGroupNodes: (_: unknown, done: any) => done(null, { instances: [{ id: 'a' }] }),
+    NodeGroupIncreaseSize: ({ request }: any, done: any) => (increases.push(request.delta), done(null, {})),
+  });
+  const credentials = tls ? far.asServer : grpc.ServerCredentials.createInsecure();
+  await promisify(server.bindAsync.bind(server))(upstream, credentials);
+  onTestFinished(() => server.forceShutdown());
+  const call = client((await startGuard({ provider: 'grpc', upstream, ...(tls && far.back) })).address);
+  expect(await call('NodeGroupIncreaseSize', { id, delta: 2 })).toMatchObject({ code: 0 });
+  expect(increases).toEqual([2]);
+});
+
+test('a socket that is not there is named in the error, and no other provider takes one', async () => {
+  const upstream = `unix:${scratch()}/absent.sock`;
+  const guard = await startGuard({ provider: 'grpc', upstream });
+  expect((await client(guard.address)('Refresh')).details).toContain('absent.sock');
+  for (const provider of ['azure', 'aws', 'cluster-api']) {
+    await expect(startGuard({ provider, upstream })).rejects.toThrow('only with --provider grpc');
   }
 });

@@ -1,4 +1,4 @@
-/** The guard shares the autoscaler's quota. Any throttling slows all of its own calls, and never the caller's. */
+/** The guard shares the autoscaler's quota. Throttling of that quota slows all of its own calls, and never the caller's. */
 import { describe, expect, test } from 'vitest';
 import { armError } from '../../src/simulator/azure/arm.ts';
 import type { Fleet } from '../../src/simulator/fleet.ts';
@@ -28,7 +28,12 @@ describe.for(['AWS', 'Azure Uniform', 'gRPC', 'Cluster API'] satisfies CloudName
   /** 30 known groups, and a cloud that has just throttled one of the caller's reads. */
   async function throttled() {
     const staged = await scene(name, { instances: 3 });
-    const { scaler, fleet, clock } = staged;
+    const { scaler, fleet, clock, front } = staged;
+    // The simulator throttles as Compute does, which is about one set. This is about the whole subscription.
+    const ofSubscription = armError(429, 'SubscriptionRequestsThrottled', 'Too many requests.', { 'retry-after': '1' });
+    if (name === 'Azure Uniform') {
+      front.hook = (_, truth) => truth().then((answer) => (answer.status === 429 ? ofSubscription : answer));
+    }
     const pools = [staged.pool, ...addGroups(fleet, 29)];
     for (const each of pools) await scaler.read(each.name);
     await clock.pass(MINUTE, 15_000);

@@ -37,7 +37,7 @@ export function providerOf(
   const questions = questionsOf(stage, audit, alive);
   return {
     classify: (call) => intentOf(opOf(call), world),
-    concerns: () => true,
+    concerns: () => () => true,
     async send(call) {
       const op = opOf(call);
       if (!alive()) throw new Error('killed');

@@ -158,7 +158,7 @@ function isExpired(reply: Reply): boolean {
 }
 
 function expectOk(reply: Reply): Reply {
-  throwIfThrottled(reply, isThrottled(reply));
+  throwIfThrottled(reply, { throttled: isThrottled(reply) });
   if (reply.status === 200) return reply;
   // An error without a status is asked again, by then with fresh credentials.
   throw isExpired(reply) ? new CredentialsError('AWS says that the credentials have expired') : new AwsError(reply);

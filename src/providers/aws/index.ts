@@ -61,7 +61,11 @@ export function connect({ upstream, transport, log, clock }: AdapterOptions): Ad
       cloudFor(call);
       return classify(call, zones, sender);
     },
-    concerns: (call, group) => cloudFor(call) && paramsOf(call).get('AutoScalingGroupName') === group,
+    concerns(call): (group: string) => boolean {
+      cloudFor(call);
+      const named = paramsOf(call).get('AutoScalingGroupName');
+      return (group) => group === named;
+    },
     send: async (call) => await cloudFor(call).connection.forward(call),
     outcome,
     refusal,

@@ -7,6 +7,8 @@ import { split } from '../../transport/target.ts';
 export type Params = ReadonlyMap<string, string>;
 
 const API_VERSION = '2011-01-01';
+/** The API's longest lists have a few hundred entries. */
+const MAX_PARAMETERS = 2000;
 const FORM = /^application\/x-www-form-urlencoded\s*(;\s*charset="?utf-?8"?\s*)?$/i;
 const SCOPE = /^AWS4-HMAC-SHA256 +Credential=([^/\s]+)\/\d{8}\/([^/]+)\/([^/]+)\/aws4_request,/;
 /** The region becomes part of a host name, so nothing else may pass for one. */
@@ -39,7 +41,9 @@ export function isRead(request: Form): boolean {
 export function paramsOf(call: Form): Params {
   const params = new Map<string, string>();
   const folded = new Set<string>();
-  for (const pair of formOf(call).split('&').filter(Boolean)) {
+  const pairs = formOf(call).split('&', MAX_PARAMETERS + 1);
+  if (pairs.length > MAX_PARAMETERS) throw new Error(`it has over ${MAX_PARAMETERS} parameters`);
+  for (const pair of pairs.filter(Boolean)) {
     const [, key, value = ''] = /^([A-Za-z\d.]+)=([!-~]*)$/.exec(pair) ?? [];
     // Some servers also split at a semicolon, stop at a hash, or take Operation for Action.
     if (key === undefined || /[;#]/.test(value) || /^operation$/i.test(key)) {

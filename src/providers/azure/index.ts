@@ -1,6 +1,6 @@
 /** Azure scale sets and AKS agent pools, through Resource Manager. */
+import type { GroupId } from '../../control/facts.ts';
 import type { Call, Outcome, Provider, Refusal, Reply } from '../../engine/provider.ts';
-import { retryAfterMs } from '../../transport/headers.ts';
 import { jsonReply } from '../../transport/json.ts';
 import { Upstream } from '../../transport/upstream.ts';
 import { type Adapter, type AdapterOptions, expectNoPath } from '../adapter.ts';
@@ -9,7 +9,8 @@ import { classify, isRead } from './classify.ts';
 import { azureCloud } from './cloud.ts';
 import { rewriteLinks } from './links.ts';
 import { canonical, locate, nameOf, poolOf } from './paths.ts';
-import { codeOf, openSession } from './session.ts';
+import { openSession } from './session.ts';
+import { throttlingOf } from './throttling.ts';
 
 const PUBLIC_CLOUD = 'https://management.azure.com';
 
@@ -19,12 +20,14 @@ export function connect(options: AdapterOptions): Adapter {
   const upstream = new Upstream(url, options.transport, isRead);
   const provider: Provider = {
     classify: (call, ask) => classify(call, openSession(upstream, call, ask)),
-    concerns: (call, group) => `${canonical(call.path)}/`.startsWith(`${poolOf(group) ?? group}/`),
+    concerns(call): (group: GroupId) => boolean {
+      const path = `${canonical(call.path)}/`;
+      return (group): boolean => path.startsWith(`${poolOf(group) ?? group}/`);
+    },
     send: (call) => send(upstream, call),
     outcome,
     refusal,
-    // Compute counts each kind of call to each resource apart, so its wait says nothing of a census.
-    retryAfterMs: (reply) => (codeOf(reply) === 'OperationNotAllowed' ? undefined : retryAfterMs(reply.headers)),
+    throttling: throttlingOf,
     // Two fifths of the reads that Resource Manager allows a principal in a subscription: 250, refilling 25 a second.
     budget: { burst: 100, perSecond: 10 },
     cloud: (call) => azureCloud(upstream, call),

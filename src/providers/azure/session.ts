@@ -1,12 +1,13 @@
 /** The guard's own GETs for one census or probe, on the caller's token. */
-import type { Ask, Call, Reply } from '../../engine/provider.ts';
+import type { Ask, Call } from '../../engine/provider.ts';
 import { header } from '../../transport/headers.ts';
-import { parseJson, textAt } from '../../transport/json.ts';
+import { parseJson } from '../../transport/json.ts';
 import { Pages } from '../../transport/pages.ts';
 import type { Upstream } from '../../transport/upstream.ts';
 import { throwIfThrottled } from '../http.ts';
 import { pathOnUpstream } from './links.ts';
 import { queryOf } from './paths.ts';
+import { codeOf, throttlesOneResource } from './throttling.ts';
 
 export class ArmError extends Error {
   constructor(
@@ -34,7 +35,7 @@ export function openSession(upstream: Upstream, { headers, path: called }: Call,
     if (++asked > 2) pages.follow(path);
     const reply = await ask(async (signal) => {
       const answer = await upstream.send({ method: 'GET', path, headers: own }, signal);
-      throwIfThrottled(answer);
+      throwIfThrottled(answer, { oneGroup: answer.status === 429 && throttlesOneResource(answer) });
       if (answer.status !== 200) throw new ArmError(answer.status, codeOf(answer));
       return answer;
     });
@@ -48,13 +49,4 @@ function inVersionOf(called: string, path: string): string {
   const version = queryOf(called).get('api-version') ?? '';
   if (theirs !== ours || !/^[\w-]+$/.test(version)) return path;
   return path.replace(/(?<=[?&]api-version=)[^&]*/, version);
-}
-
-/** Only the code: an error's message can quote the token or the identity behind it. */
-export function codeOf(reply: Reply): string | undefined {
-  try {
-    return /^[\w.]{1,80}$/.exec(textAt(parseJson(reply.body, 'the reply'), 'error', 'code') ?? '')?.[0];
-  } catch {
-    return undefined;
-  }
 }

@@ -8,7 +8,7 @@ import { type ClusterConfig, loadConfig } from '../../kubernetes/config.ts';
 import { retryAfterMs } from '../../transport/headers.ts';
 import { jsonReply } from '../../transport/json.ts';
 import { split } from '../../transport/target.ts';
-import type { Adapter, AdapterOptions } from '../adapter.ts';
+import { type Adapter, type AdapterOptions, expectNoSocket } from '../adapter.ts';
 import { outcomeOfStatus, refusalStatus } from '../http.ts';
 import { censusOf } from './census.ts';
 import { check } from './check.ts';
@@ -30,19 +30,20 @@ interface Options extends AdapterOptions {
 }
 
 export function connect(options: Options): Adapter {
+  expectNoSocket(options.upstream);
   const client = new KubeClient(configOf(options), { ...options.transport, server: options.upstream });
   /** The API version that the autoscaler uses, for the repair. */
   let lastVersion = '';
   const provider: Provider = {
     classify: (call, ask, sender) => classify(client, call, heeding(ask), sender),
-    concerns(call, group): boolean {
+    concerns(call): (group: string) => boolean {
       const resource = resourceOf(call.path);
-      return resource !== undefined && groupOf(resource) === group;
+      return (group) => resource !== undefined && groupOf(resource) === group;
     },
     send: (call) => send(client, call),
     outcome,
     refusal,
-    retryAfterMs: ({ headers }) => retryAfterMs(headers),
+    throttling: ({ headers }) => ({ retryAfterMs: retryAfterMs(headers) }),
     // An API server has no quota, but sheds load with a 429.
     budget: { burst: 200, perSecond: 20 },
     auditLog: "the group's managedFields, or the audit log of the management cluster",

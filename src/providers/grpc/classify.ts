@@ -71,9 +71,10 @@ function withoutArguments(call: Call, request: Buffer, helpers: Helpers): Intent
   return request.length === 0 ? { kind: 'harmless' } : unknown(call, request, helpers);
 }
 
-export function concerns(call: Call, group: GroupId): boolean {
+export function concerns(call: Call): (group: GroupId) => boolean {
   const read = call.path === `${SERVICE}NodeGroupDeleteNodes` ? readDelete : readResize;
-  return BY_PATH.has(call.path) && read(messageOf(call)).group === group;
+  const named = BY_PATH.has(call.path) && read(messageOf(call)).group;
+  return (group) => group === named;
 }
 
 /** A read that is kept until the next `Refresh` or write. UNIMPLEMENTED is kept as well, and says nothing. */

@@ -32,7 +32,7 @@ const NODE_GROUPS = ['NodeGroups', new Uint8Array()] as const;
 export function connect(options: GrpcOptions): Adapter {
   const { upstream, transport, clock, log } = options;
   if (!upstream) throw new Error("--upstream is required: the provider's address, such as http://127.0.0.1:8086");
-  expectNoPath(upstream, 'gRPC');
+  if (upstream.protocol !== 'unix:') expectNoPath(upstream, 'gRPC');
   if (transport.proxy) throw new Error('--upstream-proxy does not work with gRPC');
   const pems = serverPems(options);
   const channel = new Channel(upstream, transport.timeoutMs, clientPems(options, upstream), isRead);
