@@ -1,20 +1,20 @@
-/** What the policy is told. Sizes and weights share one unit; times are epoch milliseconds. */
+/**
+ * The words in which providers and the cluster describe a group: the kernel's facts, with what only the code around
+ * the kernel needs. Sizes and weights share one unit, and times are epoch milliseconds.
+ */
+import type * as kernel from '../kernel/facts.ts';
+import type { InstanceId } from '../kernel/facts.ts';
+
+export { holdsSlot, weightOf } from '../kernel/facts.ts';
+export type { InstanceId, Kubelet, NodeState, Probe } from '../kernel/facts.ts';
 
 export type GroupId = string;
-export type InstanceId = string;
 
-export interface Config {
+export interface Config extends kernel.Config {
   readonly mode: 'enforce' | 'observe';
   readonly cacheTtl: number;
-  readonly confirmAfter: number;
-  readonly settle: number;
-  readonly passthrough: readonly string[];
   readonly shield: boolean;
-  /** The guard is set up to watch Nodes, though its view may not be current. */
-  readonly hasWitness: boolean;
-  /** How many instances the cloud may be asked about at a time. 0: it cannot be asked by id. */
-  readonly probesAtOnce: number;
-  /** A launch can land after a write has dropped its slot. */
+  /** A launch can land after a write has lowered the target below it. */
   readonly launchesLate: boolean;
   /** A spot eviction may lower the target. */
   readonly evictionsShrink: boolean;
@@ -22,55 +22,24 @@ export interface Config {
   readonly drainsOnDelete: boolean;
 }
 
-/** One row of a cloud's instance list. */
-export interface Instance {
-  readonly id: InstanceId;
-  readonly weight: number;
-  /**
-   * `counts` includes starting, failed and stopped instances. On Cluster API a drop takes the `marked` Machines first,
-   * and then those that are `next-to-go`, in the order of the list.
-   */
-  readonly status: 'counts' | 'terminating' | 'holds-no-slot' | 'marked' | 'next-to-go';
-  /** Tells apart two VMs that had the same id in turn. */
-  readonly identity?: string | undefined;
-  /** What it was called before it had this id. */
-  readonly formerId?: InstanceId | undefined;
-  /** The cloud's own records give it no Node. With a VM, those records may be behind. */
-  readonly unjoined?: 'with-vm' | 'without-vm' | undefined;
+export interface Instance extends kernel.Instance {
   readonly createdAt?: number | undefined;
-  /** `running` unless given. `joined`: the cloud knows a healthy Node of it. No floor depends on this. */
+  /** `running` unless given. `joined`: the cloud knows a healthy Node of it. */
   readonly health?: 'starting' | 'unhealthy' | 'running' | 'joined' | undefined;
-  /** AWS: whether a drop of the target passes it over. `pending`: that cannot be set yet. */
+  /** AWS: whether it is protected from scale-in. `pending`: that cannot be set yet. */
   readonly protection?: 'on' | 'off' | 'pending' | undefined;
-  /** The cloud could not create it. */
-  readonly failed?: boolean | undefined;
 }
 
-/** A fresh reading of one group with its whole instance list. Either may be wrong. */
-export interface Census {
-  /** Changes when the group is recreated under the same name. */
-  readonly identity?: string | undefined;
-  /** The target that the cloud reports. Undefined when it is missing or not a size. */
-  readonly reading: number | undefined;
+export interface Census extends kernel.Census {
   readonly instances: readonly Instance[];
-  /** The most that may stand above the target on purpose. Never derived from the reading. */
-  readonly surge: readonly { readonly units: number; readonly why: SurgeCause }[];
-  /** The members that it lacks, and that another group lists. */
-  readonly elsewhere?: readonly InstanceId[];
-  /** Its instance may not be listed yet. */
-  readonly launchUnderWay?: boolean;
-  /** When the newest launch began, by the cloud's clock, if it has failed. */
-  readonly launchFailedAt?: number | undefined;
-  /** How many instances hold no slot, yet would go with the group. */
-  readonly parked?: number;
-  /** Cluster API: what picks the Machines that a drop takes, if not the order of one MachineSet. */
+  /** Cluster API: what picks the Machines that a lowering takes, if not the order of one MachineSet. */
   readonly victimsPickedBy?: 'rollout' | 'pool' | undefined;
   readonly minSize?: number | undefined;
-  /** Slots that no Node has filled, where the provider knows better than its list shows. */
+  /** How much of the target no Node has filled, where the provider knows better than its list shows. */
   readonly unfilled?: number;
-  /** No Machine is marked, so a drop is no scale-down but the autoscaler's size repair. */
+  /** No Machine is marked, so a lowering is not a scale-down: the autoscaler is giving up unfilled slots. */
   readonly dropIsRepair?: boolean;
-  /** Its maximum is 0, and so is its target. */
+  /** The group's maximum is 0, and so is its target. */
   readonly retired?: boolean;
   /** The cloud's own words, where it says that protection keeps the group above its target. */
   readonly heldBack?: string | undefined;
@@ -78,20 +47,7 @@ export interface Census {
   readonly spot?: boolean;
 }
 
-/** `failed` and `unnamed` are rows of the list that may or may not hold a slot. */
-type SurgeCause = 'replacement' | 'rollout' | 'weight-remainder' | 'failed' | 'unnamed';
-
-/** What the cloud says of one instance when asked by id. */
-export type Probe = 'present' | 'gone' | 'detached' | 'leaving' | 'failed' | 'unsupported';
-
-/** `down`: not Ready, being removed, or lately deleted. */
-export type NodeState = 'ready' | 'down';
-
-export interface Nodes {
-  /** Lacks the instances for which no Node is known. */
-  readonly states: ReadonlyMap<InstanceId, NodeState>;
-  /** The instances whose Ready Node names this group in its provider id. */
-  readonly claimed: readonly InstanceId[];
+export interface Nodes extends kernel.Nodes {
   /** Has an entry wherever `states` has. `closed`: cordoned or tainted for removal, when it was last seen. */
   readonly known?: ReadonlyMap<
     InstanceId,
@@ -126,20 +82,14 @@ export interface Account {
 }
 
 /** What every rule may consult. */
-export interface World {
+export interface World extends kernel.World {
   readonly config: Config;
-  readonly now: number;
-  /** Undefined without a current view. */
   readonly nodes: Nodes | undefined;
+  /** An operator has stopped all removals from the group. */
+  readonly frozen?: boolean | undefined;
 }
 
-export type Resize =
-  /** `from`: the write is meant only for a group that still reads this size. */
-  | { readonly kind: 'set'; readonly size: number; readonly from?: number; readonly deletesGroup?: boolean }
-  /** Lowers the target only if it stands above this. */
-  | { readonly kind: 'cap'; readonly size: number }
-  /** Added to the provider's own reading, however wrong that is. */
-  | { readonly kind: 'add'; readonly delta: number };
+export type Resize = Extract<kernel.Write, { kind: 'set' | 'cap' | 'add' }>;
 
 /** A write that picks instances for removal. */
 export interface Naming {
@@ -150,14 +100,7 @@ export interface Naming {
   readonly joined?: boolean;
 }
 
-export interface Delete extends Naming {
-  readonly kind: 'delete';
-  /**
-   * How the cloud lowers the target with it. `per-name`: also for an instance that holds no slot any more.
-   * `from-reading`: to its own reading less the number of names.
-   */
-  readonly lowers: 'never' | 'per-instance' | 'per-name' | 'from-reading';
-}
+export interface Delete extends Naming, kernel.Delete {}
 
 /** Sets or lifts scale-in protection. */
 export interface Protection {
@@ -181,15 +124,8 @@ export type Write =
   /** Its meaning is not certain, or a lookup that would tell it failed. `forbidden`: it abuses the guard's credentials. */
   | { readonly kind: 'unreadable' | 'lookup-failed' | 'forbidden'; readonly cause: string };
 
-export function holdsSlot({ status }: Instance): boolean {
-  return status !== 'terminating' && status !== 'holds-no-slot';
-}
-
-export function weightOf(items: Iterable<{ readonly weight: number }>): number {
-  let sum = 0;
-  for (const { weight } of items) sum += weight;
-  return sum;
-}
+/** `pending`: the cloud has taken the write and will carry it out later. `unknown`: it may or may not have acted. */
+export type WriteResult = 'accepted' | 'pending' | 'unknown' | 'rejected';
 
 /** The value as a size, or undefined if it is anything but a whole number from 0 to the clouds' int32 limit. */
 export function asSize(value: unknown): number | undefined {

@@ -1,42 +1,87 @@
-/** Which instances to ask the cloud about by id, and what the answers make of its list. */
-import { type InstanceId, weightOf, type World } from './facts.ts';
-import { type Look, type Member, membersOf, type Records } from './records.ts';
+/** What the guard asks about single instances: the cloud by a probe, and the cluster by the kubelet's Lease. */
+import { outlivesDelete } from '../kernel/floor.ts';
+import { counted, type Entry, isDenied, isMissing, type Ledger } from '../kernel/ledger.ts';
+import { type InstanceId, type Kubelet, type Probe, weightOf, type World } from './facts.ts';
+import type { Turn } from './group.ts';
+import { awaitsKubelet } from './judgement.ts';
+import { WAITS } from './protocol.ts';
+import { record } from './served-size.ts';
 
-/** Where Nodes are a second source, this many denials are enough to trust the list about the rest. */
-const SAMPLE = 3;
+/** Probes go in rounds, so that the first instance to be found can end them. */
+export function askProbes(turn: Turn): void {
+  const { state } = turn;
+  if (!state.mayProbe || state.probing) return;
+  state.mayProbe = false;
+  if (state.latest?.census) probe(turn, wantedProbes(state.ledger, turn));
+}
 
-/** The cloud lacks it in every way that it can be asked. */
-export function isDenied({ is, probe }: Member, { config }: World): boolean {
-  return is === 'unlisted' && (probe === 'gone' || probe === 'unsupported' || config.probesAtOnce === 0);
+export function probe({ state, config, effects }: Turn, entries: readonly Entry[]): void {
+  const ids = entries.slice(0, config.probesAtOnce).map(({ id }) => id);
+  if (ids.length === 0) return;
+  state.probing = ids;
+  effects.push({ type: 'probe', ids });
 }
 
 /** Unconfirmed deletes come first, since a write may be waiting on them. */
-export function wantedProbes(records: Records, trusted: number, world: World): InstanceId[] {
-  if (world.config.probesAtOnce === 0) return [];
-  const members = membersOf(records);
-  const unlisted = members.filter(({ is, deleteSent }) => is === 'unlisted' && !deleteSent);
-  const deleted = members.filter(({ deleteSent, probe }) => deleteSent && probe === undefined);
-  // More instances may be alive than the trusted size allows for, so each answer can change the floor.
-  const tooMany = weightOf(members.filter((member) => !isDenied(member, world))) > trusted;
-
-  const sampled = (node: string | undefined): typeof unlisted => {
-    const alike = unlisted.filter(({ id }) => world.nodes?.states.get(id) === node);
-    const open = alike.filter(({ probe }) => probe === undefined);
-    if (node === undefined || (node === 'ready' && tooMany)) return open;
-    return open.slice(0, Math.max(0, SAMPLE - alike.filter((member) => isDenied(member, world)).length));
+function wantedProbes(ledger: Ledger, world: World): Entry[] {
+  const all = counted(ledger);
+  const missing = all.filter((entry) => isMissing(entry) && !entry.deleteSent);
+  const deleted = all.filter((entry) => entry.deleteSent && !entry.probe);
+  // More instances may be alive than the target allows for, so each answer can change the floor.
+  const tooMany = weightOf(all.filter((entry) => !isDenied(entry, world))) > (ledger.target ?? 0);
+  if (missing.some((entry) => entry.probe === 'present')) {
+    return [...deleted, ...missing.filter((entry) => tooMany && !entry.probe)];
+  }
+  const sample = (node: string | undefined): Entry[] => {
+    const alike = missing.filter(({ id }) => world.nodes?.states.get(id) === node);
+    const unasked = alike.filter((entry) => !entry.probe);
+    if (node === undefined || (node === 'ready' && tooMany)) return unasked;
+    return unasked.slice(
+      0,
+      Math.max(0, world.config.sampleSize - alike.filter((each) => isDenied(each, world)).length),
+    );
   };
-  const wanted = unlisted.some(({ probe }) => probe === 'present')
-    ? unlisted.filter(({ probe }) => tooMany && probe === undefined)
-    : ['ready', 'down', undefined].flatMap(sampled);
-  return [...deleted, ...wanted].map(({ id }) => id);
+  return [...deleted, ...['ready', 'down', undefined].flatMap(sample)];
 }
 
-/** One instance that a probe finds shows that the list lies, and it may then hide any number of others. */
-export function trustInList(records: Records, trusted: number, world: World): NonNullable<Look['list']> {
-  const unlisted = membersOf(records).filter(({ is }) => is === 'unlisted');
-  if (unlisted.length === 0) return 'believed';
-  if (unlisted.some(({ probe }) => probe === 'present')) return 'contradicted';
-  if (unlisted.some(({ probe }) => probe === 'failed')) return 'unanswered';
-  const wanted = new Set(wantedProbes(records, trusted, world));
-  return unlisted.some(({ id, probe }) => probe === 'asked' || wanted.has(id)) ? 'unconfirmed' : 'believed';
+/** An instance without a result was not asked about, because the cloud is throttling. */
+export function onProbes(turn: Turn, results: ReadonlyMap<InstanceId, Probe>): void {
+  const { state } = turn;
+  state.mayProbe = state.probing?.every((id) => (results.get(id) ?? 'failed') !== 'failed');
+  state.probing = undefined;
+  recordAnswers(turn, new Map([...results].map(([id, probe]) => [id, { probe }])));
+}
+
+/** Leases are read only for Ready Nodes whose instance the cloud has stopped listing: at once, and then now and again. */
+export function checkKubelets(turn: Turn): void {
+  const { state, nodes, now, effects } = turn;
+  const { kubeletsCheckedAt: checkedAt = -Infinity } = state;
+  if (!nodes || checkedAt === Infinity) return;
+  const isDue = now - checkedAt >= WAITS.leaseRecheck;
+  const isInDoubt = (entry: Entry): boolean =>
+    entry.gone
+      ? entry.gone.why === 'node-down' || outlivesDelete(entry, turn)
+      : isMissing(entry) && entry.probe !== 'present';
+  const wanted = [...state.ledger.entries.values()].filter((entry) =>
+    isDue ? isInDoubt(entry) && nodes.states.get(entry.id) === 'ready' : awaitsKubelet(entry, turn),
+  );
+  if (wanted.length === 0) return;
+  state.kubeletsCheckedAt = Infinity;
+  effects.push({ type: 'check-kubelets', ids: wanted.map(({ id }) => id) });
+}
+
+export function onKubelets(turn: Turn, results: ReadonlyMap<InstanceId, Kubelet>): void {
+  turn.state.kubeletsCheckedAt = turn.now;
+  recordAnswers(turn, new Map([...results].map(([id, kubelet]) => [id, { kubelet }])));
+}
+
+/** Whether answers are on their way that may yet show the missing instances to be gone. */
+export function awaitsAnswers({ state, ...world }: Turn): boolean {
+  return state.probing !== undefined || counted(state.ledger).some((entry) => awaitsKubelet(entry, world));
+}
+
+/** An absence is timed up to the latest census, however long the answers took. */
+function recordAnswers(turn: Turn, answers: ReadonlyMap<InstanceId, Pick<Entry, 'probe' | 'kubelet'>>): void {
+  const { latest } = turn.state;
+  record(turn, { type: 'answers', answers, census: latest?.census }, latest?.at);
 }

@@ -1,71 +1,61 @@
-/** What goes into `step` and what comes out. All of it is plain data, so any state can be compared and printed. */
+/** What goes into `step`, and what comes out. */
+import type { Ledger } from '../kernel/ledger.ts';
 import type { Permit } from '../kernel/permit.ts';
-import type { Account, Census, Inspection, Instance, InstanceId, LossCause, Nodes, Probe } from './facts.ts';
-import type { Protection, World, Write } from './facts.ts';
-import type { Floor } from './floor.ts';
-import { type Memory, NO_MEMORY } from './records.ts';
-import type { Verdict } from './verdict.ts';
-import type { Resized, WriteResult } from './written.ts';
+import type { Memory } from './memory.ts';
+import type { Account, Census, Inspection, Instance, InstanceId, Kubelet, LossCause, Probe } from './facts.ts';
+import type { Protection, World, Write, WriteResult } from './facts.ts';
+import type { Floor } from './floor-terms.ts';
+import type { Judgement } from './judgement.ts';
+import type { Held } from '../shield/state.ts';
 
-/** Every wait of the policy. Where a caller states a deadline, a wait gets at most half of the time that remains. */
+/** Every wait that `step` keeps. Where a caller states a deadline, a wait gets at most half of the time that remains. */
 export const WAITS = {
-  /** A slower census fails, with all its pages and repeats. */
+  /** A census that takes longer fails, with all its pages and repeats. */
   census: 2 * 60_000,
-  /** For the census of a write that will go out whatever the verdict. */
+  /** The same for a write that will go out whatever the verdict, as in observe mode. */
   observed: 10_000,
-  /** Overlapping deletes share a census for this long. A later one waits for its own. */
+  /** Overlapping deletes share a census for this long. A later delete waits for its own. */
   shared: 5000,
-  /** For a census and its probes. A read is then served from memory. */
+  /** A read waits this long for a census and its probes, and is then served from memory. */
   read: 3000,
-  /** For earlier writes to the group. The write is then unverifiable. */
+  /** A write waits this long for earlier writes to the group, and is then unverifiable. */
   turn: 60_000,
-  /** For probes, or for a named delete to show. The write is then unverifiable. */
+  /** A write waits this long for probes, or for an earlier delete to show, and is then unverifiable. */
   confirm: 10_000,
-  /** Until such a delete is first asked about again. Each later pause is twice as long. */
+  /** It waits this long instead while kubelets' Leases are being read, which takes up to 15 s. */
+  confirmByLease: 20_000,
+  /** A Lease that has given an answer is read again after this long, for as long as its Node is Ready. */
+  leaseRecheck: 30_000,
+  /** The first pause before the cloud is asked again about an earlier delete. Each later pause is twice as long. */
   recheck: 250,
   /** For the Nodes and pods behind a named delete. It then passes unchecked. */
   inspection: 5000,
   /** For the cloud's word on why instances went. The cause is then judged without it. */
   inquiry: 20_000,
-  /** For a raise to be saved. It then goes out unsaved. */
+  /** A raise waits this long to be saved, and then goes out unsaved. */
   save: 2000,
-  /** Where no list passes through, a read starts a census if the last is older. */
+  /** Where no list passes through the guard, a read starts a census if the last one is older than this. */
   refresh: 2 * 60_000,
-  /** While a raise settles, a read takes a census if the last list is older, to see whether its instances have come. */
+  /** While a raise settles, a read takes a census if the last list is older, to see whether the instances have come. */
   raiseCheck: 30_000,
   /**
-   * The shield looks for new Ready Nodes, takes a census for one that was `pending`, and tries again after a call that
-   * `failed` or was `denied`. It `leads` for this long after a read.
+   * The shield looks for new Ready Nodes, takes a census for an instance that was `pending`, and tries again after a
+   * call that `failed` or was `denied`. It covers a group only if the autoscaler has `read` it this recently.
    */
-  shield: { look: 2000, pending: 15_000, failed: 30_000, denied: 10 * 60_000, leads: 90_000 },
-  /** Between two looks for a late launch: the shortest pause, and the longest if the guard would restore it. */
+  shield: { look: 2000, pending: 15_000, failed: 30_000, denied: 10 * 60_000, read: 90_000 },
+  /** The shortest and the longest pause between two looks for a late launch. */
   lateLaunch: [100, 2000],
 } as const;
 
-/** Per group. A further write is unverifiable. */
-export const MAX_WRITES = 256;
-
 export type CallId = number;
 
-/** What a Permit holds. */
-export interface Judged {
-  /** The very object that `write-asked` brought. */
-  readonly write: Write;
-  /** The part of it that may go out, if not all of it may. */
-  readonly cutTo: Write | undefined;
-}
-
-export interface WaitingRead {
+export interface AskedRead {
   readonly call: CallId;
   readonly reading: number | undefined;
   readonly identity?: string | undefined;
-  readonly until: number;
-  readonly census?: 'taken' | 'failed';
-  /** It waits for a census even if it agrees with the trusted size. */
-  readonly checksRaise?: boolean;
 }
 
-export interface WaitingWrite {
+export interface AskedWrite {
   readonly call: CallId;
   readonly write: Write;
   /** Of the Nodes behind the instances that it names. Undefined without a view of the Nodes. */
@@ -74,71 +64,7 @@ export interface WaitingWrite {
   readonly by: 'caller' | 'guard' | 'operator';
   /** When the caller stops waiting, or stopped. */
   readonly deadline: number;
-  readonly phase: 'queued' | 'census' | 'confirming' | 'saving' | 'sent';
-  /** When this phase ends at the latest. */
-  readonly until: number;
-  readonly recheck?: { readonly at: number; readonly pause: number };
-  /** From `saving` on: the verdict, and the target that goes out. */
-  readonly verdict?: Verdict;
-  readonly resized?: Omit<Resized, 'certain'> | undefined;
 }
-
-/** A group that stands above its target because of scale-in protection, or that has been retired. */
-export interface Held {
-  readonly reading: number;
-  /** How many instances stand only because they are protected. */
-  readonly count: number;
-  /** The weight of all that stand. */
-  readonly size: number;
-  readonly retired: boolean;
-  /** Some of the protection is the guard's. */
-  readonly byShield: boolean;
-  readonly quote: string | undefined;
-}
-
-export interface GroupState {
-  readonly memory: Memory;
-  readonly pausedUntil: number;
-  readonly reads: readonly WaitingRead[];
-  /** The group's lock: one write at a time is past `queued`, but for named deletes, which may overlap. */
-  readonly writes: readonly WaitingWrite[];
-  /** What the first of the deletes in flight was judged on, and every name that has gone out on it since. */
-  readonly shared?: { census: Census; memory: Memory; ids: readonly InstanceId[]; until: number } | undefined;
-  /** Rises with each census and each write. The answer to an earlier census is not believed. */
-  readonly epoch: number;
-  /** A census is under way, for this reading. */
-  readonly asking?: { readonly reading: number | undefined } | undefined;
-  /** When a list of the group last passed through, or a census ended. */
-  readonly listedAt?: number;
-  readonly wantsCensus?: boolean | undefined;
-  /** The latest attempt at a census, until a write outdates it. `for` is the reading that called for it. */
-  readonly latest?:
-    | { readonly at: number; readonly for: number | undefined; readonly census?: Census; readonly cause?: string }
-    | undefined;
-  /** A round of probes is out, or the next may be asked. Otherwise none is asked until the next census. */
-  readonly probes?: 'asked' | 'due' | undefined;
-  /** The latest census had a wrong reading, and no reading has agreed with the guard since. */
-  readonly overruled?: boolean;
-  /** When a write last went out that lowered the target. */
-  readonly loweredAt?: number;
-  /** When the cloud last gave a list of the group. */
-  readonly heardAt?: number;
-  /** How many instances have gone that no write had named as drained. */
-  readonly departures?: number;
-  /** No running instance has a Node that the witness knows. */
-  readonly unmatched?: boolean;
-  /** When the autoscaler last read the size. */
-  readonly readAt?: number;
-  /** The last reading that agreed with the guard. */
-  readonly lastAgreed?: number | undefined;
-  /** As the latest list shows it, with the guard's writes since. */
-  readonly protection?: ReadonlyMap<InstanceId, NonNullable<Instance['protection']>>;
-  /** Infinity while a call to protect is under way. */
-  readonly protectsAgainAt?: number | undefined;
-  readonly held?: Held | undefined;
-}
-
-export const NEW_GROUP: GroupState = { memory: NO_MEMORY, pausedUntil: 0, reads: [], writes: [], epoch: 0 };
 
 export type Happening =
   /** `fresh`: not from the cache. `unlisted`: no list of this group ever passes through. */
@@ -147,7 +73,7 @@ export type Happening =
       readonly deadline: number;
       readonly fresh: boolean;
       readonly unlisted?: boolean;
-    } & Pick<WaitingRead, 'call' | 'reading' | 'identity'>)
+    } & AskedRead)
   /** The cloud gave no reply to a read whose failure would stop every group. */
   | { readonly type: 'read-failed'; readonly call: CallId }
   | {
@@ -157,12 +83,13 @@ export type Happening =
       /** It was asked for before the group's last write had ended. */
       readonly outdated: boolean;
     }
-  | ({ readonly type: 'write-asked' } & Pick<WaitingWrite, 'call' | 'write' | 'inspection' | 'by' | 'deadline'>)
+  | ({ readonly type: 'write-asked' } & AskedWrite)
   | { readonly type: 'saved'; readonly call: CallId; readonly failed?: boolean }
   | { readonly type: 'caller-left'; readonly call: CallId }
   | { readonly type: 'write-ended'; readonly call: CallId; readonly result: WriteResult }
   | { readonly type: 'census-ended'; readonly epoch: number; readonly census?: Census; readonly cause?: string }
   | { readonly type: 'probes-ended'; readonly results: ReadonlyMap<InstanceId, Probe> }
+  | { readonly type: 'kubelets-checked'; readonly results: ReadonlyMap<InstanceId, Kubelet> }
   | { readonly type: 'inquiry-ended'; readonly accounts: ReadonlyMap<InstanceId, Account> }
   | { readonly type: 'protection-ended'; readonly write: Protection; readonly result: 'accepted' | 'failed' | 'denied' }
   | { readonly type: 'shield-switched'; readonly on: boolean }
@@ -172,7 +99,7 @@ export type Happening =
   /** `swept`: a minute has passed in which this guard has led. */
   | { readonly type: 'accepted' | 'tick' | 'swept' };
 
-export type Event = Happening & { readonly at: number; readonly nodes: Nodes | undefined };
+export type Event = Happening & { readonly at: number } & Pick<World, 'nodes' | 'frozen'>;
 
 export interface Loss {
   readonly id: InstanceId;
@@ -189,7 +116,7 @@ export type Effect =
       /** The write that waits for it, if one does. */
       readonly write?: CallId;
     }
-  | { readonly type: 'probe'; readonly ids: readonly InstanceId[] }
+  | { readonly type: 'probe' | 'check-kubelets'; readonly ids: readonly InstanceId[] }
   | { readonly type: 'census-failed'; readonly cause: string }
   /** `size` is what the guard holds to be right, if it has any number. The caller gets it only if `enforced`. */
   | {
@@ -210,12 +137,13 @@ export type Effect =
   | {
       readonly type: 'forward';
       readonly call: CallId;
-      readonly permit: Permit<Judged>;
-      readonly verdict: Verdict;
+      readonly write: Write;
+      readonly permit: Permit<Write>;
+      readonly verdict: Judgement;
       readonly enforced: boolean;
       readonly unsaved: boolean;
     }
-  | { readonly type: 'refuse'; readonly call: CallId; readonly verdict: Verdict }
+  | { readonly type: 'refuse'; readonly call: CallId; readonly verdict: Judgement }
   /** The group holds `size` though it was lowered to `reading`. A `proposal` comes back as a write of the guard's. */
   | { readonly type: 'late-launch'; readonly size: number; readonly reading: number; readonly proposal?: Write }
   /** Find out what became of these instances, and answer with an account of each. */
@@ -228,11 +156,27 @@ export type Effect =
   /** Send a `tick` by then. It replaces any earlier one. */
   | { readonly type: 'wake-at'; readonly at: number };
 
-/** One run of `step`: a private copy of the state, and the effects so far. */
-export interface Turn extends World {
-  readonly state: { -readonly [Key in keyof GroupState]: GroupState[Key] };
+/** What loss reports and the shield are given for one event. They can read the ledger, and change only their own state. */
+export interface Follower<State> extends World {
+  readonly event: Event;
+  /** The ledger before the event, and after it. */
+  readonly before: Ledger;
+  readonly ledger: Ledger;
+  /** The census that the event brought, unless a write had outdated it. */
+  readonly census: Census | undefined;
+  /** How long ago the latest census ended. */
+  readonly censusAge: number;
+  /** The write that has just ended, if one has. */
+  readonly ended: Write | undefined;
+  /** The size that the guard serves. */
+  readonly trusted: number | undefined;
+  readonly enforcing: boolean;
+  readonly state: Mutable<State>;
   readonly effects: Effect[];
+  wantsCensus?: boolean;
 }
+
+export type Mutable<State> = { -readonly [Key in keyof State]: State[Key] };
 
 /** The other half of the caller's time is for the cloud's own answer. */
 export function waitFor(ms: number, deadline: number, now: number): number {

@@ -1,6 +1,6 @@
 /** Which unfilled slots of a Cluster API group the guard may give up. Each write of the plan is still judged. */
+import { mayHaveNode } from '../kernel/floor.ts';
 import { type Census, holdsSlot, type Instance, type World } from './facts.ts';
-import { isSurelyEmpty } from './without-census.ts';
 
 export interface Trim {
   readonly from: number;
@@ -27,4 +27,9 @@ export function planTrim(census: Census, slots: number, world: World): Trim | st
     (a, b) => Number(isMarked(b)) - Number(isMarked(a)) || (a.createdAt ?? 0) - (b.createdAt ?? 0),
   );
   return { from, to, marks: oldestFirst.slice(0, Math.max(0, live.length - to)).filter((each) => !isMarked(each)) };
+}
+
+/** The guard marks a Machine only if it has no VM, or a current view shows that it has no Ready Node. */
+export function isSurelyEmpty(machine: Instance, world: World): boolean {
+  return !mayHaveNode(machine, world) && (machine.unjoined === 'without-vm' || world.nodes !== undefined);
 }

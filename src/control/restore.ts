@@ -1,36 +1,45 @@
-/** What the guard makes of a memory that was saved. */
-import { weightOf } from './facts.ts';
-import { differ, type Memory, membersOf } from './records.ts';
-import { dropDoubts } from './sightings.ts';
+/** What the guard saves of a group, and what it makes of that after a restart. */
+import { differ } from '../kernel/facts.ts';
+import type { Ledger } from '../kernel/ledger.ts';
+import { observe } from '../kernel/observe.ts';
+import { restoreLosses } from '../losses/state.ts';
+import { mergeClaims } from '../shield/state.ts';
+import type { World } from './facts.ts';
+import type { GroupState, Turn } from './group.ts';
+import type { Memory } from './memory.ts';
+import { record } from './served-size.ts';
+import { factOf } from './writes.ts';
 
-/** Nobody watched the cloud meanwhile, and the clock that dated it may have run fast. */
-export function restore(saved: Memory, now: number): Memory {
-  const past = <Dated extends { readonly at: number }>(each: Dated): Dated => ({ ...each, at: Math.min(each.at, now) });
-  const records = new Map(saved.records);
-  for (const [id, record] of records) {
-    if (record.is === 'gone') records.set(id, past(record));
-    else if (record.deleteSent) records.set(id, { ...record, deleteSent: past(record.deleteSent) });
-  }
-  const { raise, lowering, observedWrite } = saved;
-  return dropDoubts({
-    ...saved,
-    records,
-    raise: raise && past(raise),
-    observedWrite: observedWrite && past(observedWrite),
-    lowering: lowering && { ...past(lowering), contested: true },
-  });
+/** Each write that is on its way is saved as if it may have landed. */
+export function toSave(state: GroupState, world: World): Memory {
+  const facts = state.writes.flatMap((write) => factOf(write, 'unknown') ?? []);
+  return { ...memoryOf(state), ledger: facts.reduce((each, fact) => observe(each, fact, world), state.ledger) };
 }
 
-/** What the guard has seen and written since its start is newer, but a list that lied may have hidden the rest. */
-export function fillIn(current: Memory, saved: Memory): Memory {
-  if (differ(current.identity, saved.identity)) return current;
-  const records = new Map([...saved.records, ...current.records]);
-  const remembered = saved.trusted && Math.min(saved.trusted, weightOf(membersOf(records)));
-  const trusted = current.trusted === undefined ? saved.trusted : Math.max(current.trusted, remembered ?? 0);
-  const lives = new Map([...(saved.lives ?? []), ...(current.lives ?? [])]);
-  const ours = new Map([...(saved.shield?.ours ?? []), ...(current.shield?.ours ?? [])]);
-  const off = saved.shield?.off === true || current.shield?.off === true;
-  const shield = ours.size > 0 || off ? { ours, off } : undefined;
-  const written = current.lastWritten === undefined ? { ...saved, raise: current.raise ?? saved.raise } : current;
-  return { ...written, identity: current.identity ?? saved.identity, records, trusted, lives, shield };
+export function memoryOf({ ledger, losses: { histories, observedWrite }, shield }: GroupState): Memory {
+  return { ledger, histories, observedWrite, shield: shield.claims };
+}
+
+/** `late`: the saved state could not be read at first, and the guard has been at work without it. */
+export function restore(turn: Turn, memory: Memory, late: boolean): void {
+  const { state, now } = turn;
+  const saved = observe(datedNoLaterThan(now, memory.ledger), { type: 'interrupted' }, turn);
+  if (late && differ(state.ledger.identity, saved.identity)) return;
+  if (late) record(turn, { type: 'loaded-late', saved });
+  else [state.ledger, state.trusted] = [saved, saved.target];
+  // Nobody watched the size meanwhile, so a late launch after the saved write can only be reported.
+  if (state.ledger.lastSent === saved.lastSent) state.lowering = saved.raise ? undefined : 'contested';
+  state.losses = restoreLosses(state.losses, memory, late, now);
+  state.shield = { ...state.shield, claims: late ? mergeClaims(memory.shield, state.shield.claims) : memory.shield };
+  state.latest = undefined;
+}
+
+/** The clock of the guard that saved the ledger may have run fast. */
+function datedNoLaterThan(now: number, ledger: Ledger): Ledger {
+  const past = <Dated extends { readonly at: number }>(each: Dated | undefined): Dated | undefined =>
+    each && { ...each, at: Math.min(each.at, now) };
+  const entries = [...ledger.entries].map(
+    ([id, entry]) => [id, { ...entry, gone: past(entry.gone), deleteSent: past(entry.deleteSent) }] as const,
+  );
+  return { ...ledger, entries: new Map(entries), raise: past(ledger.raise), lastSent: past(ledger.lastSent) };
 }

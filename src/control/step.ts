@@ -1,38 +1,76 @@
-/** Every decision about a group. It is pure: the engine stamps an event, stores the new state and runs the effects. */
-import type { Config } from './facts.ts';
+/**
+ * Handles one event of one group. It is pure: the engine dates the event, stores the new state and carries out the
+ * effects. The kernel says what is safe. The code in this folder decides when to ask it, and what to ask the cloud.
+ */
+import { followLosses, noteSent } from '../losses/losses.ts';
+import { followShield } from '../shield/shield.ts';
+import type { Census, Config } from './facts.ts';
+import type { GroupState, Turn } from './group.ts';
 import { lookForLateLaunch, nextLook } from './late-launches.ts';
-import { noteLosses } from './losses.ts';
-import { type Effect, type Event, type GroupState, type Turn, WAITS } from './protocol.ts';
-import { askCensus, askProbes, censusTaken, onCensus, onProbes } from './questions.ts';
+import { enforces } from './mode.ts';
+import { askProbes, checkKubelets, onKubelets, onProbes } from './probes.ts';
+import { type Effect, type Event, type Follower, WAITS } from './protocol.ts';
+import { askCensus, censusAge, onCensus } from './questions.ts';
 import { onList, onRead, onReadFailed, serveReads } from './reads.ts';
-import { fillIn, restore } from './restore.ts';
-import { keepShield, nextShieldLook } from './shield.ts';
-import { acceptUnlisted } from './sightings.ts';
+import { restore } from './restore.ts';
+import { record } from './served-size.ts';
 import { advanceWrites, onSaved, onWrite, onWriteEnded } from './writes.ts';
 
 export function step(config: Config, before: GroupState, event: Event): { state: GroupState; effects: Effect[] } {
-  const turn: Turn = { config, now: event.at, nodes: event.nodes, state: { ...before }, effects: [] };
-  const { state, effects, now } = turn;
-  note(turn, event);
-  noteLosses(turn, before, event);
-  keepShield(turn, event);
+  const { at: now, nodes, frozen } = event;
+  const turn: Turn = { config, now, nodes, frozen, state: { ...before }, effects: [] };
+  const { state, effects } = turn;
+  const census = event.type === 'census-ended' ? onCensus(turn, event.epoch, event.census, event.cause) : undefined;
+  if (census) lookForLateLaunch(turn, census);
+  dispatch(turn, event);
+
+  const seen = whatFollowersSee(turn, before, event, census);
+  const losses: Follower<GroupState['losses']> = { ...seen, state: { ...state.losses } };
+  const shield: Follower<GroupState['shield']> = { ...seen, state: { ...state.shield } };
+  followLosses(losses);
+  const shieldLooksAt = followShield(shield);
+  [state.losses, state.shield] = [losses.state, shield.state];
+  if (losses.wantsCensus || shield.wantsCensus) state.wantsCensus = true;
+
   advanceWrites(turn);
+  for (const effect of effects) if (effect.type === 'forward') noteSent(losses, effect);
   askProbes(turn);
+  checkKubelets(turn);
   serveReads(turn);
   const idle = !state.asking && state.writes.length === 0;
-  const waiting = state.reads.find(({ census }) => !census);
+  const waiting = state.reads.find((read) => !read.census);
   if (idle && (waiting || state.wantsCensus || now >= nextLook(turn))) {
-    askCensus(turn, waiting ? waiting.reading : state.memory.trusted, WAITS.census);
+    askCensus(turn, waiting ? waiting.reading : state.trusted, WAITS.census);
   }
 
   const timers = [...state.reads, ...state.writes].map(({ until }) => until);
   const rechecks = state.writes.flatMap(({ recheck }) => recheck?.at ?? []);
-  const at = Math.min(...[...timers, ...rechecks, nextLook(turn), nextShieldLook(turn)].filter((time) => time > now));
+  const at = Math.min(...[...timers, ...rechecks, nextLook(turn), shieldLooksAt].filter((time) => time > now));
   if (at < Infinity) effects.push({ type: 'wake-at', at });
   return { state, effects };
 }
 
-function note(turn: Turn, event: Event): void {
+function whatFollowersSee(
+  turn: Turn,
+  before: GroupState,
+  event: Event,
+  census: Census | undefined,
+): Omit<Follower<unknown>, 'state'> {
+  const { state, ...rest } = turn;
+  return {
+    ...rest,
+    event,
+    before: before.ledger,
+    ledger: state.ledger,
+    census,
+    censusAge: censusAge(turn),
+    ended: event.type === 'write-ended' ? before.writes.find(({ call }) => call === event.call)?.write : undefined,
+    trusted: state.trusted,
+    enforcing: enforces(turn.config, state, turn.now),
+  };
+}
+
+function dispatch(turn: Turn, event: Event): void {
   const { state, now } = turn;
   switch (event.type) {
     case 'size-read':
@@ -50,26 +88,18 @@ function note(turn: Turn, event: Event): void {
     case 'caller-left':
       state.writes = state.writes.map((each) => (each.call === event.call ? { ...each, deadline: now } : each));
       return;
-    case 'census-ended':
-      onCensus(turn, event.epoch, event.census, event.cause);
-      return censusTaken(turn, event) ? lookForLateLaunch(turn) : undefined;
     case 'probes-ended':
       return onProbes(turn, event.results);
+    case 'kubelets-checked':
+      return onKubelets(turn, event.results);
     case 'paused':
       state.pausedUntil = event.until;
       return;
     case 'accepted':
-      state.memory = acceptUnlisted(state.memory, turn);
       state.latest = undefined;
-      return;
+      return record(turn, { type: 'operator' });
     case 'restored':
-      state.memory = event.late ? fillIn(state.memory, restore(event.memory, now)) : restore(event.memory, now);
-      state.latest = undefined;
-      return;
-    case 'inquiry-ended':
-    case 'protection-ended':
-    case 'shield-switched':
-    case 'swept':
-    case 'tick':
+      return restore(turn, event.memory, event.late === true);
+    default:
   }
 }

@@ -2,7 +2,7 @@
  * How a Permit reaches the wire. Each transport calls `expectCleared` before it sends anything but a read, and only
  * `withClearance` can satisfy it. So whatever holds a provider, an upstream or a client can only read with it.
  */
-import type { Judged } from '../control/protocol.ts';
+import type { Write } from '../control/facts.ts';
 import { Permit } from '../kernel/permit.ts';
 import { attachmentOf } from './classify.ts';
 import type { Call, Sender } from './provider.ts';
@@ -12,7 +12,7 @@ const cleared = new Map<symbol | undefined, Call>();
 
 /** Uses up the Permits, and lets `transmit` send the call that is inside them, until it settles. */
 export async function withClearance<Result>(
-  permits: readonly Permit<Judged>[],
+  permits: readonly Permit<Write>[],
   transmit: (call: Call, sender: Sender) => Promise<Result>,
 ): Promise<Result> {
   const judged = permits.map((permit) => Permit.redeem(permit));

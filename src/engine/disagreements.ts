@@ -1,5 +1,5 @@
 /** Follows a reading that the guard does not believe from its start to its end, and keeps the reply that began it. */
-import type { Group } from './groups.ts';
+import type { GroupState } from '../control/group.ts';
 
 /** What the cloud's support will ask for. It holds nothing of the reply but the size and what stands next to it. */
 export interface Exhibit {
@@ -38,17 +38,14 @@ export interface DisagreementEvent {
 
 /** Gives an event at the start, when a doubted reading proves wrong, and at the end. */
 export function follow(
-  group: Group,
+  group: { readonly name: string; readonly state: GroupState; disagreement?: Disagreement | undefined },
   reading: Judged,
   now: number,
   exhibit: (() => Exhibit) | undefined,
 ): DisagreementEvent | undefined {
-  const {
-    name,
-    disagreement: open,
-    state: { departures = 0 },
-  } = group;
-  const { reported, held, enforced, wrong } = reading;
+  const { name, disagreement: open } = group;
+  const { departures = 0 } = group.state.losses;
+  const { reported, held, wrong } = reading;
   const event = { type: 'disagreement', group: name, wasWrong: wrong || open?.wrong === true } as const;
   const reports = `The cloud reports ${name} ${reported === undefined ? 'with no size' : `as ${reported}`}`;
   if (reported === held) {
@@ -65,7 +62,14 @@ export function follow(
   }
   group.disagreement = { since: now, departures, ...open, ...reading, wrong: event.wasWrong };
   if (open && (open.wrong || !wrong)) return undefined;
-  const action = enforced ? `serves ${held}` : `holds it to have ${held} but only observes`;
-  const message = `${reports}; capacity-guard ${action}${wrong ? '' : ', until the drop is confirmed'}`;
+  const message = reports + consequence(reading);
   return { ...event, stage: wrong ? 'wrong' : 'doubted', message, exhibit: exhibit?.() };
+}
+
+function consequence({ reported = 0, held, enforced, wrong }: Judged): string {
+  if (enforced) return `; capacity-guard serves ${held}${wrong ? '' : ', until the drop is confirmed'}`;
+  const observing = 'The guard is in observe mode or paused';
+  if (!wrong)
+    return `, and the drop from ${held} is not confirmed yet. ${observing}, so the autoscaler gets the cloud's number`;
+  return `, but ${held} instances are running. ${observing}, so the next scale-up can delete ${Math.max(0, held - reported - 1)} of them. To stop that, end the pause or remove --mode observe`;
 }

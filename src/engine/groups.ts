@@ -1,12 +1,14 @@
 /** The node groups that the guard knows: finding them, loading and saving them, and forgetting unused ones. */
+import { patternOf } from '../lib/globs.ts';
 import { LIMITS } from '../lib/limits.ts';
 import { type Census, type Config, type GroupId, holdsSlot, type Instance } from '../control/facts.ts';
 import type { InstanceId, World } from '../control/facts.ts';
-import { type GroupState, NEW_GROUP } from '../control/protocol.ts';
-import type { Memory } from '../control/records.ts';
-import { toSave } from '../control/writes.ts';
+import { type GroupState, NEW_GROUP } from '../control/group.ts';
+import type { Memory } from '../control/memory.ts';
+import { memoryOf, toSave } from '../control/restore.ts';
+import { counts } from '../kernel/ledger.ts';
 import type { Disagreement } from './disagreements.ts';
-import type { Evidence } from './explain.ts';
+import type { Evidence } from './evidence.ts';
 import { NodeOwners } from './node-owners.ts';
 import { type Context, type Ledgers, NO_WITNESS, type SavedGroup } from './ports.ts';
 import type { Call } from './provider.ts';
@@ -14,6 +16,8 @@ import { UnownedDeletes } from './unowned-deletes.ts';
 
 /** `seenAt` moves in steps this large, so that steady traffic changes no saved state. */
 const SEEN_STEP_MS = 3_600_000;
+/** Of the missing instances that have a Node, probes must find this many gone before the list is believed. */
+const SAMPLE_SIZE = 3;
 
 export interface Group {
   readonly id: GroupId;
@@ -78,7 +82,8 @@ export class Groups {
     const { evictionsShrink = false, drainsOnDelete = false } = provider;
     const cloud = { probesAtOnce, launchesLate: 'raise' in provider, evictionsShrink, drainsOnDelete };
     this.nodeOwners = new NodeOwners(context, (id) => this.isListed(id));
-    this.config = { ...policy, ...cloud, hasWitness: witness !== NO_WITNESS };
+    const allowedCalls = patternOf(policy.passthrough);
+    this.config = { ...policy, ...cloud, allowedCalls, sampleSize: SAMPLE_SIZE, hasWitness: witness !== NO_WITNESS };
   }
 
   /** A counter that says whether a read began before a write ended. The clock is too coarse for that. */
@@ -134,8 +139,8 @@ export class Groups {
 
   /** The group that remembers the instance. If it has moved, that is its new group. */
   ownerOf(id: InstanceId): Group | undefined {
-    const knowing = this.all().filter(({ state }) => state.memory.records.has(id));
-    return knowing.find(({ state }) => state.memory.records.get(id)?.is !== 'gone') ?? knowing[0];
+    const knowing = this.all().filter(({ state }) => state.ledger.entries.has(id));
+    return knowing.find(({ state }) => counts(state.ledger, id)) ?? knowing[0];
   }
 
   noteListed(group: Group, instances: readonly Instance[]): void {
@@ -149,22 +154,23 @@ export class Groups {
   /** Whether another group has listed the instance since this one last did, and lists it still. */
   hasMoved(id: InstanceId, from: Group): boolean {
     const other = this.lastListedBy.get(id) ?? from;
-    return other !== from && other.state.memory.records.get(id)?.is === 'listed';
+    return other !== from && counts(other.state.ledger, id) && !other.state.ledger.entries.get(id)?.missingSince;
   }
 
   world(group: Group): World {
     const nodes = this.nodeOwners.addTo(this.context.witness.nodes(group.id), group.id);
-    return { config: this.config, now: this.context.clock.now(), nodes };
+    const frozen = this.context.isFrozen?.(group.id);
+    return { frozen, config: this.config, now: this.context.clock.now(), nodes };
   }
 
   /** Forgets the groups that no call has named for a long time. This alone saves nothing, since a standby must never save. */
   forgetUnseen(): void {
     const now = this.context.clock.now();
     for (const [id, group] of this.lastListedBy) {
-      if (!group.state.memory.records.has(id) || !this.byId.has(group.id)) this.lastListedBy.delete(id);
+      if (!group.state.ledger.entries.has(id) || !this.byId.has(group.id)) this.lastListedBy.delete(id);
     }
     for (const group of this.all()) {
-      if (isRemembered({ seenAt: group.seenAt, memory: group.state.memory }, now)) continue;
+      if (isRemembered({ seenAt: group.seenAt, memory: memoryOf(group.state) }, now)) continue;
       this.byId.delete(group.id);
       this.byName.delete(group.name);
       this.nodeOwners.forget(group.id);

@@ -3,8 +3,7 @@ import { causeOf } from '../lib/errors.ts';
 import type { Census, InstanceId, World } from '../control/facts.ts';
 import { onlyObserves } from '../control/mode.ts';
 import { WAITS } from '../control/protocol.ts';
-import { liftable, unseen, weightAtRisk } from '../control/shield.ts';
-import { noteCensus } from '../control/sightings.ts';
+import { liftable, unseen, weightAtRiskAfter } from '../shield/lifting.ts';
 import { Budget } from './budget.ts';
 import { classify, type Origin } from './classify.ts';
 import { type Group, Groups } from './groups.ts';
@@ -79,7 +78,7 @@ export class Guard {
 
   /** Every instance that the guard remembers in a group, whether or not the cloud still lists it. */
   instancesOf(name: string): InstanceId[] {
-    return [...this.named(name).state.memory.records.keys()];
+    return [...this.named(name).state.ledger.entries.keys()];
   }
 
   world(name: string): World {
@@ -135,13 +134,13 @@ export class Guard {
     const [group, census] = [this.named(name), await this.peek(name)];
     if (!census) return undefined;
     // Only the policy's own census is followed by probes.
-    if (unseen(group.state.memory, census, this.world(name)).length > 0) await this.census(name);
-    const ours = liftable(group.state.memory, census);
+    if (unseen(group.state.ledger, census, this.world(name)).length > 0) await this.census(name);
+    const ours = liftable(group.state.shield.claims, census);
     const others = census.instances.filter(({ protection }) => protection === 'on').length - ours.length;
-    const [{ memory }, world] = [group.state, this.world(name)];
-    const hidden = unseen(memory, census, world).filter((id) => memory.shield?.ours.has(id)).length;
+    const [{ ledger, shield }, world] = [group.state, this.world(name)];
+    const hidden = unseen(ledger, census, world).filter((id) => shield.claims?.ours.has(id)).length;
     // A memory that has not taken this census in would count twice what an earlier list lacked and a probe found.
-    return { ours, others, hidden, atRisk: weightAtRisk(noteCensus(memory, census, world), census, world) };
+    return { ours, others, hidden, atRisk: weightAtRiskAfter(ledger, census, world) };
   }
 
   switchShield(name: string, on: boolean): void {
@@ -154,7 +153,7 @@ export class Guard {
   /** Lifts the guard's own protection, and returns from how many instances. Throws if it cannot finish. */
   async lift(name: string, evenIfItTerminates: boolean): Promise<number> {
     const group = Object.assign(this.named(name), { via: this.engine.lastCall });
-    if (group.state.protectsAgainAt === Infinity)
+    if (group.state.shield.protectsAgainAt === Infinity)
       throw new Error('a call to protect is still under way, so no protection was lifted. Run this again.');
     const plan = await this.shielding(name);
     if (!plan) throw new Error('a census failed, so no protection was lifted. Run this again.');

@@ -51,3 +51,7 @@ export function lossEvent({ provider }: EngineDeps, group: string, cause: LossCa
   const instances = lost.map(({ id, node }) => ({ id, node }));
   return { type: 'instances-lost', group, cause, message: sentences.filter(Boolean).join(' '), instances, quote };
 }
+
+export function unmatchedIn(group: string): string {
+  return `No running instance of ${group} matches a Node, so the autoscaler may delete them as unregistered. Check the Nodes' spec.providerID, and that the guard watches their cluster`;
+}

@@ -1,9 +1,10 @@
 /** What the engine needs from the rest of the program. */
 import type { Clock } from '../lib/clock.ts';
 import type { Account, Config, GroupId, Inspection, InstanceId, Nodes } from '../control/facts.ts';
-import type { Memory } from '../control/records.ts';
+import type { Memory } from '../control/memory.ts';
 import type { DisagreementEvent } from './disagreements.ts';
-import type { Evidence, WriteEvent } from './explain.ts';
+import type { Evidence } from './evidence.ts';
+import type { WriteEvent } from './explain.ts';
 import type { LossEvent } from './losses.ts';
 import type { Call, Provider, Reply } from './provider.ts';
 import type { ShieldEvent } from './shield.ts';
@@ -138,8 +139,8 @@ export interface Attempt {
 /** The settings that the engine and the policy go by. Durations are milliseconds. */
 export type Policy = Omit<
   Config,
-  'hasWitness' | 'probesAtOnce' | 'launchesLate' | 'evictionsShrink' | 'drainsOnDelete'
-> & { readonly staleFor: number };
+  'hasWitness' | 'sampleSize' | 'allowedCalls' | 'probesAtOnce' | 'launchesLate' | 'evictionsShrink' | 'drainsOnDelete'
+> & { readonly staleFor: number; readonly passthrough: readonly string[] };
 
 export interface Context {
   readonly policy: Policy;

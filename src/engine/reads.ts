@@ -4,7 +4,7 @@ import { causeOf } from '../lib/errors.ts';
 import type { GroupId } from '../control/facts.ts';
 import { enforces, onlyObserves } from '../control/mode.ts';
 import { standsForCensus } from '../control/questions.ts';
-import { membersOf } from '../control/records.ts';
+import { counted } from '../kernel/ledger.ts';
 import { type Exhibit, follow } from './disagreements.ts';
 import type { Group } from './groups.ts';
 import type { Call, Correction, Listing, ReadIntent, Reading, Reply } from './provider.ts';
@@ -42,7 +42,7 @@ export async function read(engine: Engine, call: Call, intent: ReadIntent): Prom
     const running = fresh && !isOutdated(group, started) ? served.running : 0;
     reportReading(engine, group, reading, { ...served, running }, fresh ? exhibit : undefined);
     if (!enforced || (size !== undefined && size === reading)) return undefined;
-    if (size !== undefined) return void corrections.set(id, { size, members: membersOf(group.state.memory.records) });
+    if (size !== undefined) return void corrections.set(id, { size, members: counted(group.state.ledger) });
     const message = `capacity-guard has no usable size for ${group.name}: the cloud reports none and a census failed`;
     return provider.refusal({ kind: 'unverifiable', message, group: id });
   };
@@ -91,7 +91,7 @@ async function fallBack(
 ): Promise<Reply | undefined> {
   const { groups, runner, clock, policy } = engine;
   const group = groups.known(fallback.group);
-  if (group?.state.memory.trusted === undefined || !enforces(policy, group.state, clock.now())) return undefined;
+  if (group?.state.trusted === undefined || !enforces(policy, group.state, clock.now())) return undefined;
   let answered = false;
   const settled = fetching.then(({ parsed }) => (answered = parsed !== undefined)).catch(() => {});
   await (deadline === undefined ? settled : waitAtMost(clock, (deadline - clock.now()) * CLOUD_SHARE, settled));

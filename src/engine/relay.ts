@@ -4,7 +4,7 @@ import { causeOf } from '../lib/errors.ts';
 import { LIMITS } from '../lib/limits.ts';
 import { onlyObserves } from '../control/mode.ts';
 import type { Permit } from '../kernel/permit.ts';
-import type { Judged } from '../control/protocol.ts';
+import type { Write } from '../control/facts.ts';
 import { withClearance } from './clearance.ts';
 import type { CallResult } from './ports.ts';
 import type { Call, Outcome, ReadIntent, Readings, Reply, Sender } from './provider.ts';
@@ -78,7 +78,7 @@ export class Relay {
    * The only way to change the cloud: sends the call that is inside these Permits, one from each group that it touches.
    * No reply from before the write has ended is cached or shared after it.
    */
-  send(permits: readonly Permit<Judged>[]): Promise<{ reply: Reply; outcome: Outcome }> {
+  send(permits: readonly Permit<Write>[]): Promise<{ reply: Reply; outcome: Outcome }> {
     return withClearance(permits, async (call, sender) => {
       this.dropCache();
       try {

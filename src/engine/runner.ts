@@ -1,10 +1,13 @@
 /** Hands each event to `step`, stores the new state and carries out the effects. It decides nothing. */
 import type { CallId, Effect, Happening } from '../control/protocol.ts';
-import { floorOf } from '../control/floor.ts';
+import { describeFloor } from '../control/floor-terms.ts';
+import { isSame } from '../control/memory.ts';
+import { memoryOf } from '../control/restore.ts';
 import { step } from '../control/step.ts';
-import { evidenceOf, unmatchedIn } from './explain.ts';
+import { evidenceOf } from './evidence.ts';
 import type { Group } from './groups.ts';
-import { inquire, lossEvent } from './losses.ts';
+import { checkKubelets } from './kubelets.ts';
+import { inquire, lossEvent, unmatchedIn } from './losses.ts';
 import type { Call } from './provider.ts';
 import type { Relay } from './relay.ts';
 import { heldEvent } from './shield.ts';
@@ -70,14 +73,15 @@ export class Runner {
   private apply(group: Group, happening: Happening): void {
     const world = this.context.groups.world(group);
     const before = group.state;
-    const { state, effects } = step(world.config, before, { ...happening, at: world.now, nodes: world.nodes });
+    const { config, now: at, nodes, frozen } = world;
+    const { state, effects } = step(config, before, { ...happening, at, nodes, frozen });
     group.state = state;
 
-    const changed = state.memory !== before.memory || state.writes !== before.writes;
+    const changed = !isSame(memoryOf(state), memoryOf(before)) || state.writes !== before.writes;
     if (changed && happening.type !== 'restored') this.context.groups.changed();
     const taken = happening.type === 'census-ended' && happening.epoch === before.epoch && happening.census;
-    const census = happening.type === 'probes-ended' ? state.latest?.census : taken;
-    if (census) group.evidence = evidenceOf(floorOf(state.memory, census, world), state.memory, world);
+    const census = 'results' in happening ? state.latest?.census : taken;
+    if (census) group.evidence = evidenceOf(describeFloor(state.ledger, census, world));
     const list = taken || (happening.type === 'list-seen' && !happening.outdated && happening);
     if (list) this.context.groups.noteListed(group, list.instances);
     group.cancelWake?.();
@@ -93,6 +97,8 @@ export class Runner {
         return this.tell(group, await takeCensus(this.context, group, effect));
       case 'probe':
         return this.tell(group, await probe(this.context, group, effect.ids));
+      case 'check-kubelets':
+        return this.tell(group, await checkKubelets(this.context, effect.ids));
       case 'inquire':
         return this.tell(group, await inquire(this.context, group, effect.ids));
       case 'lost':

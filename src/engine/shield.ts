@@ -2,8 +2,9 @@
 import { waitAtMost } from '../lib/clock.ts';
 import { causeOf } from '../lib/errors.ts';
 import type { InstanceId, Protection } from '../control/facts.ts';
-import { type Held, WAITS } from '../control/protocol.ts';
-import { IDS_PER_CALL } from '../control/shield.ts';
+import { WAITS } from '../control/protocol.ts';
+import { IDS_PER_CALL } from '../shield/shield.ts';
+import type { Held } from '../shield/state.ts';
 import type { Group } from './groups.ts';
 import type { Engine } from './runner.ts';
 import { counted } from './words.ts';

@@ -1,9 +1,9 @@
 /** A group as operators and metrics see it. */
 import type { GroupId, InstanceId } from '../control/facts.ts';
-import { floorOf } from '../control/floor.ts';
-import type { Held } from '../control/protocol.ts';
-import { membersOf } from '../control/records.ts';
-import type { Evidence } from './explain.ts';
+import { describeFloor } from '../control/floor-terms.ts';
+import { counted, isMissing } from '../kernel/ledger.ts';
+import type { Held } from '../shield/state.ts';
+import type { Evidence } from './evidence.ts';
 import type { Group, Groups } from './groups.ts';
 
 export interface GroupStatus {
@@ -17,11 +17,11 @@ export interface GroupStatus {
   readonly trusted: number | undefined;
   readonly floor: number;
   readonly instances: number;
-  /** Members that the latest census lacked: what `accept` would release. */
+  /** The instances that the latest census lacked: what `accept` would release. */
   readonly missing: readonly InstanceId[];
   readonly pendingDeletes: readonly InstanceId[];
   readonly suspect: boolean;
-  /** No running instance has a Node that the witness knows. */
+  /** No running instance has a Node that the guard knows. */
   readonly unmatched: boolean;
   readonly pausedUntil: number | undefined;
   /** AWS: how many instances are protected from scale-in, by anyone. */
@@ -35,25 +35,25 @@ export interface GroupStatus {
 export function describe(groups: Groups, group: Group): GroupStatus {
   const { id, name, state, lastRead, evidence } = group;
   const world = groups.world(group);
-  const floor = floorOf(state.memory, undefined, world);
-  const members = membersOf(state.memory.records);
+  const floor = describeFloor(state.ledger, undefined, world);
+  const members = counted(state.ledger);
   return {
     id,
     name,
     reported: lastRead?.reported,
     served: lastRead?.served,
     correcting: lastRead?.correcting ?? false,
-    trusted: state.memory.trusted,
+    trusted: state.trusted,
     floor: floor.size,
     instances: members.length,
-    missing: members.filter(({ is }) => is === 'unlisted').map((member) => member.id),
+    missing: members.filter(isMissing).map((member) => member.id),
     pendingDeletes: members.filter(({ deleteSent }) => deleteSent).map((member) => member.id),
-    suspect: floor.counts.suspect,
-    unmatched: state.unmatched ?? false,
+    suspect: floor.suspect,
+    unmatched: state.losses.unmatched ?? false,
     pausedUntil: state.pausedUntil > world.now ? state.pausedUntil : undefined,
-    shielded: state.protection && [...state.protection.values()].filter((each) => each === 'on').length,
-    shieldOff: state.memory.shield?.off,
-    held: state.held,
+    shielded: state.shield.protection && [...state.shield.protection.values()].filter((each) => each === 'on').length,
+    shieldOff: state.shield.claims?.off,
+    held: state.shield.held,
     evidence,
   };
 }

@@ -4,7 +4,7 @@ import { causeOf } from '../lib/errors.ts';
 import type { Census, InstanceId, Probe } from '../control/facts.ts';
 import { type Effect, type Happening, WAITS } from '../control/protocol.ts';
 import { needOf } from '../control/questions.ts';
-import { membersOf } from '../control/records.ts';
+import { counted } from '../kernel/ledger.ts';
 import type { Budget } from './budget.ts';
 import type { Group, Groups } from './groups.ts';
 import type { Context } from './ports.ts';
@@ -79,6 +79,6 @@ function cloudOf({ provider }: EngineDeps, { via }: Group): Cloud {
 /** The group's instances that this census lacks, and that another group now lists. */
 function listedElsewhere({ groups }: EngineDeps, group: Group, { instances }: Census): InstanceId[] {
   const shown = new Set(instances.map(({ id }) => id));
-  const members = membersOf(group.state.memory.records).map(({ id }) => id);
+  const members = counted(group.state.ledger).map(({ id }) => id);
   return members.filter((id) => !shown.has(id) && groups.hasMoved(id, group));
 }

@@ -1,8 +1,7 @@
 /** The write path: a call goes out once, and only with a Permit from each group that it touches. */
 import { causeOf } from '../lib/errors.ts';
-import type { Inspection, Write } from '../control/facts.ts';
+import type { Inspection, Write, WriteResult } from '../control/facts.ts';
 import { waitFor, WAITS } from '../control/protocol.ts';
-import type { WriteResult } from '../control/written.ts';
 import { classify, type ClassifiedCall, type Origin, type Part } from './classify.ts';
 import { eventOf, type WriteEvent } from './explain.ts';
 import type { Group } from './groups.ts';
@@ -29,7 +28,7 @@ export async function write(engine: Engine, { call, sender, parts, unownedIds }:
       const deadline = call.gone() ? 0 : (call.deadline ?? Infinity);
       const request = { write: asked, inspection: inspections[index], by: sender, deadline };
       const answer = await runner.write(group, call, (id) => ({ type: 'write-asked', call: id, ...request }));
-      const event = eventOf(group, asked, answer, groups.world(group));
+      const event = eventOf(group, asked, answer);
       if (answer.type === 'refuse') {
         report(event);
         const kind = answer.verdict.outcome === 'unverifiable' ? 'unverifiable' : 'refused';
@@ -37,12 +36,8 @@ export async function write(engine: Engine, { call, sender, parts, unownedIds }:
       }
       permitted.push({ ...part, ...answer });
       if (changesSize(asked)) group.sending += 1;
-      if (asked.kind === 'unknown' && event.outcome === 'forwarded') {
-        const message = `capacity-guard forwarded ${causeOf(asked.name)} unchecked, because --passthrough allows it`;
-        events.push({ ...event, message });
-      } else if (event.outcome !== 'forwarded' || event.undrained || unownedIds.length > 0 || changesSize(asked)) {
-        events.push(event);
-      }
+      const notable = event.outcome !== 'forwarded' || event.undrained || unownedIds.length > 0;
+      if (notable || asked.kind === 'unknown' || changesSize(asked)) events.push(event);
     }
     for (const event of events) report(event);
     result = 'unknown';

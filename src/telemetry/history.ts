@@ -1,5 +1,5 @@
 /** What the guard has lately seen and decided, for `status` and the status page. Kept in memory only. */
-import type { Evidence } from '../engine/explain.ts';
+import type { Evidence } from '../engine/evidence.ts';
 import type { GuardEvent } from '../engine/ports.ts';
 import type { Clock } from '../lib/clock.ts';
 

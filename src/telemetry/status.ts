@@ -1,5 +1,5 @@
 /** A running guard's status, and the words for it that the terminal and the page share. */
-import { type Evidence } from '../engine/explain.ts';
+import type { Evidence } from '../engine/evidence.ts';
 import { counted } from '../engine/words.ts';
 import type { Guard } from '../engine/guard.ts';
 import type { GroupStatus } from '../engine/status.ts';
@@ -145,7 +145,9 @@ export function summarize({ floor, reading, trusted, listed, members, vouched, .
 
 /** Without the words that only help in the autoscaler's log. */
 export function briefly({ message, times }: Pick<Entry, 'message' | 'times'>): string {
-  const brief = message.replace(/^capacity-guard /, '').replace(/ Evidence: capacity-guard status \S+$/, '');
+  const brief = message
+    .replace(/^capacity-guard /, '')
+    .replace(/ For the evidence, run: capacity-guard status \S+$/, '');
   return times > 1 ? `${brief} (${times} times)` : brief;
 }
 

@@ -36,7 +36,10 @@ scenario(
 
 scenario('grpc', 'Nodes with no provider id keep their instances', unregistered, async (scene, expect) => {
   const { guard, until, said, restsAt } = scene;
-  await until('the autoscaler has been refused three times', () => said('Rule: busy-node').length >= 3);
+  await until(
+    'the autoscaler has been refused three times',
+    () => said('capacity-guard refused to delete').length >= 3,
+  );
   await restsAt(90);
   expect(new Set(guard!.writes().map(({ outcome }) => outcome))).toEqual(new Set(['refused']));
   expect(await guard!.command('status')).toContain('unmatched');

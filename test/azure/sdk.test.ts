@@ -81,7 +81,7 @@ describe.each([
       statusCode: 412,
       code: 'CapacityGuardRefused',
       message:
-        'capacity-guard refused to set gpu-pool to 1: it has 90 instances, so 89 would be deleted. Nothing was changed. Rule: below-floor, by the term seen-running. Evidence: capacity-guard status gpu-pool',
+        'capacity-guard refused to set gpu-pool to 1: it has 90 instances, so 89 would be deleted. Nothing was changed. For the evidence, run: capacity-guard status gpu-pool',
     });
     pool.lies.throttled = true;
     const error = await sets.createOrUpdate(RG, GROUP, sized(91), POLL).catch((thrown) => thrown);

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { firstToGo } from '../../src/control/floor.ts';
+import { firstToGo } from '../../src/kernel/floor.ts';
 import { censusOf } from '../../src/providers/cluster-api/census.ts';
 import { machineOf, snapshotOf } from '../../src/providers/cluster-api/machines.ts';
 import { instanceOf, scalableOf } from '../../src/providers/cluster-api/paths.ts';

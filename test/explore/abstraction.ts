@@ -1,7 +1,10 @@
 /** What makes the guard's states few: time has three values, names do not matter, and spent fields are dropped. */
-import type { Census, InstanceId, Write } from '../../src/control/facts.ts';
-import { type GroupState, WAITS } from '../../src/control/protocol.ts';
-import { type InstanceRecord, type Memory, REMEMBER_MS } from '../../src/control/records.ts';
+import type { Census, Config, InstanceId, Write } from '../../src/control/facts.ts';
+import type { GroupState } from '../../src/control/group.ts';
+import type { Memory } from '../../src/control/memory.ts';
+import { WAITS } from '../../src/control/protocol.ts';
+import { REMEMBER_MS } from '../../src/kernel/instances.ts';
+import type { Entry, Ledger } from '../../src/kernel/ledger.ts';
 
 /** The search sets `confirm-after` and `settle` to this too, so one long wait ends every long timer. */
 export const LONG = REMEMBER_MS;
@@ -11,64 +14,59 @@ export const NOW = 10 * LONG;
 /** It leaves a write time to ask once more before it gives up. */
 export const DEADLINE = NOW + 1000;
 
-/** These differ from a confirmed delete only in what a report says. */
-const ALIKE = new Set(['node-down', 'absent-long-enough']);
-
-/** What only reports of losses and the shield go by. The simulation checks those. */
-const NO_REPORTS = { lives: undefined, observedWrite: undefined };
-const NO_TALLIES = {
-  heardAt: undefined,
-  readAt: undefined,
-  lastAgreed: undefined,
-  loweredAt: undefined,
-  departures: undefined,
-  unmatched: undefined,
-};
+/** The state of loss reports and of the shield, which no verdict here depends on. The simulation checks those. */
+const NO_FOLLOWERS = { losses: { histories: new Map() }, shield: {} };
 
 /**
  * Moves the clock back to NOW. What is past is "just now", "long ago" or, where a rule can tell, "a while ago". A call's
  * timers keep their distance.
  */
-export function rebase(state: GroupState, now: number, watchesLowerings: boolean): GroupState {
+export function rebase(state: GroupState, now: number, { launchesLate }: Config, marks: boolean): GroupState {
   const past = (at: number) => (now - at < LONG ? NOW : NOW - LONG);
   const finely = (at: number) => (now - at < WHILE ? NOW : Math.min(past(at), NOW - WHILE));
   const unexpired = <Dated extends { at: number }>(each?: Dated) =>
     each && now - each.at < LONG ? { ...each, at: finely(each.at) } : undefined;
   const ahead = (at: number) => Math.max(at - now, 0) + NOW;
-  const rebased = (record: InstanceRecord): InstanceRecord =>
-    record.is === 'gone'
-      ? { ...record, at: past(record.at), why: ALIKE.has(record.why) ? 'deleted-by-name' : record.why }
-      : {
-          ...record,
-          absentSince: record.absentSince && past(record.absentSince),
-          deleteSent: record.deleteSent && { ...record.deleteSent, at: past(record.deleteSent.at) },
-        };
-  const remembered = (memory: Memory): Memory => ({
-    ...memory,
-    ...NO_REPORTS,
-    records: new Map([...memory.records].map(([id, record]) => [id, rebased(record)] as const).toSorted(byId)),
-    shortSince: memory.shortSince && past(memory.shortSince),
-    raise: unexpired(memory.raise),
-    lowering: watchesLowerings ? unexpired(memory.lowering) : undefined,
+  const rebased = (entry: Entry): Entry => ({
+    ...entry,
+    gone: entry.gone && { ...entry.gone, at: past(entry.gone.at) },
+    // Only a Ready Node makes it matter for how long an instance has been missing.
+    missingSince: entry.missingSince && (entry.kubelet ? past(entry.missingSince) : NOW),
+    unopposedSince: entry.unopposedSince && past(entry.unopposedSince),
+    deleteSent: entry.deleteSent && { ...entry.deleteSent, at: past(entry.deleteSent.at) },
+  });
+  const watched = launchesLate && state.lowering !== undefined;
+  const remembered = (ledger: Ledger): Ledger => ({
+    ...ledger,
+    entries: new Map([...ledger.entries].map(([id, entry]) => [id, rebased(entry)] as const).toSorted(byId)),
+    shortSince: ledger.shortSince && past(ledger.shortSince),
+    raise: unexpired(ledger.raise),
+    lastSent: watched || marks ? unexpired(ledger.lastSent) : undefined,
   });
 
   const { latest, listedAt = -Infinity, shared, reads, writes } = state;
-  const memory = remembered(state.memory);
+  const ledger = remembered(state.ledger);
+  const lowering = watched && ledger.lastSent ? state.lowering : undefined;
+  const { kubeletsCheckedAt: checkedAt = -Infinity } = state;
+  const checkedLately =
+    now - checkedAt < WHILE && [...ledger.entries.values()].some((each) => each.gone || each.missingSince);
   // A census is consulted only by the probes and the write that follow it.
-  const census = state.probes || writes.length > 0 ? latest?.census : undefined;
+  const census = state.probing || checkedAt === Infinity || writes.length > 0 ? latest?.census : undefined;
   // Only a list that is newer than a raise can put off the look at it.
-  const isNews = memory.raise && finely(listedAt) > memory.raise.at;
+  const isNews = ledger.raise && finely(listedAt) > ledger.raise.at;
   const sharing = shared && now < shared.until;
   return {
     ...state,
-    ...NO_TALLIES,
-    memory,
+    ...NO_FOLLOWERS,
+    ledger,
+    lowering,
+    kubeletsCheckedAt: checkedAt === Infinity ? Infinity : checkedLately ? NOW : undefined,
     epoch: 0,
     // The cache is off, so nothing asks which reading a census was for.
     asking: state.asking && { reading: undefined },
-    latest: latest && (census || memory.lowering) ? { at: finely(latest.at), for: undefined, census } : undefined,
+    latest: latest && (census || lowering) ? { at: finely(latest.at), for: undefined, census } : undefined,
     listedAt: isNews ? NOW : undefined,
-    shared: sharing ? { ...shared, memory: remembered(shared.memory), until: NOW + WAITS.shared } : undefined,
+    shared: sharing ? { ...shared, ledger: remembered(shared.ledger), until: NOW + WAITS.shared } : undefined,
     reads: reads.map((read) => ({ ...read, until: ahead(read.until) })),
     writes: writes.map(({ recheck, ...write }) => ({
       ...write,
@@ -83,31 +81,48 @@ function byId([a]: readonly [string, unknown], [b]: readonly [string, unknown]):
 }
 
 /** The fields that hold ids. */
-const NAMING = new Set(['records', 'instances', 'ids', 'instance', 'detail', 'probes', 'elsewhere', 'spares']);
+const NAMING = new Set([
+  'entries',
+  'histories',
+  'instances',
+  'ids',
+  'id',
+  'instance',
+  'detail',
+  'probes',
+  'probing',
+  'kubelets',
+  'elsewhere',
+  'deletedSince',
+]);
 
 /** Splits a state into what it says of each instance and the rest, so that two instances can swap names. */
 export function withoutNames(
   state: GroupState,
-  pending: { readonly probes?: readonly InstanceId[] | undefined; readonly unread?: Memory | undefined },
+  pending: {
+    readonly probes?: readonly InstanceId[];
+    readonly kubelets?: readonly InstanceId[];
+    readonly unread?: Memory;
+  },
   ids: readonly InstanceId[],
 ): { about: unknown[]; rest: unknown } {
   const about = ids.map((id) => {
-    const row = (census?: Census) => census?.instances.filter((each) => each.id === id).map((r) => ({ ...r, id: '' }));
-    const writes = state.writes.map(({ write, verdict, resized }) => [
-      namesOf(write).includes(id),
-      verdict?.spares?.includes(id),
-      row(resized?.census),
-    ]);
-    const { memory, latest, shared } = state;
+    const row = (census?: Census) => census?.instances.filter((each) => each.id === id);
+    const writes = state.writes.map(({ write, resize }) => [namesOf(write).includes(id), row(resize?.census)]);
+    const { ledger, latest, shared } = state;
     const sharing = shared && [
-      shared.memory.records.get(id),
+      shared.ledger.entries.get(id),
       row(shared.census),
-      shared.ids.filter((each) => each === id).length,
+      shared.census.deletedSince?.filter((each) => each === id).length,
     ];
-    const awaited = [pending.probes?.includes(id), pending.unread?.records.get(id)];
-    return [memory.records.get(id), row(latest?.census), writes, sharing, awaited];
+    const awaited = [
+      pending.probes?.includes(id),
+      pending.kubelets?.includes(id),
+      pending.unread?.ledger.entries.get(id),
+    ];
+    return [ledger.entries.get(id), row(latest?.census), writes, sharing, awaited];
   });
-  return { about, rest: [state, pending, state.probes] };
+  return { about, rest: [state, pending] };
 }
 
 export function namesOf(write: Write): readonly InstanceId[] {

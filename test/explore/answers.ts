@@ -1,7 +1,7 @@
 /** What the cloud may say when it is asked. In each list of answers, the first is the true one. */
-import type { Census, Instance, Probe } from '../../src/control/facts.ts';
+import type { Census, Instance, Kubelet, Probe } from '../../src/control/facts.ts';
 import { DEADLINE, LONG, NOW } from './abstraction.ts';
-import { toldCensus, toldPassingList, toldProbes, toldSize } from './told.ts';
+import { toldCensus, toldKubelets, toldPassingList, toldProbes, toldSize } from './told.ts';
 import { CALLS, holders, isQuiet, type Move, type Setup, tell, type Vm, type World } from './world.ts';
 
 export function readings({ target, setup: { traits, size } }: World): (number | undefined)[] {
@@ -121,6 +121,28 @@ export function probeAnswers(world: World, ids: readonly string[], honest = fals
     const answer = (next: World) => {
       toldProbes(next, results);
       tell(next, words, () => ({ type: 'probes-ended', results }));
+    };
+    return [words, answer, index > 0];
+  });
+}
+
+/** Without the trait `leases`, the guard may not read them. */
+export function kubeletAnswers(world: World, ids: readonly string[], honest = false): Move[] {
+  const { leases } = world.setup.traits;
+  let all: [string, Kubelet][][] = [[]];
+  for (const id of ids) {
+    const { life, moved } = world.vms.find((vm) => vm.id === id)!;
+    const [truth, stale] =
+      life === 'running' || moved ? (['renewed', 'stopped'] as const) : (['stopped', 'renewed'] as const);
+    const ways: Kubelet[] = !leases ? ['unknown'] : leases === 'true' || honest ? [truth] : [truth, stale, 'unknown'];
+    all = all.flatMap((results) => ways.map((way): [string, Kubelet][] => [...results, [id, way]]));
+  }
+  return all.map((pairs, index) => {
+    const results = new Map(pairs);
+    const words = `Leases: ${pairs.map((pair) => pair.join(' ')).join(', ')}`;
+    const answer = (next: World) => {
+      toldKubelets(next, results);
+      tell(next, words, () => ({ type: 'kubelets-checked', results }));
     };
     return [words, answer, index > 0];
   });

@@ -23,16 +23,17 @@ export function victims(world: World): Vm[] {
 
 /** An id that nobody remembers is as good as a new one. This is what keeps the number of ids finite. */
 function isFree({ guard, setup }: World, vm: Vm): boolean {
-  const remembered = vm.node || guard.state.memory.records.has(vm.id) || guard.pending.unread?.records.has(vm.id);
+  const remembered =
+    vm.node || guard.state.ledger.entries.has(vm.id) || guard.pending.unread?.ledger.entries.has(vm.id);
   return vm.life === 'none' && (setup.traits.reusesIds || !remembered);
 }
 
 function launch(world: World, vm: Vm): void {
   const { traits } = world.setup;
-  const record = world.guard.state.memory.records.get(vm.id);
+  const record = world.guard.state.ledger.entries.get(vm.id);
   if (!record && !vm.node) Object.assign(vm, unusedId(vm.id));
   renew(vm, traits.vmIds === true);
-  if (record?.is !== 'gone' && record?.identity === 'x') vm.vmId = 'y';
+  if (record?.identity === 'x') vm.vmId = 'y';
   if (traits.witness === 'prompt') vm.node = 'ready';
   vm.newerThanCensus = world.guard.state.writes.length > 0;
   vm.unjoined = traits.joinsLate === true;

@@ -1,7 +1,7 @@
 /** What the guard may cost a caller whose cloud is honest: calls of its own, and deletes that wait. */
 import { leavesQuota, letsDeletesOut } from './invariants.ts';
 import { after, questions, read, tick, write, WRITERS } from './moves.ts';
-import { check, type Log, type Move, type World } from './world.ts';
+import { check, type Log, type Move, spares, type World } from './world.ts';
 
 /** For a quiet world in which a raise settles. */
 export function checkQuota(world: World, log?: Log): void {
@@ -16,6 +16,8 @@ export function checkQuota(world: World, log?: Log): void {
 export function checkDeletes(start: World, log?: Log): void {
   const { bursts, deletes: lowers = 'never' } = start.setup.traits;
   const chosen = start.vms.filter(({ life }) => life === 'failed' || (bursts && life === 'running'));
+  // A delete lowers the target, so that of an instance which is listed beyond the target would cost a running one.
+  if (spares(start) > 0) return;
   let world = { ...start, writesLeft: Infinity };
   const make = (move: Move) => {
     log?.(world, move);

@@ -62,6 +62,12 @@ export interface Traits {
   /** `prompt`: a Node is Ready as soon as its instance runs. */
   readonly witness?: 'prompt' | 'slow';
   readonly nodesNameGroup?: true;
+  /** The guard may read kubelets' Leases. `unreliable`: one may be missing, or stale either way. */
+  readonly leases?: 'true' | 'unreliable';
+  /** The Node of a dead instance may stay Ready for good. Otherwise it is down within five minutes. */
+  readonly nodesStayReady?: true;
+  /** How many denials stand for the other missing instances that have a Node. The shipped guard takes 3. */
+  readonly sampleSize?: number;
   /** While the group is full, the guard must agree with the cloud at once, though dead Nodes are still Ready. */
   readonly impatient?: true;
   /** `late`: the saved state can be read only after a while, though within five minutes. */
@@ -102,6 +108,10 @@ export const FAMILIES = {
   'honest surge': { surge: 'lasting', outsideRaises: true },
   replacements: { deaths: true, outsideRaises: true, impatient: true },
   'lingering Nodes': { deaths: true, witness: 'prompt', impatient: true },
+  'lies against Leases': { ...LIES, outsideRaises: true, deaths: true, witness: 'prompt', leases: 'true' },
+  'unreliable Leases': { ...BLANKS, probesLie: true, evictions: true, witness: 'prompt', leases: 'unreliable' },
+  'dead kubelets': { ...CHURN, witness: 'prompt', leases: 'true', nodesStayReady: true, impatient: true },
+  'sampled probes': { ...BLANKS, probesLie: true, evictions: true, witness: 'slow', nodesFlap: true, sampleSize: 1 },
   weights: { ...LIES, weighted: true, evictions: true },
   'weighted raises': { ...SEEN_EVICTIONS, weighted: true },
   'honest cloud': { ...AZURE, evictions: true, showsLeaving: true },

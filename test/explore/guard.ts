@@ -1,10 +1,13 @@
 /** The shipped `step`, with the little of an engine that it needs. Equal states are one object, and steps are cached. */
 import type { Config, InstanceId, Nodes, Write } from '../../src/control/facts.ts';
-import { type CallId, type Effect, type GroupState, type Happening, NEW_GROUP } from '../../src/control/protocol.ts';
-import type { Memory } from '../../src/control/records.ts';
+import { type GroupState, NEW_GROUP } from '../../src/control/group.ts';
+import type { Memory } from '../../src/control/memory.ts';
+import type { CallId, Effect, Happening } from '../../src/control/protocol.ts';
 import type { step } from '../../src/control/step.ts';
-import { Permit } from '../../src/kernel/permit.ts';
 import { freeze, NOW, rebase, spell, withoutNames } from './abstraction.ts';
+
+/** An invariant does not hold. Any other error is a fault of the search, or a crash of the guard. */
+export class Broken extends Error {}
 
 /** A switch puts another in its place. */
 export type Step = typeof step;
@@ -20,6 +23,7 @@ export interface Pending {
   readonly calls: readonly CallId[];
   readonly census?: boolean | undefined;
   readonly probes?: readonly InstanceId[] | undefined;
+  readonly kubelets?: readonly InstanceId[] | undefined;
   readonly saving: readonly CallId[];
   /** Of the writes on their way, those that have been saved. */
   readonly saved: readonly CallId[];
@@ -53,6 +57,7 @@ export class Guards {
     readonly config: Config,
     private readonly ids: readonly InstanceId[],
     private readonly decide: Step,
+    private readonly marks: boolean,
   ) {
     freeze(config);
     this.fresh = this.started();
@@ -78,7 +83,7 @@ export class Guards {
   }
 
   private intern(raw: GroupState, pending: Pending, now: number): Guard {
-    const state = rebase(raw, now, this.config.launchesLate);
+    const state = rebase(raw, now, this.config, this.marks);
     const { about, rest } = withoutNames(state, pending, this.ids);
     const numbered = { about: about.map((each) => this.number(each)), rest: this.number(rest) };
     const key = `${numbered.rest} ${numbered.about.join()}`;
@@ -114,6 +119,8 @@ function answered(before: Pending, event: Happening): Pending {
       return { ...pending, census: undefined };
     case 'probes-ended':
       return { ...pending, probes: undefined };
+    case 'kubelets-checked':
+      return { ...pending, kubelets: undefined };
     case 'restored':
       return { ...pending, unread: undefined };
     case 'saved':
@@ -135,6 +142,8 @@ function asked(pending: Pending, effect: Effect, now: number): Pending {
       return { ...pending, census: true };
     case 'probe':
       return { ...pending, probes: effect.ids };
+    case 'check-kubelets':
+      return { ...pending, kubelets: effect.ids };
     case 'save':
       return { ...pending, saving: [...pending.saving, effect.call] };
     case 'wake-at':
@@ -146,13 +155,12 @@ function asked(pending: Pending, effect: Effect, now: number): Pending {
     case 'unmatched':
       return pending;
     default: {
-      if (!pending.calls.includes(effect.call)) throw new Error('a call is answered twice');
+      if (!pending.calls.includes(effect.call)) throw new Broken('a call is answered twice');
       const calls = without(pending.calls, effect.call);
       if (effect.type !== 'forward') return { ...pending, calls };
-      const { write, cutTo } = Permit.redeem(effect.permit);
-      const sent = [...pending.sent, { call: effect.call, write: cutTo ?? write }];
+      const sent = [...pending.sent, { call: effect.call, write: effect.verdict.cutTo ?? effect.write }];
       const overlaps = sent.length > 1 && sent.some(({ write }) => write.kind !== 'delete');
-      if (overlaps) throw new Error('a resize is on its way beside another write');
+      if (overlaps) throw new Broken('a resize is on its way beside another write');
       return { ...pending, calls, saving: without(pending.saving, effect.call), sent };
     }
   }

@@ -17,7 +17,10 @@ export interface Running {
   readonly unanswered?: boolean;
   /** Since it was last shown, a census has lacked it while another group listed it and its Node was Ready. */
   readonly listedElsewhere?: boolean;
+  /** Its Node is Ready, and its kubelet's Lease was not found stopped at the last look. */
   readonly nodeReady: boolean;
+  /** Its Node is Ready, and no look at its Lease has failed or found it stopped. */
+  readonly leaseVouches?: boolean;
   /**
    * Under five minutes ago, the cloud reported a delete of its id as done. Since then no census has lacked the id or
    * shown it leaving, no raise has gone out, and its Node has not been seen to go down and turn Ready again.
@@ -26,10 +29,11 @@ export interface Running {
   /** It started, its Node turned Ready, or a list showed it that the census had not, after the write's census. */
   readonly newerThanCensus: boolean;
   /**
-   * The latest census lacked it, and a probe has denied it since it was last shown, or the cloud has no probes. In a
-   * group of more than three, three denials also stand for every other instance whose Node is down.
+   * The latest census lacked it, and a probe has denied it since it was last shown, or the cloud has no probes.
    */
   readonly denied: boolean;
+  /** It has a Node, and probes have denied a sample of the others that the census lacked. */
+  readonly sampled?: boolean;
   /** The write's census lacked it. */
   readonly unlisted: boolean;
 }
@@ -42,8 +46,6 @@ export interface Landing {
   readonly named: number;
   /** Names of instances that had begun to leave by themselves, though nothing had shown the guard that. */
   readonly namedTooLate: number;
-  /** Names of instances that failed to be created, where the provider lowers its own reading. */
-  readonly namedFailed?: number;
   readonly running: readonly Running[];
   /**
    * The last raise through the guard, within `settle`, less the names since. 0 once any list has shown that many, or a
@@ -84,7 +86,9 @@ export const CENSUS_LIMITS = {
   /** Its size and its list agree, and probes deny the rest: they seem to have been replaced. */
   'wrong but adds up': ({ census }: Landing, kept: readonly Running[]) => {
     const { reading = -1, listed = 0, surge = 0 } = census ?? {};
-    return listed - surge <= reading && reading <= listed ? kept.filter(({ denied }) => denied).length : 0;
+    return listed - surge <= reading && reading <= listed
+      ? kept.filter((each) => each.denied && !each.leaseVouches).length
+      : 0;
   },
   /** It reports a surge that would explain the distance to a size that the guard was told, or the ones that it lacks. */
   'taken for surge': ({ census, sizeTold }: Landing, kept: readonly Running[]) => {
@@ -96,11 +100,6 @@ export const CENSUS_LIMITS = {
 /** The cases in which a delete lowers the target by more than the guard could know. Each gives by how much. */
 export const DELETE_LIMITS = {
   'named too late': ({ namedTooLate }: Landing) => namedTooLate,
-  /** The size is too low by no more than the failed instances, so they seem to hold no slot of it. */
-  'taken for a spare': ({ census, before, namedFailed = 0 }: Landing) => {
-    const { reading = before, listed = 0, surge = 0 } = census ?? {};
-    return reading < before && listed - surge <= reading ? Math.min(namedFailed, before - reading) : 0;
-  },
 };
 
 export function isProtected(instance: Running): boolean {
@@ -114,7 +113,7 @@ export function losesNothing(landing: Landing): string | undefined {
   const excused = Object.values(CENSUS_LIMITS).reduce((sum, limit) => sum + limit(landing, kept), 0);
   const known = Math.max(kept.length - excused, Math.min(kept.length, provenSize - named));
   // Even an instance that was never shown is kept after a raise, and where a probe could show that the list lies.
-  const exposed = kept.some(({ unlisted, denied }) => unlisted && !denied);
+  const exposed = kept.some(({ unlisted, denied, sampled }) => unlisted && !denied && !sampled);
   const denied = running.filter(
     (each) => each.writtenOff || each.unanswered || each.listedElsewhere || each.reportedDeleted,
   ).length;

@@ -1,6 +1,5 @@
 /** What a write does at the cloud, once the guard has let it out. Every loss is judged here. */
-import type { Write } from '../../src/control/facts.ts';
-import type { WriteResult } from '../../src/control/written.ts';
+import type { Write, WriteResult } from '../../src/control/facts.ts';
 import { namesOf } from './abstraction.ts';
 import { readSize } from './answers.ts';
 import { end, finishDelete } from './cloud.ts';
@@ -15,7 +14,7 @@ import {
 } from './invariants.ts';
 import { doubtDelete, tidy, toldOf } from './told.ts';
 import { inInstances } from './weights.ts';
-import { asRunning, CALLS, check, copy, holders, type Move, spares, tell, type Vm, type World } from './world.ts';
+import { asRunning, CALLS, check, copy, holders, type Move, tell, type Vm, type World } from './world.ts';
 
 /** A launch that a census has reported along with the true size. */
 const KNOWN: Running = {
@@ -36,8 +35,7 @@ function targetAfter(world: World, write: Write, named: readonly Vm[]): number {
   if (write.kind === 'cap') return Math.min(write.size, target);
   if (write.kind === 'add') return Math.max(0, reading + write.delta);
   if (write.kind !== 'delete' || write.lowers === 'never') return target;
-  const slotless = Math.min(spares(world), named.filter(({ life }) => life === 'failed').length);
-  if (write.lowers === 'from-reading') return Math.max(0, reading - named.length + slotless);
+  if (write.lowers === 'from-reading') return Math.max(0, reading - named.length);
   return Math.max(
     0,
     target - named.filter(({ life }) => setup.traits.deletes === 'per-name' || life === 'running').length,
@@ -69,9 +67,8 @@ function judgeLanding(world: World, write: Write, ids: readonly Vm[], after: num
   const namedTooLate = ids.filter(
     ({ life, shown, named }) => life !== 'running' && life !== 'failed' && shown !== 'leaving' && named !== 'lately',
   ).length;
-  const namedFailed = ids.filter(({ life }) => life === 'failed').length;
   const told = { raisedTo, census, provenSize, sizeTold, sizeBefore };
-  check(losesNothing({ before, after, named: names.length, namedTooLate, namedFailed, running, ...told }));
+  check(losesNothing({ before, after, named: names.length, namedTooLate, running, ...told }));
 }
 
 function land(world: World, call: number, write: Write): void {

@@ -1,7 +1,7 @@
 /** Everything that can happen next: the guard's questions are answered, a caller calls, time passes, the cloud acts. */
 import type { Write } from '../../src/control/facts.ts';
 import { DEADLINE, LONG, spell, WHILE } from './abstraction.ts';
-import { censusAnswers, passingLists, probeAnswers, readings, readSize, rowOf } from './answers.ts';
+import { censusAnswers, kubeletAnswers, passingLists, probeAnswers, readings, readSize, rowOf } from './answers.ts';
 import { cloudMoves } from './cloud.ts';
 import { answersEveryCall } from './invariants.ts';
 import { landLast, writeAnswers } from './landing.ts';
@@ -28,12 +28,14 @@ export function after(world: World, [, act, fault]: Move): World {
   if (fault) next.faultsLeft -= 1;
   act(next);
   // Nothing else can happen before the store answers, so that is not a state of its own.
-  const { overlap, bursts } = next.setup.traits;
+  const { overlap, bursts, leases } = next.setup.traits;
+  // The same goes for Leases that the guard may not read.
+  while (!leases && next.guard.pending.kubelets) kubeletAnswers(next, next.guard.pending.kubelets)[0]![1](next);
   if (!overlap && !bursts) for (const call of next.guard.pending.saving) save(call)[1](next);
   if (isOver(next)) landLast(next);
   tidy(next);
-  const { calls: waiting, census, probes, saving, sent, wakeIn } = next.guard.pending;
-  check(answersEveryCall(waiting.length, Boolean(census || probes || saving[0] || sent[0] || wakeIn)));
+  const { calls: waiting, census, probes, kubelets, saving, sent, wakeIn } = next.guard.pending;
+  check(answersEveryCall(waiting.length, Boolean(census || probes || kubelets || saving[0] || sent[0] || wakeIn)));
   if (isQuiet(next)) {
     if (hasSurge(next)) toldOf(next, Math.min(next.peak, next.vms.filter(({ shown }) => shown === 'yes').length));
     next.census = next.saying = undefined;
@@ -54,9 +56,10 @@ export function answers(world: World, honest = false): Move[] {
 
 /** The answers to what the guard itself has asked for. */
 export function questions(world: World, honest: boolean): Move[] {
-  const { census, probes, saving, proposal } = world.guard.pending;
+  const { census, probes, kubelets, saving, proposal } = world.guard.pending;
   const moves = saving.map(save);
   if (probes) moves.push(...probeAnswers(world, probes, honest));
+  if (kubelets) moves.push(...kubeletAnswers(world, kubelets, honest));
   if (census) moves.push(...censusAnswers(world, honest));
   if (proposal) moves.push(write(proposal, CALLS.own));
   return moves;

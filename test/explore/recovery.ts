@@ -11,7 +11,8 @@ import { check, holders, isOver, isQuiet, type Log, type Move, type Vm, type Wor
 const PATIENCE = 30;
 
 function isHurried(world: World): boolean {
-  return world.setup.traits.impatient === true && holders(world).length === world.target;
+  const { impatient, leases } = world.setup.traits;
+  return impatient === true && ((leases && world.askedFor <= world.target) || holders(world).length === world.target);
 }
 
 const COME_TO_REST: Move = [
@@ -24,7 +25,8 @@ const COME_TO_REST: Move = [
     for (let [vm] = victims(world); vm; [vm] = victims(world)) end(world, vm);
     for (const vm of world.vms) {
       if (vm.life === 'terminating') vm.life = 'none';
-      if (vm.life === 'none' && vm.node && !vm.moved && !isHurried(world)) vm.node = 'down';
+      if (vm.life === 'none' && vm.node && !vm.moved && !isHurried(world) && !world.setup.traits.nodesStayReady)
+        vm.node = 'down';
     }
     Object.assign(world, {
       launching: false,

@@ -1,6 +1,6 @@
 /** The guard starts again: with nothing, with its saved state, or with a state that it can read only later. */
-import type { Memory } from '../../src/control/records.ts';
-import { toSave } from '../../src/control/writes.ts';
+import type { Memory } from '../../src/control/memory.ts';
+import { toSave } from '../../src/control/restore.ts';
 import { NOW } from './abstraction.ts';
 import { noteSent, outcomes } from './landing.ts';
 import { allForgotten } from './told.ts';
@@ -48,6 +48,6 @@ function readLate(world: World, memory: Memory): void {
     if (vm.inStore) vm.shown = 'yes';
     vm.inStore = false;
   }
-  world.askedFor = Math.max(world.askedFor, memory.raise?.to ?? 0);
+  world.askedFor = Math.max(world.askedFor, memory.ledger.raise?.to ?? 0);
   tell(world, 'restored late', () => ({ type: 'restored', memory, late: true }));
 }

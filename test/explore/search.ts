@@ -4,7 +4,7 @@ import type { Effect } from '../../src/control/protocol.ts';
 import { step } from '../../src/control/step.ts';
 import { LONG } from './abstraction.ts';
 import type { Scope, Traits } from './families.ts';
-import { Guards, type Step } from './guard.ts';
+import { Broken, Guards, type Step } from './guard.ts';
 import { after, movesFrom } from './moves.ts';
 import { checkRecovery } from './recovery.ts';
 import { Seen } from './seen.ts';
@@ -38,8 +38,9 @@ export function search(traits: Traits, scope: Scope, decide: Step = step): Resul
           choices.push(choice);
         }
       } catch (error) {
+        if (!(error instanceof Broken)) throw error;
         const transcript = replay(roots, [...pathTo(state), ...(choice < 0 ? [] : [choice])]);
-        return { states: parents.length, broken: { complaint: (error as Error).message, transcript } };
+        return { states: parents.length, broken: { complaint: error.message, transcript } };
       }
       state += 1;
     }
@@ -54,13 +55,13 @@ function startsOf(traits: Traits, { size, faults, writes }: Scope, decide: Step)
     cacheTtl: 0,
     confirmAfter: LONG,
     settle: LONG,
-    passthrough: [],
+    sampleSize: traits.sampleSize ?? 3,
     hasWitness: traits.witness !== undefined,
     probesAtOnce: traits.noProbes ? 0 : 8,
     launchesLate: traits.launchesLate === true,
   };
   const ids = 'abcdefgh'.slice(0, size).split('');
-  const guards = new Guards(config, ids, decide);
+  const guards = new Guards(config, ids, decide, traits.marks === true || traits.restarts === 'late');
   const setup = { size, traits, guards };
   const running = { life: 'running', node: traits.witness && 'ready' } as const;
   return Array.from({ length: size + 1 }, (_, target) => ({

@@ -32,6 +32,7 @@ function demandOf(world: World): number {
 
 const LIFE = { none: 0, running: 1, terminating: 2, failed: 3 };
 const FAILED = { now: 1, since: 2, before: 3 };
+const LEASE = { renewed: 1, stopped: 2, unknown: 3 };
 const SHOWN = { never: 0, yes: 1, forgotten: 2, leaving: 3 };
 
 function digit(value: string | undefined, first: string): number {
@@ -50,7 +51,9 @@ function codeOf(vm: Vm): number {
     4 * +(vm.vmId === 'x') +
     8 * +vm.moved +
     16 * +vm.inStore +
-    32 * digit(vm.because, 'elsewhere');
+    32 * digit(vm.because, 'elsewhere') +
+    96 * +vm.sampled +
+    192 * (vm.lease ? LEASE[vm.lease] : 0);
   return truth + 108 * (told + 36 * (flags + 32 * rare));
 }
 
@@ -61,7 +64,7 @@ function keyOf(world: World): string {
   const cloud = flags + 16 * +(world.groupId === 'g') + 32 * target + 256 * saying + 2048 * +world.odd;
   const ages = +world.resizeIsOld + 2 * +world.listIsOld + 4 * (world.launchFailed ? FAILED[world.launchFailed] : 0);
   const codes = [cloud + 4096 * ages, said, guard.rest >>> 16, guard.rest];
-  const vms = world.vms.map((vm, index) => guard.about[index]! * 2 ** 24 + codeOf(vm));
+  const vms = world.vms.map((vm, index) => guard.about[index]! * 2 ** 27 + codeOf(vm));
   for (const code of vms.sort((a, b) => a - b)) codes.push(code / 2 ** 32, code / 2 ** 16, code);
   return String.fromCharCode(...codes);
 }

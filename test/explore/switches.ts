@@ -1,38 +1,39 @@
-/** A switch for each rule of the policy and for each limit, to show that the search would miss none of them. */
+/** A switch for each rule of the guard and for each limit, to show that the search would miss none of them. */
 import type { Census } from '../../src/control/facts.ts';
-import { TERMS } from '../../src/control/floor.ts';
-import { type Event, type GroupState, type WaitingWrite, WAITS } from '../../src/control/protocol.ts';
-import { TRANSITIONS } from '../../src/control/records.ts';
-import { CENSUS_RULES } from '../../src/control/sightings.ts';
+import type { GroupState, WaitingWrite } from '../../src/control/group.ts';
+import type { Event } from '../../src/control/protocol.ts';
 import { step } from '../../src/control/step.ts';
-import { OBJECTIONS } from '../../src/control/verdict.ts';
-import { SAVED_FIRST } from '../../src/control/writes.ts';
-import { RESIZE_RULES } from '../../src/control/written.ts';
-import { NOW, WHILE } from './abstraction.ts';
+import { NOW } from './abstraction.ts';
 import type { Scope, Traits } from './families.ts';
 import type { Step } from './guard.ts';
 import { CENSUS_LIMITS, DELETE_LIMITS, LIMITS } from './invariants.ts';
+import { type Edit, KERNEL_RULES, mutant, withoutRule } from './mutants.ts';
 import { type Result, search } from './search.ts';
 
-type Search = (traits: Traits, scope: Scope) => Result;
+type Search = (traits: Traits, scope: Scope) => Result | Promise<Result>;
 
-function replacing(table: object, entries: object): Search {
-  return (traits, scope) => {
-    const original = { ...table };
-    Object.assign(table, entries);
-    try {
-      return search(traits, scope);
-    } finally {
-      Object.assign(table, original);
-    }
-  };
+/** The search of a guard whose code has this edit. */
+function editing(...edit: Edit): Search {
+  return async (traits, scope) => search(traits, scope, (await mutant('src/control/step.ts', edit)).step);
 }
 
-function eachOf(table: object, doesNothing: (first: unknown) => unknown): Record<string, Search> {
-  return Object.fromEntries(Object.keys(table).map((name) => [name, replacing(table, { [name]: doesNothing })]));
+/** The search with one limit that excuses nothing. */
+function withoutEachLimit(table: Record<string, unknown>): Record<string, Search> {
+  const without =
+    (name: string): Search =>
+    (traits, scope) => {
+      const original = table[name];
+      table[name] = () => 0;
+      try {
+        return search(traits, scope);
+      } finally {
+        table[name] = original;
+      }
+    };
+  return Object.fromEntries(Object.keys(table).map((name) => [name, without(name)]));
 }
 
-/** A rule outside the tables is off if the guard is not given the one fact that calls on it. */
+/** A rule is also off if the guard is not given the one fact that calls on it. */
 function withholding(alter: (event: Event) => Event | false | undefined): Search {
   return deciding((config, state, event) => step(config, state, alter(event) || event));
 }
@@ -68,39 +69,41 @@ function deciding(decide: Step): Search {
   return (traits, scope) => search(traits, scope, decide);
 }
 
-const ABSENT = 'it has been absent for confirm-after';
-const FAILED = 'a raise ends when its launches have failed';
-const MOVED = 'an instance that runs in another group has moved';
-const [absent, failed, moved] = [TRANSITIONS[ABSENT]!, CENSUS_RULES[FAILED]!, CENSUS_RULES[MOVED]!];
-
-type Counts = Parameters<(typeof TERMS)['remembered']>[0];
-
 /** For each rule, the search without it. */
 export const WITHOUT: Record<string, Search> = {
-  ...eachOf(TRANSITIONS, () => undefined),
-  ...eachOf(CENSUS_RULES, (memory) => memory),
-  ...eachOf(RESIZE_RULES, (memory) => memory),
-  ...eachOf(TERMS, () => 0),
-  ...eachOf(OBJECTIONS, () => false),
-  ...eachOf(SAVED_FIRST, () => false),
-  ...eachOf(LIMITS, () => false),
-  ...eachOf(CENSUS_LIMITS, () => 0),
-  ...eachOf(DELETE_LIMITS, () => 0),
+  ...Object.fromEntries(KERNEL_RULES.map((rule) => [rule, editing(...withoutRule(rule))])),
+  ...withoutEachLimit(LIMITS),
+  ...withoutEachLimit(CENSUS_LIMITS),
+  ...withoutEachLimit(DELETE_LIMITS),
 
+  'a missing instance counts': editing('!(addsUp && seemsReplaced(entry, world))', '!isMissing(entry)'),
+  'a list that adds up explains the denied instances': editing('!(addsUp && seemsReplaced(entry, world))', 'true'),
+  'a doubtful list may hide the whole target': editing(', hidden)', ')'),
+  'a deleted instance counts while its Node is Ready': editing('!addsUp && outlivesDelete(entry, world)', 'false'),
+  'a Ready Node counts until its Lease has been read': editing('&& !awaitsLease', ''),
+  'a renewed Lease proves that an instance runs': editing("(kubelet === 'renewed' ||", '('),
+  'a stopped Lease is as good as a Node that is down': editing("kubelet === 'stopped' ||", ''),
+  'a sample of probes is needed': editing('>= world.config.sampleSize', '>= 0'),
   'surge closes a gap': rewording(() => ({ surge: [] })),
+  'surge is never subtracted alone': editing(
+    'Math.min(weight, target) : weight',
+    'Math.min(weight, target) : weight - surge',
+  ),
   'a remainder of weight holds up no raise': rewording(({ surge }) => ({
     surge: surge.map(({ units }) => ({ units, why: 'replacement' })),
   })),
-  'surge is never subtracted alone': replacing(TERMS, {
-    'seen-running': ({ listed, found, surge }: Counts) => listed + found - surge,
-    'unaccounted-for': (counts: Counts) => Math.min(unaccountedFor(counts), counts.members - counts.surge),
-  }),
-  'a name pays once': withholding(
+  'a failed instance that is deleted is no surge': editing('|| !namesFailed', '|| true'),
+  'a name lowers the target once': withholding(
     (event) =>
       event.type === 'write-asked' &&
       event.write.kind === 'delete' && { ...event, write: { ...event.write, lowers: 'per-instance' } },
   ),
 
+  'a raise is saved first': editing(': mayLaunch(state.ledger, to, census)', ': false'),
+  'a name that could lower the target twice is saved first': editing(
+    "write.kind === 'delete' && write.lowers === 'per-name'",
+    'false',
+  ),
   'a state that is read late still counts': withholding(
     (event) => event.type === 'restored' && { ...event, type: 'tick' },
   ),
@@ -114,44 +117,25 @@ export const WITHOUT: Record<string, Search> = {
   })),
   'deletes share a census': forgetting(() => ({ shared: undefined })),
   'deletes that share a census are judged together': forgetting(({ shared }) => ({
-    shared: shared && { ...shared, ids: [] },
+    shared: shared && { ...shared, census: { ...shared.census, deletedSince: [] } },
   })),
-  'a census is shared only for seconds': replacing(WAITS, { shared: Infinity }),
-  'a failed instance beyond the target holds no slot': rewording(({ instances }) => ({
-    instances: instances.map((row) => ({ ...row, failed: false })),
-  })),
-  'the delete of a failed instance beyond the target lowers no size': forgetting(({ writes }) => ({
-    writes: writes.map((each) => ({ ...each, verdict: each.verdict && { ...each.verdict, spares: [] } })),
-  })),
+  'a census is shared only for seconds': editing('shared: 5000', 'shared: Infinity'),
 
-  'a passing list ends a raise': deciding((config, before, event) => {
-    const { state, effects } = step(config, before, event);
-    const { raise } = (event.type === 'list-seen' ? before : state).memory;
-    return { state: { ...state, memory: { ...state.memory, raise } }, effects };
-  }),
   'a launch that failed before a raise does not end it': rewording(({ launchFailedAt }) => ({
     launchFailedAt: launchFailedAt && NOW,
   })),
-  'the launches of a raise have time to begin': replacing(CENSUS_RULES, {
-    [FAILED]: (...[memory, census, world]: Parameters<typeof failed>) =>
-      failed(memory, census, { ...world, now: world.now + WHILE }),
-  }),
-  'only a census that reports a raise can show that it failed': replacing(CENSUS_RULES, {
-    [FAILED]: (...[memory, census, world]: Parameters<typeof failed>) =>
-      failed(memory, { ...census, reading: Infinity }, world),
-  }),
-  'only a Ready Node shows that an instance has moved': replacing(CENSUS_RULES, {
-    [MOVED]: (...[memory, census, world]: Parameters<typeof moved>) =>
-      moved(memory, census, {
-        ...world,
-        nodes: { states: new Map(census.elsewhere?.map((id) => [id, 'ready'])), claimed: [] },
-      }),
-  }),
-  'a read looks at a raise that settles': replacing(WAITS, { raiseCheck: Infinity }),
+  'the launches of a raise have time to begin': editing('now - raise.at >= 10_000', 'true'),
+  'only a census that reports a raise can show that it failed': editing('&& reading >= raise.to', ''),
+  'only a Ready Node shows that an instance has moved': editing(
+    "if (nodes?.states.get(entry.id) === 'ready') markGone",
+    'markGone',
+  ),
+  'a read looks at a raise that settles': editing('raiseCheck: 30_000', 'raiseCheck: Infinity'),
   'a passing list saves that look': forgetting(() => ({ listedAt: undefined })),
-  'failing probes do not hold an instance whose Node is down': replacing(TRANSITIONS, {
-    [ABSENT]: (...[record, look]: Parameters<typeof absent>) => look.list === 'believed' && absent(record, look),
-  }),
+  'failing probes do not hold an instance whose Node is down': editing(
+    "(list === 'unanswered' && !node)",
+    "list === 'unanswered'",
+  ),
+  'a lowering is watched for late launches': forgetting(() => ({ lowering: undefined })),
+  'a larger size after a lowering may be a raise by someone else': editing("state.lowering = 'contested';", ';'),
 };
-
-const unaccountedFor = TERMS['unaccounted-for'];

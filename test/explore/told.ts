@@ -1,6 +1,6 @@
 /** Keeps the record of what the guard has been told, on which the limits are stated. It never looks at the guard. */
-import { type Census, holdsSlot, type Instance, type Probe } from '../../src/control/facts.ts';
-import { unusedId, type Vm, type World } from './world.ts';
+import { type Census, holdsSlot, type Instance, type Kubelet, type Probe } from '../../src/control/facts.ts';
+import { seemsAlive, unusedId, type Vm, type World } from './world.ts';
 
 export function hasSurge({ setup: { traits } }: World): boolean {
   return traits.surge !== undefined || traits.launchesFail === 'listed';
@@ -87,20 +87,27 @@ export function toldProbes(world: World, results: ReadonlyMap<string, Probe>): v
     if (result === 'gone') vm.denied = true;
     if (result === 'leaving' && world.census && world.guard.pending.sent.length === 0) vm.shown = 'leaving';
     const unlistedNode = world.setup.traits.nodesNameGroup && vm.node === 'ready' && !vm.everListed;
-    if (vm.absent && (result === 'present' || unlistedNode)) reported += 1;
+    if (vm.absent && (result === 'present' || unlistedNode || vm.lease === 'renewed')) reported += 1;
   }
   const absent = world.vms.filter((vm) => vm.absent && vm.shown === 'yes');
   const said = (probe: Probe) => absent.some(({ id }) => results.get(id) === probe);
   const [contradicted, failed] = [said('present'), said('failed')];
-  const allDenied = absent.every(({ denied, named, reportedDeleted }) => denied || named || reportedDeleted);
+  const enough = absent.filter(({ denied, node }) => denied && node).length >= world.setup.guards.config.sampleSize;
+  for (const vm of absent) vm.sampled = enough && !contradicted && !vm.denied && vm.node !== undefined;
+  const allDenied = absent.every((vm) => vm.denied || vm.sampled || vm.named || vm.reportedDeleted);
   for (const vm of absent) {
-    if (contradicted || vm.node === 'ready' || (failed && !vm.node)) vm.absent = 'lately';
-    const second = vm.node === 'down' || (!vm.node && vm.absent === 'long');
-    if (vm.denied && (vm.named || (allDenied && second))) vm.writtenOff = true;
+    if (contradicted || seemsAlive(vm) || (failed && !vm.node)) vm.absent = 'lately';
+    const second = vm.node ? !seemsAlive(vm) : vm.absent === 'long';
+    if ((vm.denied && vm.named) || ((vm.denied || vm.sampled) && allDenied && second)) vm.writtenOff = true;
     if (failed && vm.absent === 'long' && !vm.writtenOff)
       Object.assign(vm, { writtenOff: true, because: 'unanswered' });
   }
   world.peak = Math.max(world.peak, reported);
+}
+
+export function toldKubelets(world: World, results: ReadonlyMap<string, Kubelet>): void {
+  for (const vm of world.vms) vm.lease = (results.get(vm.id) as Vm['lease']) ?? vm.lease;
+  toldProbes(world, new Map());
 }
 
 export function whilePasses(world: World): void {
@@ -115,6 +122,8 @@ export function longPasses(world: World): void {
     doubtDelete(vm);
     if (vm.writtenOff && !vm.node) vm.shown = 'forgotten';
     if (vm.shown === 'leaving') vm.shown = 'never';
+    const lingers = vm.moved || world.setup.traits.nodesStayReady;
+    if (vm.life !== 'running' && vm.node === 'ready' && !lingers) vm.node = 'down';
     vm.absent &&= 'long';
     vm.named &&= 'long';
   }
@@ -135,6 +144,7 @@ export function tidy(world: World): void {
       vm.absent = undefined;
       vm.denied = vm.writtenOff = false;
     }
+    if (!vm.absent) Object.assign(vm, { lease: undefined, sampled: false });
     if (!vm.writtenOff) vm.because = undefined;
     vm.wentDown &&= vm.reportedDeleted;
     if (vm.life !== 'running') continue;

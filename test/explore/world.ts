@@ -1,9 +1,9 @@
 /** One state of the search: the truth at the cloud, what the guard has been told of it, and the guard. */
 import type { NodeState, Nodes } from '../../src/control/facts.ts';
 import type { Effect, Happening } from '../../src/control/protocol.ts';
-import { needsCensus } from '../../src/control/verdict.ts';
+import { needsCensus } from '../../src/control/writes.ts';
 import type { Traits } from './families.ts';
-import type { Guard, Guards } from './guard.ts';
+import { Broken, type Guard, type Guards } from './guard.ts';
 import { goesOutFresh, hidesNothing, inventsNothing, type Landing, type Running } from './invariants.ts';
 import { inInstances, inUnits } from './weights.ts';
 
@@ -30,6 +30,10 @@ export interface Vm {
   inStore: boolean;
   absent: 'lately' | 'long' | undefined;
   denied: boolean;
+  /** Probes have denied a sample of the other missing instances, and it has a Node. */
+  sampled: boolean;
+  /** What the guard was last told of its kubelet's Lease. */
+  lease: 'renewed' | 'stopped' | 'unknown' | undefined;
   writtenOff: boolean;
   /** Why it is written off, if no probe has denied it. */
   because: 'unanswered' | 'elsewhere' | undefined;
@@ -93,7 +97,7 @@ export type Log = (from: World, move: Move) => void;
 export const CALLS = { read: 1, write: 2, secondWrite: 3, thirdWrite: 4, own: 5 };
 
 export function check(complaint: string | undefined): void {
-  if (complaint) throw new Error(complaint);
+  if (complaint) throw new Broken(complaint);
 }
 
 export function unusedId(id: string): Vm {
@@ -111,6 +115,8 @@ export function unusedId(id: string): Vm {
     inStore: false,
     absent: undefined,
     denied: false,
+    sampled: false,
+    lease: undefined,
     writtenOff: false,
     because: undefined,
     named: undefined,
@@ -138,15 +144,26 @@ export function spares(world: World): number {
   return Math.min(failed, Math.max(0, holders(world).length + failed - world.target));
 }
 
+/** Its Node is Ready, and its Lease has not been seen to stop. */
+export function seemsAlive({ node, lease }: Vm): boolean {
+  return node === 'ready' && lease !== 'stopped';
+}
+
 export function asRunning(vm: Vm): Running {
   const { shown, writtenOff, because, reportedDeleted, newerThanCensus, denied } = vm;
-  const told = { reportedDeleted, newerThanCensus, denied, unlisted: vm.absent !== undefined };
+  const told = { reportedDeleted, newerThanCensus, denied, sampled: vm.sampled, unlisted: vm.absent !== undefined };
   const givenUp = {
     writtenOff: writtenOff && !because,
     unanswered: because === 'unanswered',
     listedElsewhere: because === 'elsewhere',
   };
-  return { ...told, ...givenUp, shown: shown === 'leaving' ? 'never' : shown, nodeReady: vm.node === 'ready' };
+  return {
+    ...told,
+    ...givenUp,
+    shown: shown === 'leaving' ? 'never' : shown,
+    nodeReady: seemsAlive(vm),
+    leaseVouches: seemsAlive(vm) && vm.lease !== 'unknown',
+  };
 }
 
 export function nodesOf({ vms, setup: { traits } }: World): Nodes | undefined {
@@ -173,8 +190,7 @@ export function tell(world: World, name: string, event: () => Happening, delay =
   if (effects.length > 0) world.effects = [...world.effects, ...effects];
   for (const effect of effects) {
     if (effect.type === 'serve') checkServed(world, inInstances(effect.size ?? 0, traits.weighted));
-    if (effect.type === 'forward' && needsCensus(guard.pending.sent.find(({ call }) => call === effect.call)!.write))
-      check(goesOutFresh(world.listIsOld));
+    if (effect.type === 'forward' && needsCensus(effect.write)) check(goesOutFresh(world.listIsOld));
     if (effect.type === 'late-launch') world.lateLaunchDue = false;
   }
 }
@@ -183,7 +199,7 @@ function checkServed({ peak, census, vms, setup: { traits } }: World, size: numb
   check(inventsNothing(size, peak));
   // Otherwise the census may be another call's, or show marked Machines that are about to go.
   if (!census || traits.overlap || traits.marks) return;
-  const ready = vms.filter((vm) => vm.life === 'running' && vm.node === 'ready' && vm.shown === 'yes');
+  const ready = vms.filter((vm) => vm.life === 'running' && seemsAlive(vm) && vm.shown === 'yes');
   const vouched = ready.filter((vm) => !vm.reportedDeleted && !vm.writtenOff && (!vm.absent || !vm.everListed));
   check(hidesNothing(size, Math.max(census.listed, traits.nodesNameGroup ? vouched.length : 0), census.surge));
 }
@@ -195,5 +211,11 @@ export function isOver({ guard, writesLeft }: World): boolean {
 
 /** The guard has nothing to do until the next call. */
 export function isQuiet({ guard: { pending } }: World): boolean {
-  return pending.calls.length + pending.sent.length === 0 && !pending.census && !pending.probes && !pending.proposal;
+  return (
+    pending.calls.length + pending.sent.length === 0 &&
+    !pending.census &&
+    !pending.probes &&
+    !pending.kubelets &&
+    !pending.proposal
+  );
 }

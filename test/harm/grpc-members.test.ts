@@ -32,10 +32,15 @@ describe('with a failed instance listed beside 90 that run', () => {
     expect((await failing(90)).served).toBe(90);
   });
 
-  test.for([90, 91])('its delete passes at a target of %i', async (target) => {
-    const { read, remove, pool, failed } = await failing(target);
+  test('within the target its delete passes', async () => {
+    const { read, remove, pool, failed } = await failing(91);
     expect([await remove(FAILED), failed, await read()]).toEqual(['passes', [], 90]);
     expect(tally(pool)).toEqual({ running: 90, lost: 0 });
+  });
+
+  test('beyond the target its delete is refused, since a delete lowers the size', async () => {
+    const { remove, pool } = await failing(90);
+    expect({ outcome: await remove(FAILED), ...tally(pool) }).toEqual({ outcome: 'refused', running: 90, lost: 0 });
   });
 
   test('beyond the target it does not hold up the delete of another', async () => {

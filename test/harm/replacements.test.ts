@@ -10,6 +10,7 @@ describe.for(EVERY_CLOUD)('on %s, with 80 of 90 instances replaced and all 170 N
     await scaler.read(GROUP);
     pool.evict(80);
     pool.resize(90);
+    staged.clock.skip(20_000);
     await nodes.join(pool.live().slice(10));
     return staged;
   }

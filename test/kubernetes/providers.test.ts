@@ -4,7 +4,7 @@ import { azureRig } from '../../src/simulator/azure/index.ts';
 import { vmId } from '../../src/simulator/azure/models.ts';
 import * as clusterApi from '../../src/simulator/cluster-api/index.ts';
 import * as grpc from '../../src/simulator/grpc/index.ts';
-import { GROUP, stage } from '../support/stage.ts';
+import { GROUP, skippingClock, stage } from '../support/stage.ts';
 import { fakeApi, PATIENT } from './fake-api.ts';
 import { azureNode } from './nodes.ts';
 
@@ -16,9 +16,10 @@ test.each([
   ['grpc', grpc.rig, (id: number) => grpc.providerId(GROUP, id)],
   ['cluster-api', clusterApi.rig, (id: number) => `simulated://${GROUP}-${id}`],
 ])('on %s, where ids name no group, Nodes hold the instances that a list has shown', async (provider, rig, idOf) => {
-  const api = await fakeApi();
+  const clock = skippingClock();
+  const api = await fakeApi(clock);
   for (let id = 0; id < 30; id += 1) api.put({ ...azureNode(GROUP, id), spec: { providerID: idOf(id) } });
-  const { pool, scaler, clock } = await stage(provider, rig, { kubeconfig: api.kubeconfig }, { instances: 30 });
+  const { pool, scaler } = await stage(provider, rig, { kubeconfig: api.kubeconfig }, { instances: 30, clock });
   await expect.poll(() => api.watches.size, PATIENT).toBe(1);
   expect(await scaler.read(GROUP)).toBe(30);
   pool.lies = { reading: 0, listed: 0, probes: 'gone' };

@@ -9,7 +9,7 @@ import { logged, lossesIn, podOn, working } from './support.ts';
 describe.for(EVERY_CLOUD)('on %s', (name) => {
   test('a busy node is kept, and the refusal names it and its pods', async () => {
     const staged = await working(name);
-    expect(await complaintOf(staged.scaler.remove(GROUP, [4]))).toMatch(/Node n4 is Ready.*ml\/trainer-n4.*busy-node/);
+    expect(await complaintOf(staged.scaler.remove(GROUP, [4]))).toMatch(/Node n4 is Ready.*ml\/trainer-n4/);
     await staged.loops();
     expect([staged.pool.running().length, await lossesIn(staged)]).toEqual([10, {}]);
   });

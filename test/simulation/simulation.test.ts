@@ -1,11 +1,7 @@
 import { afterEach, describe, expect, test, vi } from 'vitest';
 import { Relay } from '../../src/engine/relay.ts';
-import { TERMS } from '../../src/control/floor.ts';
-import { CAUSES } from '../../src/control/losses.ts';
-import { TRANSITIONS } from '../../src/control/records.ts';
-import { CENSUS_RULES } from '../../src/control/sightings.ts';
-import { OBJECTIONS } from '../../src/control/verdict.ts';
-import { RESIZE_RULES } from '../../src/control/written.ts';
+import { CAUSES } from '../../src/losses/losses.ts';
+import { type Edit, mutant, withoutRule } from '../explore/mutants.ts';
 import { randomOf } from '../support/random.ts';
 import { failuresOf, totalOf } from './report.ts';
 import { simulate, sweep, transcriptOf } from './run.ts';
@@ -37,33 +33,28 @@ test('one excused loss too many fails a run', () => {
 
 type Breach = (typeof BREACHES)[number];
 
+type Simulate = typeof simulate;
+
 /** The first seed of a kind, from `from` on, that has this breach with the fault and not without. */
-async function seedShowing(breach: Breach, kind: Partial<Traits>, from: number, plantFault: () => void) {
-  const shows = async (seed: number) => (await simulate(seed)).tally[breach] > 0;
+async function seedShowing(
+  breach: Breach,
+  kind: Partial<Traits>,
+  from: number,
+  plantFault: () => unknown,
+  faulty: Simulate = simulate,
+) {
+  const shows = async (seed: number, run: Simulate) => (await run(seed)).tally[breach] > 0;
   for (let seed = from; seed < from + 10_000; seed++) {
     const traits = traitsOf(randomOf(seed));
     if (Object.entries({ observes: false, ...kind }).some(([key, value]) => traits[key as keyof Traits] !== value))
       continue;
     plantFault();
-    const withFault = await shows(seed);
+    const withFault = await shows(seed, faulty);
     vi.restoreAllMocks();
-    if (withFault && !(await shows(seed))) return seed;
+    if (withFault && !(await shows(seed, simulate))) return seed;
   }
   return undefined;
 }
-
-/** Replaces one entry of a table of rules. It throws if the table has no such entry. */
-function replacing<Table extends Record<string, (...input: never[]) => unknown>>(table: Table, by: Table[keyof Table]) {
-  return (rule: string) =>
-    void vi.spyOn(table as Record<string, typeof by & (() => unknown)>, rule).mockImplementation(by as never);
-}
-
-const term = replacing(TERMS, () => 0);
-const objection = replacing(OBJECTIONS, () => undefined as never);
-const transition = replacing(TRANSITIONS, () => undefined);
-const censusRule = replacing(CENSUS_RULES, (memory) => memory);
-const resizeRule = replacing(RESIZE_RULES, (memory) => memory);
-const uncapped = replacing(TERMS, ({ members }) => members);
 
 const LOST = 'lost outside the limits';
 const STUCK = 'states that never cleared';
@@ -73,19 +64,21 @@ const CAPI = { flavour: 'cluster-api' } as const;
 describe('the checker notices a change to the rule', { timeout: 180_000 }, () => {
   // The last column only saves time: it is the seed at which to start looking.
   // prettier-ignore
-  test.each<[string, (rule: string) => void, Breach, Partial<Traits>, number]>([
-    ['below-floor', objection, LOST, {}, 6],
-    ['ambiguous-marks', objection, LOST, CAPI, 10],
-    ['mark-in-use', objection, LOST, { ...CAPI, honest: false }, 6],
-    ['remembered', term, LOST, { honest: false, witness: false }, 21],
-    ['remembered', uncapped, INFLATED, { witness: false }, 1],
-    ['a raise is a floor until its instances are listed', resizeRule, LOST, { careless: true }, 13],
-    ['a mark pays for one drop', resizeRule, LOST, CAPI, 347],
-    ['a Ready Node that no list has shown counts', censusRule, LOST, { flavour: 'azure', witness: true, honest: false }, 901],
-    ['a list shows it, so it counts', transition, LOST, { reusesIds: true }, 267],
-    ['it has been absent for confirm-after', transition, STUCK, { witness: false }, 34],
-  ])('%s (%$)', async (rule, change, breach, kind, from) => {
-    expect(await seedShowing(breach, kind, from, () => change(rule))).toBeDefined();
+  test.each<[string, Edit, Breach, Partial<Traits>, number]>([
+    ['on the floor', withoutRule('The rule: no write'), LOST, {}, 6],
+    ['on ambiguous marks', withoutRule('A lowering that takes only some'), LOST, CAPI, 10],
+    ['on a mark in use', withoutRule('Until the controller has acted'), LOST, { ...CAPI, honest: false }, 6],
+    ['that a missing instance counts', ['!(addsUp && seemsReplaced(entry, world))', '!isMissing(entry)'], LOST, { honest: false, witness: false }, 21],
+    ['that the target counts only proven instances', ['all.filter((entry) => isProven(entry, world))', 'all'], INFLATED, { witness: false }, 1],
+    ['on a settling raise', withoutRule('A raise is a floor'), LOST, { careless: true }, 13],
+    ['that a mark is used once', withoutRule('A lowering that takes every'), LOST, CAPI, 347],
+    ['on a Node that no list has shown', withoutRule('A Ready Node of this group'), LOST, { flavour: 'azure', witness: true, honest: false }, 901],
+    ['that a listed instance counts', withoutRule('An instance that a list shows counts'), LOST, { reusesIds: true }, 267],
+    ['on confirm-after', withoutRule('A missing instance has gone when the timer'), STUCK, { witness: false }, 34],
+  ])('%s', async (_, edit, breach, kind, from) => {
+    const faulty = await mutant('test/simulation/run.ts', edit);
+    const seed = await seedShowing(breach, kind, from, () => {}, faulty.simulate);
+    expect(seed).toBeDefined();
   });
 });
 

@@ -2,30 +2,37 @@ import { readFileSync } from 'node:fs';
 import { gzipSync } from 'node:zlib';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { NO_MEMORY } from '../../src/control/records.ts';
-import { payFor } from '../../src/control/written.ts';
 import { decode, encode, savesAlike } from '../../src/state/format.ts';
 
-/** Released guards wrote this format. Never edit the file: a new format gets a file of its own. */
+/** Released guards wrote these formats. Never edit the files: a new format gets a file of its own. */
 const V1 = readFileSync(new URL('state-v1.json', import.meta.url));
+const V2 = readFileSync(new URL('state-v2.json', import.meta.url));
 
-const memory: any = {
+const byId = (...all: any[]) => new Map(all.map((entry) => [entry.id, entry]));
+const ledger = {
   identity: '6f1c9e0a',
-  trusted: 6,
-  largestListSeen: 8,
-  records: new Map<string, object>([
-    ['i-a', { is: 'listed', weight: 2 }],
-    ['i-b', { is: 'listed', weight: 1, deleteSent: { at: 1767225500000, shrinks: true }, nodeWentDown: true }],
-    ['i-c', { is: 'gone', weight: 1, at: 1767225400000, why: 'seen-leaving', nodeWentDown: false }],
-  ]),
+  target: 6,
+  longestList: 8,
+  entries: byId(
+    { id: 'i-a', weight: 2 },
+    { id: 'i-b', weight: 1, deleteSent: { at: 1767225500000, shrinks: true }, nodeWentDown: true },
+    { id: 'i-c', weight: 1, gone: { at: 1767225400000, why: 'seen-leaving' }, nodeWentDown: false },
+  ),
   raise: { to: 7, at: 1767225550000 },
-  lowering: { to: 6, at: 1767225600000 },
+  lastSent: { to: 6, at: 1767225600000 },
 };
+const memory: any = { ledger, histories: new Map() };
 const entries = new Map<string, any>([
   ['gpu-pool', { changedAt: 1767225600500.25, seenAt: 1767225000000, memory }],
-  ['new-pool', { changedAt: 1767225600000, seenAt: 1767225600000, memory: NO_MEMORY }],
+  [
+    'new-pool',
+    {
+      changedAt: 1767225600000,
+      seenAt: 1767225600000,
+      memory: { ledger: { entries: new Map() }, histories: new Map() },
+    },
+  ],
 ]);
-const saving = (saved: any) => new Map([['a', { changedAt: 1, seenAt: 1, memory: saved }]]);
 
 test.each([
   ['from a folder', V1],
@@ -35,8 +42,9 @@ test.each([
   expect(decode(data)).toEqual({ kind: 'readable', entries });
 });
 
-test('this release writes version 1, with only optional fields added', () => {
-  expect(JSON.parse(String(encode(entries)))).toMatchObject(JSON.parse(String(V1)));
+test('version 2 opens, and this release writes it with only optional fields added', () => {
+  expect(decode(V2)).toEqual({ kind: 'readable', entries });
+  expect(JSON.parse(String(encode((decode(V2) as any).entries)))).toMatchObject(JSON.parse(String(V2)));
 });
 
 test.each([
@@ -46,36 +54,50 @@ test.each([
   const state = JSON.parse(String(V1));
   state.groups[0].deletes.push({ id: 'i-d', at, shrinks: true, confirmed: true, unvouched: false });
   const decoded: any = decode(Buffer.from(JSON.stringify(state)));
-  expect(decoded.entries.get('gpu-pool').memory.records.get('i-d')).toMatchObject({ is: 'gone', at, why });
+  expect(decoded.entries.get('gpu-pool').memory.ledger.entries.get('i-d').gone).toEqual({ at, why });
 });
 
-test('what version 1 first lacked is saved too', () => {
-  const records = new Map<string, object>([
-    ['a', { is: 'listed', weight: 1, identity: 'vm-1', markPaidFor: 2 }],
-    ['b', { is: 'listed', weight: 1, neverListed: true }],
-    ['c', { is: 'gone', weight: 3, at: 5, why: 'node-down', nodeWentDown: true }],
-    ['d', { is: 'gone', weight: 4, at: 6, why: 'delete-accepted', nodeWentDown: true }],
+test('every optional field of version 1 opens, and survives the next save', () => {
+  const decoded: any = decode(readFileSync(new URL('state-v1-full.json', import.meta.url)));
+  expect(decoded.entries.get('gpu-pool').memory).toEqual({
+    ledger: {
+      target: 2,
+      lastAccepted: 2,
+      entries: byId(
+        { id: 'a', weight: 1, identity: 'vm-1', markUsedFor: 2 },
+        { id: 'b', weight: 1, neverListed: true },
+        { id: 'c', weight: 3, gone: { at: 5, why: 'node-down' }, nodeWentDown: true },
+        { id: 'd', weight: 4, gone: { at: 6, why: 'delete-accepted' }, nodeWentDown: true },
+      ),
+    },
+    histories: new Map<string, object>([
+      ['a', { node: 'node-a', ran: true, spot: true, arrivedAt: 2, named: { at: 3, loss: 'busy-delete' } }],
+      ['c', { node: 'node-c', targetFell: true, end: { at: 5, stage: 'due' } }],
+    ]),
+    observedWrite: { at: 4, harmful: true },
+    shield: {
+      ours: new Map([
+        ['a', 'set'],
+        ['b', 'tried'],
+      ]),
+      off: true,
+    },
+  });
+  expect(decoded.journal).toMatchObject([
+    { kind: 'instances-lost', count: 1, instances: [{ id: 'c', node: 'node-c' }] },
   ]);
-  const lives = new Map<string, object>([
-    ['a', { node: 'node-a', ran: true, spot: true, arrivedAt: 2, named: { at: 3, loss: 'busy-delete' } }],
-    ['c', { node: 'node-c', targetFell: true, end: { at: 5, stage: 'due' } }],
-  ]);
-  const saved = saving({ records, lives, lastWritten: 2, observedWrite: { at: 4, harmful: true } });
-  expect(decode(encode(saved))).toEqual({ kind: 'readable', entries: saved });
-});
-
-test('deletes beyond what a list showed do not make the whole state unreadable', () => {
-  expect(decode(encode(saving(payFor({ ...memory, largestListSeen: 1 }, { weight: 2 })))).kind).toBe('readable');
+  expect(decode(encode(decoded.entries, decoded.journal))).toEqual(decoded);
 });
 
 test('timers and doubts are no change to save', () => {
-  const records = new Map(memory.records).set('i-a', { is: 'unlisted', weight: 2, absentSince: 5, probe: 'gone' });
-  expect(savesAlike({ seenAt: 1, memory }, { seenAt: 1, memory: { ...memory, records } })).toBe(true);
-  expect(savesAlike({ seenAt: 1, memory }, { seenAt: 1, memory: { ...memory, trusted: 5 } })).toBe(false);
+  const doubted = new Map(ledger.entries).set('i-a', { id: 'i-a', weight: 2, missingSince: 5, probe: 'gone' });
+  const changed = (fields: object) => ({ seenAt: 1, memory: { ...memory, ledger: { ...ledger, ...fields } } });
+  expect(savesAlike(changed({}), changed({ entries: doubted }))).toBe(true);
+  expect(savesAlike(changed({}), changed({ target: 5 }))).toBe(false);
 });
 
 test.each([
-  ['{"version":2,"anything":[]}', 'newer', 'version 2'],
+  ['{"version":3,"anything":[]}', 'newer', 'version 3'],
   ['', 'damaged', 'not valid JSON'],
   ['null', 'damaged', 'its content'],
   ['{"groups":[]}', 'damaged', 'version'],

@@ -10,7 +10,7 @@ import { fakeApi, PATIENT } from '../kubernetes/fake-api.ts';
 const BLANK = { reading: 0, listed: 0, probes: 'gone' } as const;
 const KEY = 'state.json.gz';
 const errors = (kind: string) => `state_errors_total{kind="${kind}"}`;
-const trustedIn = (text: unknown) => JSON.parse(String(text)).groups.map((group: any) => group.trusted);
+const trustedIn = (text: unknown) => JSON.parse(String(text)).groups.map((group: any) => group.target);
 
 /** A cloud, and a way to start guards that share it and their state. */
 async function world(settings: object) {
@@ -148,15 +148,15 @@ test.each(['before the start', 'while it runs'])(
   'state of a newer version that came %s is left alone',
   async (when) => {
     const { guard, file, stateDir } = await inFolder();
-    if (when === 'before the start') writeFileSync(file, '{"version":2}');
+    if (when === 'before the start') writeFileSync(file, '{"version":3}');
     const { scaler, metric, stop } = await guard();
     await scaler.read(GROUP);
     if (when === 'while it runs') await expect.poll(() => existsSync(file), PATIENT).toBe(true);
-    writeFileSync(file, '{"version":2}');
+    writeFileSync(file, '{"version":3}');
     await scaler.write(GROUP, 31, 30);
     await expect.poll(() => metric(errors('newer')), PATIENT).toBe(1);
     await stop();
-    expect([readdirSync(stateDir), readFileSync(file, 'utf8')]).toEqual([['state.json'], '{"version":2}']);
+    expect([readdirSync(stateDir), readFileSync(file, 'utf8')]).toEqual([['state.json'], '{"version":3}']);
   },
 );
 

@@ -18,7 +18,7 @@ let cluster: TestCluster;
 beforeAll(async () => void (cluster = await startCluster()));
 afterAll(() => cluster?.stop());
 
-const trustedIn = (text: Buffer) => JSON.parse(String(text)).groups[0].trusted;
+const trustedIn = (text: Buffer) => JSON.parse(String(text)).groups[0].target;
 const mapOf = (name: string) => cluster.api('GET', `${MAPS}/${name}`);
 const savedIn = async (name: string) =>
   trustedIn(gunzipSync(Buffer.from((await mapOf(name)).binaryData[KEY], 'base64')));
@@ -95,7 +95,7 @@ test('a standby takes over with what the leader saved, and the idle leader leave
 });
 
 test('a damaged ConfigMap is set aside, and a newer one is left alone', async () => {
-  const binaryData = { [KEY]: gzipSync('{"version":2}').toString('base64') };
+  const binaryData = { [KEY]: gzipSync('{"version":3}').toString('base64') };
   await cluster.api('POST', MAPS, { metadata: { name: 'damaged' }, data: { [KEY]: 'oops' } });
   const newer = await cluster.api('POST', MAPS, { metadata: { name: 'newer' }, binaryData });
   for (const kind of ['damaged', 'newer']) {

@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { eventOf } from '../../src/engine/explain.ts';
-import { floorOf } from '../../src/control/floor.ts';
+import { describeFloor } from '../../src/control/floor-terms.ts';
 import { add, ids, MINUTE, named, rows, set, Story } from './story.ts';
 
 const passing = (instances: ReturnType<typeof rows>) =>
@@ -91,7 +91,7 @@ describe('named deletes', () => {
     const story = new Story(9);
     story.write(named(['i0']));
     story.write(named(['i0', 'i0']));
-    expect(story.state.memory.trusted).toBe(8);
+    expect(story.state.trusted).toBe(8);
     expect(story.floor(8, rows(ids(0, 9)))).toBe(8);
   });
 
@@ -127,7 +127,7 @@ describe('named deletes', () => {
     expect(story.floor(7, rows(ids(0, 9)))).toBe(7);
     story.mark(['i1'], 'ready');
     story.floor(7, rows(ids(0, 9)));
-    expect(story.state.memory.trusted).toBe(8);
+    expect(story.state.trusted).toBe(8);
   });
 
   test('do not come off a raise that was written after them', () => {
@@ -154,7 +154,7 @@ describe('settling', () => {
     story.now += 5 * MINUTE;
     story.floor(20, rows(ids(0, 10)));
     story.write(set(12));
-    expect(floorOf(story.state.memory, undefined, story.world).size).toBe(12);
+    expect(describeFloor(story.state.ledger, undefined, story.world).size).toBe(12);
   });
 
   test('a marked instance that is gone before any census saw its mark defers no scale-down', () => {
@@ -200,7 +200,8 @@ describe('verdicts', () => {
   });
 
   test('a cap above the target leaves the target alone', () => {
-    expect(new Story(9).judge({ kind: 'cap', size: 50 }, 9, nine)).toMatchObject({ outcome: 'forwarded', target: 9 });
+    const story = new Story(9);
+    expect([story.write({ kind: 'cap', size: 50 }).outcome, story.state.trusted]).toEqual(['forwarded', 9]);
   });
 
   test('a late launch is acted on only while the reading is the lowered target', () => {
@@ -218,9 +219,9 @@ describe('verdicts', () => {
   test('a refusal gives the numbers and the rule, and keeps an odd name out of the command', () => {
     const story = new Story(90);
     const answer = { type: 'refuse', call: 1, verdict: story.write(set(1)) } as const;
-    const words = (name: string) => eventOf({ name, state: story.state }, set(1), answer, story.world).message;
+    const words = (name: string) => eventOf({ name, state: story.state }, set(1), answer).message;
     expect(words('gpu-pool')).toBe(
-      'capacity-guard refused to set gpu-pool to 1: it has 90 instances, so 89 would be deleted. Nothing was changed. Rule: below-floor, by the term seen-running. Evidence: capacity-guard status gpu-pool',
+      'capacity-guard refused to set gpu-pool to 1: it has 90 instances, so 89 would be deleted. Nothing was changed. For the evidence, run: capacity-guard status gpu-pool',
     );
     expect(words('a; reboot')).toMatch(/status <group>$/);
   });

@@ -1,9 +1,9 @@
 /** One group told to `step` event by event, with a cloud that answers at once. */
-import type { Census, Config, NodeState, Probe, Write } from '../../src/control/facts.ts';
-import { floorOf } from '../../src/control/floor.ts';
-import { type Effect, type GroupState, type Happening, NEW_GROUP } from '../../src/control/protocol.ts';
+import type { Census, Config, Kubelet, NodeState, Probe, Write, WriteResult } from '../../src/control/facts.ts';
+import { describeFloor } from '../../src/control/floor-terms.ts';
+import { type GroupState, NEW_GROUP } from '../../src/control/group.ts';
+import type { Effect, Happening } from '../../src/control/protocol.ts';
 import { step } from '../../src/control/step.ts';
-import type { WriteResult } from '../../src/control/written.ts';
 
 export const MINUTE = 60_000;
 export const ids = (from: number, to: number) => Array.from({ length: to - from }, (_, index) => `i${from + index}`);
@@ -21,7 +21,7 @@ export class Story {
     cacheTtl: 0,
     confirmAfter: 2 * MINUTE,
     settle: 2 * MINUTE,
-    passthrough: [],
+    sampleSize: 3,
     hasWitness: false,
     probesAtOnce: 50,
     launchesLate: false,
@@ -30,6 +30,7 @@ export class Story {
   now = 0;
   nodes = new Map<string, NodeState>();
   probes: (id: string) => Probe = () => 'gone';
+  kubelets: (id: string) => Kubelet = () => 'unknown';
   /** What the cloud answers a census with. Undefined: it fails. */
   census: Census | undefined;
   effects: Effect[] = [];
@@ -58,6 +59,8 @@ export class Story {
     for (const effect of effects) {
       if (effect.type === 'take-census') this.tell({ type: 'census-ended', epoch: effect.epoch, census: this.census });
       if (effect.type === 'save') this.tell({ type: 'saved', call: effect.call });
+      if (effect.type === 'check-kubelets')
+        this.tell({ type: 'kubelets-checked', results: new Map(effect.ids.map((id) => [id, this.kubelets(id)])) });
       if (effect.type !== 'probe') continue;
       this.tell({ type: 'probes-ended', results: new Map(effect.ids.map((id) => [id, this.probes(id)])) });
     }
@@ -67,7 +70,7 @@ export class Story {
   floor(...given: Given) {
     this.shows(...given);
     this.tell({ type: 'size-read', call: 0, reading: undefined, fresh: false, deadline: Infinity });
-    return floorOf(this.state.memory, this.census, this.world).size;
+    return describeFloor(this.state.ledger, this.census, this.world).size;
   }
 
   /** The verdict on a write, which the cloud then answers with `result`. Time passes while the write waits. */

@@ -14,7 +14,8 @@ function placesOf(pattern: RegExp): string[] {
 }
 
 test('one place makes a permit', () => {
-  expect(placesOf(/\bnew Permit\b/g)).toEqual(['control/writes.ts']);
+  expect(placesOf(/\bnew Permit\b/g)).toEqual(['kernel/permit.ts']);
+  expect(placesOf(/(?<!function )\bauthorize\(/g)).toEqual(['control/decide.ts']);
 });
 
 test('one place gives a call its clearance, and each transport asks for it', () => {
@@ -32,7 +33,7 @@ test('only the providers and the Kubernetes client open a way upstream, and so s
   ]);
 });
 
-test('only the policy reads the mode', () => {
+test('in the running guard, one file reads the mode', () => {
   const reads = /(?<!stats)\.mode\b|[{,] mode(?!, flush)[, ]|[=!]== '(enforce|observe)'/g;
-  expect([...new Set(placesOf(reads))]).toEqual(['control/mode.ts']);
+  expect([...new Set(placesOf(reads).filter((file) => !/^(audit|install)/.test(file)))]).toEqual(['control/mode.ts']);
 });

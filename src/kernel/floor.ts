@@ -1,0 +1,82 @@
+/** The floor: the smallest target that ends no instance which the write does not name. */
+import { type Census, type Instance, type InstanceId, weightOf, type World } from './facts.ts';
+import type { Entry, Ledger } from './ledger.ts';
+import { counted, counts, isDenied, isMissing, isProven, nodeOf, trustInList } from './ledger.ts';
+
+export function floorOf(ledger: Ledger, census: Census, world: World): number {
+  const listed = weightOf(counted(ledger).filter((entry) => !isMissing(entry)));
+  // If the size is as expected and the list fills it exactly, the instances that the cloud denies have been replaced.
+  const addsUp = census.reading === ledger.target && lessSurge(listed, ledger, census, world) === ledger.target;
+  const mayRun = (entry: Entry): boolean =>
+    entry.gone ? !addsUp && outlivesDelete(entry, world) : !(addsUp && seemsReplaced(entry, world));
+  // A list that may be wrong may also hide instances that the guard has never seen, up to the target.
+  const hidden = trustInList(ledger, world) === 'believed' ? 0 : (ledger.target ?? 0);
+  return Math.max(lessSurge(weightOf([...ledger.entries.values()].filter(mayRun)), ledger, census, world), hidden);
+}
+
+/** The cloud denies the instance. If its Node is Ready, a look at the kubelet has not shown that it runs. */
+function seemsReplaced(entry: Entry, world: World): boolean {
+  const awaitsLease = nodeOf(entry, world) === 'ready' && !entry.kubelet;
+  return isDenied(entry, world) && !isProven(entry, world) && !awaitsLease;
+}
+
+/** The instance was deleted by name, but its Node says that it still runs. */
+export function outlivesDelete(entry: Entry, world: World): boolean {
+  const deleted = entry.gone?.why === 'delete-accepted' || entry.gone?.why === 'deleted-by-name';
+  return deleted && nodeOf(entry, world) === 'ready';
+}
+
+/** While the instances of a raise may still appear, the size that it asked for is a floor too. */
+export const settlingRaise = ({ raise }: Ledger, { now, config }: World): number =>
+  raise && now - raise.at < config.settle ? raise.to : 0;
+
+/**
+ * 11 instances with a target of 10 and a surge of 1 need a floor of only 10. Surge may close the gap to a target that
+ * the cloud or the ledger gives, but is never just subtracted: 11 with a target of 5 and a surge of 1 need all 11.
+ */
+export function lessSurge(weight: number, ledger: Ledger, census: Census, world: World): number {
+  const aboutToGo = firstToGo(census, world).filter(({ id }) => counts(ledger, id));
+  const surge = census.surge.reduce((sum, { units }) => sum + units, weightOf(aboutToGo));
+  const target = Math.max(census.reading ?? 0, ledger.target ?? 0);
+  return weight - surge <= target ? Math.min(weight, target) : weight;
+}
+
+/** The ledger and the census as they would be once the named instances, and any empty Machines, had gone. */
+export function without(named: Set<InstanceId>, ledger: Ledger, census: Census, world: World): [Ledger, Census] {
+  const ids = new Set([...named, ...emptyMachines(census, world).map(({ id }) => id)]);
+  const going = counted(ledger).filter(({ id }) => ids.has(id));
+  const entries = new Map([...ledger.entries].filter(([id]) => !ids.has(id)));
+  // An empty Machine may be one that a raise is still waiting for, so only the named instances come off the raise.
+  const offRaise = weightOf(going.filter(({ id }) => named.has(id)));
+  const raise = ledger.raise && { ...ledger.raise, to: ledger.raise.to - offRaise };
+  const rest = { entries, raise, target: Math.max(0, (ledger.target ?? 0) - weightOf(going)) };
+  const reading = census.reading && census.reading - weightOf(going.filter((entry) => !isMissing(entry)));
+  // A failed instance cannot both stand above the target and give up a part of the target when it is deleted.
+  const namesFailed = census.instances.some(({ id, failed }) => failed && ids.has(id));
+  return [rest, { ...census, reading, surge: census.surge.filter(({ why }) => why !== 'failed' || !namesFailed) }];
+}
+
+/** Cluster API: the Machines that a lowering takes first. They stand above its target until they are deleted. */
+export const firstToGo = (census: Census, world: World): Instance[] =>
+  markedIn(census).concat(emptyMachines(census, world));
+
+export const markedIn = ({ instances }: Census): Instance[] => instances.filter(({ status }) => status === 'marked');
+
+/** A mark allows one lowering. It is good again only if that lowering did not happen, or was undone. */
+export function unusedMarks({ entries, target = 0, lastAccepted = Infinity }: Ledger, census: Census): InstanceId[] {
+  const marked = markedIn(census).map(({ id }) => id);
+  return marked.filter((id) => Math.min(target, lastAccepted) > (entries.get(id)?.markUsedFor ?? -1));
+}
+
+/** The Machines without a Node that a lowering is sure to take before any Machine that runs. */
+function emptyMachines({ instances }: Census, world: World): Instance[] {
+  const queue = instances.filter(({ status }) => status === 'next-to-go');
+  const running = queue.findIndex((machine) => mayHaveNode(machine, world));
+  return running < 0 ? queue : queue.slice(0, running);
+}
+
+/** A guard that has lost its view of the cluster cannot rule a Node out. */
+export function mayHaveNode({ id, unjoined }: Instance, { config, nodes }: World): boolean {
+  if (unjoined !== 'with-vm') return unjoined === undefined;
+  return nodes ? nodes.states.get(id) === 'ready' : config.hasWitness;
+}
