@@ -1,18 +1,23 @@
 /**
- * `npm run bench [-- PART... --provider NAME --days 2 --hours 12 --verbose]`. It exits with 1 if a target is missed
- * that `known-misses.ts` does not list. `latency` needs nginx, and `memory` needs Linux, etcd and kube-apiserver.
+ * `npm run bench [-- PART... --provider NAME --days 2 --hours 12 --pods 15000 --verbose]`. It exits with 1 if a target
+ * is missed that `known-misses.ts` does not list. It needs Linux; `latency` also needs nginx, and `memory` and `pods`
+ * need etcd and kube-apiserver.
  */
 import { availableParallelism, cpus, loadavg } from 'node:os';
 import { parseArgs } from 'node:util';
+import { big } from './big.ts';
 import { days } from './days.ts';
 import { latency } from './latency.ts';
 import { memory } from './memory.ts';
 import { PROVIDERS } from './model/cloud.ts';
 import { work, WORKER } from './model/compare.ts';
+import { pods } from './pods.ts';
 import { quota } from './quota.ts';
 import { misses, type Options } from './report.ts';
+import { soak } from './soak.ts';
+import { hostGuard, SOAK_GUARD } from './soak-guard.ts';
 
-const PARTS: Record<string, (options: Options) => Promise<void>> = { days, quota, latency, memory };
+const PARTS: Record<string, (options: Options) => Promise<void>> = { days, quota, latency, memory, big, pods, soak };
 
 function chosen<Name extends string>(what: string, names: readonly string[], all: readonly Name[]): readonly Name[] {
   const unknown = names.find((name) => !all.includes(name as Name));
@@ -32,6 +37,7 @@ async function main(): Promise<never> {
       provider: { type: 'string', multiple: true, default: [] },
       days: { type: 'string', default: '2' },
       hours: { type: 'string', default: '12' },
+      pods: { type: 'string', default: '15000' },
       verbose: { type: 'boolean', default: false },
     },
   });
@@ -39,6 +45,7 @@ async function main(): Promise<never> {
     providers: chosen('provider', values.provider, PROVIDERS),
     days: count('days', values.days),
     hours: count('hours', values.hours),
+    pods: count('pods', values.pods),
     verbose: values.verbose,
   };
   const parts = chosen('part', positionals, Object.keys(PARTS));
@@ -52,4 +59,5 @@ async function main(): Promise<never> {
   process.exit(unknown.length > 0 ? 1 : 0);
 }
 
-await (process.argv[2] === WORKER ? work() : main());
+const CHILDREN: Record<string, () => Promise<void>> = { [WORKER]: work, [SOAK_GUARD]: hostGuard };
+await (CHILDREN[process.argv[2] ?? ''] ?? main)();

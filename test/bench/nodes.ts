@@ -1,5 +1,4 @@
 /** The built guard's memory and saved state with 5,000 realistic Nodes, against a real etcd and kube-apiserver. */
-import { createHash, randomUUID } from 'node:crypto';
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
@@ -8,48 +7,18 @@ import { gunzipSync } from 'node:zlib';
 import PQueue from 'p-queue';
 import { COMPUTE, setId } from '../../src/simulator/azure/models.ts';
 import { Fleet } from '../../src/simulator/fleet.ts';
-import { azureNode } from '../kubernetes/nodes.ts';
 import { startCluster } from '../tools/support/cluster.ts';
 import { HEADERS, VERSION } from './clients/azure.ts';
 import { settingsFor } from './guard-settings.ts';
-import { Cloud } from './model/cloud.ts';
+import { Cloud, PROVIDER_IDS } from './model/cloud.ts';
 import { startGuard, until } from './processes.ts';
+import { conditions, digest, realisticNode, times } from './realistic.ts';
 import { figure, heading, type Target } from './report.ts';
 
 const [GROUPS, PER_GROUP, HEARTBEATS] = [1000, 5, 2000];
 /** The simulator's. */
 const PAGE = 50;
 const NODES = '/api/v1/nodes';
-
-const times = <T>(count: number, make: (index: number) => T) => Array.from({ length: count }, (_, i) => make(i));
-const digest = (text: string) => createHash('sha256').update(text).digest('hex');
-
-function conditions() {
-  const now = new Date().toISOString();
-  return ['MemoryPressure', 'DiskPressure', 'PIDPressure', 'NetworkUnavailable', 'Ready'].map((type) => ({
-    type,
-    status: type === 'Ready' ? 'True' : 'False',
-    reason: `Kubelet${type}`,
-    message: `kubelet is posting its ${type} status`,
-    lastHeartbeatTime: now,
-    lastTransitionTime: now,
-  }));
-}
-
-/** With the labels, the 50 images and the status that a kubelet reports. */
-function realisticNode(set: string, id: number) {
-  const { metadata, spec } = azureNode(set, id);
-  const labels = Object.fromEntries(times(30, (index) => [`kubernetes.azure.com/label-${index}`, `${set}-${index}`]));
-  const resources = { cpu: '6', memory: '115387264Ki', pods: '110', 'ephemeral-storage': '129886128Ki' };
-  const images = times(50, (index) => {
-    const image = `registry.example/platform/service-${index}`;
-    return { names: [`${image}@sha256:${digest(image)}`, `${image}:v1.${index}.0`], sizeBytes: 123_456_789 };
-  });
-  const nodeInfo = { machineID: randomUUID(), systemUUID: randomUUID(), bootID: randomUUID(), osImage: 'Ubuntu 22.04' };
-  const addresses = [{ type: 'Hostname', address: metadata.name }];
-  const status = { capacity: resources, allocatable: resources, conditions: conditions(), addresses, nodeInfo, images };
-  return { metadata: { ...metadata, labels }, spec, status };
-}
 
 type Machines = (readonly [set: string, id: number])[];
 
@@ -74,7 +43,9 @@ export async function manyNodes(target: Target): Promise<void> {
   const [cluster, cloud] = [await startCluster(), await Cloud.start('azure', fleet)];
   const folder = mkdtempSync(join(tmpdir(), 'capacity-guard-bench-'));
   try {
-    await forEach(machines, (set, id) => cluster.api('POST', NODES, realisticNode(set, id)));
+    await forEach(machines, (set, id) =>
+      cluster.api('POST', NODES, realisticNode(set, id, PROVIDER_IDS.azure(set, id))),
+    );
     const nodeBytes = JSON.stringify(await cluster.api('GET', `${NODES}/${machines[0]!.join('-')}`)).length;
     const settings = settingsFor('azure', cloud.url, { kubeconfig: cluster.kubeconfig, folder });
     const began = performance.now();

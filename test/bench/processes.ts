@@ -1,15 +1,21 @@
 /** The programs of a benchmark: the built guard, and nginx. Their memory is read from /proc. */
 import { type ChildProcess, spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { readFileSync, writeFileSync } from 'node:fs';
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { type AddressInfo, connect, createServer } from 'node:net';
+import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { kebab } from '../../src/cli/settings.ts';
 import { ENV } from './guard-settings.ts';
 
 const children = new Set<ChildProcess>();
-process.on('exit', () => children.forEach((child) => child.kill('SIGKILL')));
+/** Each guard gets a folder in here, so that none finds the state of another. */
+const STATES = mkdtempSync(join(tmpdir(), 'capacity-guard-states-'));
+process.on('exit', () => {
+  for (const child of children) child.kill('SIGKILL');
+  rmSync(STATES, { recursive: true, force: true });
+});
 for (const signal of ['SIGINT', 'SIGTERM']) process.on(signal, () => process.exit(1));
 
 export async function until(what: string, done: () => Promise<boolean>, seconds = 300): Promise<void> {
@@ -27,7 +33,8 @@ async function freeAddress(): Promise<string> {
 }
 
 async function launch(program: string, args: string[], address: string) {
-  const child = spawn(program, args, { env: { ...process.env, ...ENV }, stdio: ['ignore', 'ignore', 'pipe'] });
+  const env = { ...process.env, ...ENV, XDG_STATE_HOME: mkdtempSync(join(STATES, 'guard-')) };
+  const child = spawn(program, args, { env, stdio: ['ignore', 'ignore', 'pipe'] });
   await once(child, 'spawn');
   children.add(child);
   let errors = '';
@@ -54,6 +61,11 @@ async function launch(program: string, args: string[], address: string) {
     peakMiB: () => mib('VmHWM'),
     /** The time that its main thread has spent on a processor. */
     busyMs: () => parseInt(readFileSync(`/proc/${child.pid}/schedstat`, 'utf8')) / 1e6,
+    /** The same for all its threads, those that collect garbage too. Linux counts it in ticks of 10 ms. */
+    processorMs() {
+      const [user, system] = readFileSync(`/proc/${child.pid}/stat`, 'utf8').split(') ')[1]!.split(' ').slice(11);
+      return (Number(user) + Number(system)) * 10;
+    },
     errors: () => errors,
     stop: () => (child.kill('SIGKILL'), children.delete(child), closed),
   };
@@ -67,7 +79,10 @@ export async function startGuard(settings: Record<string, string>) {
   const args = [...entrypoint.slice(1, -1), 'dist/capacity-guard.js', 'serve', ...flags];
   const guard = await launch(process.execPath, args, all.listen);
   const scrape = async () => (await fetch(`http://${all.metricsListen}/metrics`)).text();
-  await until('the first sync', async () => /^capacity_guard_witness_synced 1/m.test(await scrape()));
+  await until(
+    'the first sync',
+    async () => /^capacity_guard_witness_synced 1/m.test(await scrape()) || sleep(400, false),
+  );
   return { ...guard, scrape };
 }
 

@@ -6,6 +6,8 @@ export interface Options {
   readonly providers: readonly Provider[];
   readonly days: number;
   readonly hours: number;
+  /** On the real API server. */
+  readonly pods: number;
   readonly verbose: boolean;
 }
 

@@ -62,11 +62,19 @@ const RAISES: Record<Provider, (pool: Pool) => Request> = {
   'cluster-api': ({ name, target }) => request('PATCH', scaleOf(name), { spec: { replicas: target + 1 } }),
 };
 
-export async function openSite(provider: Provider, groups: number, instances: number, settings = {}) {
+/** `prepare` may change the cluster before the guard starts. */
+export async function openSite(
+  provider: Provider,
+  groups: number,
+  instances: number,
+  settings = {},
+  prepare = (_cluster: Cluster, _pools: Pool[]) => {},
+) {
   const fleet = new Fleet();
   const cluster = new Cluster(provider, SYSTEM_CLOCK);
   const pools = Array.from({ length: groups }, (_, index) => fleet.add(`pool${index}`, instances));
   for (const pool of pools) for (const { id } of pool.all()) cluster.join(pool.name, id);
+  prepare(cluster, pools);
   const [cloud, api] = [await Cloud.start(provider, fleet), await cluster.serve()];
   const guard = await startGuard({ ...settingsFor(provider, cloud.url, api), ...settings });
   const wires: Wire[] = [];
@@ -102,5 +110,5 @@ export async function openSite(provider: Provider, groups: number, instances: nu
     api.close();
   }
 
-  return { cloud, guard, folder: api.folder, callerAt, settle, close };
+  return { cloud, cluster, pools, guard, folder: api.folder, callerAt, settle, close };
 }

@@ -1,0 +1,106 @@
+/** Thirty simulated days in which groups, instances and Nodes keep being replaced. Nothing may pile up in the guard. */
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { SYSTEM_CLOCK } from '../../src/lib/clock.ts';
+import { Fleet, type Pool } from '../../src/simulator/fleet.ts';
+import { settingsFor } from './guard-settings.ts';
+import type { Provider } from './model/cloud.ts';
+import { Cluster } from './model/cluster.ts';
+import { figure, heading, type Options, remarks } from './report.ts';
+import { passes, RIGS } from './rigs.ts';
+import { startSoakGuard } from './soak-guard.ts';
+
+const [DAYS, STEPS_PER_DAY] = [30, 48];
+const STEP_MS = 86_400_000 / STEPS_PER_DAY;
+/** By this day the guard has forgotten its first groups, and its record is full. */
+const SETTLED_DAY = 10;
+const [GROUPS, INSTANCES, CHURN] = [6, 20, 5];
+/** The oldest group is replaced by one with a new name after this many steps. */
+const STEPS_PER_GROUP = 4;
+
+async function run(provider: Provider) {
+  let skipped = 0;
+  const clock = { ...SYSTEM_CLOCK, now: () => SYSTEM_CLOCK.now() + skipped };
+  const [fleet, cluster] = [new Fleet({}, clock.now), new Cluster(provider, clock)];
+  const [cloud, api] = [await RIGS[provider].start(fleet), await cluster.serve()];
+  const stateDir = join(api.folder, 'state');
+  const guard = await startSoakGuard({ ...settingsFor(provider, cloud.url, api), ...cloud.settings, stateDir });
+  const scaler = RIGS[provider].scaler(guard.url);
+  const pools: Pool[] = [];
+  let [writes, refused] = [0, 0];
+  const count = async (call: Promise<void>) => ((writes += 1), (refused += Number(!(await passes(call)))));
+
+  /** Gives each instance a Node, and deletes the Nodes that have no instance. */
+  const matchNodes = async ({ name }: Pool, ids: readonly number[]) => {
+    const nodes = cluster.nodes(name);
+    for (const node of nodes.values()) if (!ids.includes(node.id)) cluster.remove(node);
+    for (const id of ids) if (!nodes.has(id)) cluster.join(name, id);
+    await sleep(2);
+  };
+  const liveIn = (pool: Pool) => pool.live().map(({ id }) => id);
+
+  async function step(number: number): Promise<void> {
+    while (pools.length < GROUPS + Number(number % STEPS_PER_GROUP === 0)) {
+      pools.push(fleet.add(`pool${fleet.nextId()}`, INSTANCES));
+      await matchNodes(pools.at(-1)!, liveIn(pools.at(-1)!));
+    }
+    if (pools.length > GROUPS) {
+      fleet.pools.delete(pools[0]!.name);
+      await matchNodes(pools.shift()!, []);
+    }
+    for (const { name } of pools) await scaler.read(name);
+
+    // One group grows, loses a node to an eviction, has a wrong reading, and shrinks by a drain.
+    const pool = pools[number % GROUPS]!;
+    const size = await scaler.read(pool.name);
+    await count(scaler.write(pool.name, size + CHURN, size));
+    await matchNodes(pool, liveIn(pool));
+    await scaler.read(pool.name);
+    pool.lies = { reading: 0 };
+    await scaler.read(pool.name);
+    pool.lies = {};
+    const drained = liveIn(pool).slice(0, Math.max(0, pool.target - INSTANCES - 1));
+    for (const id of drained) cluster.change(cluster.nodes(pool.name).get(id)!, { tainted: true });
+    if (drained.length > 0) await count(scaler.remove(pool.name, drained));
+    pool.evict(1);
+    await matchNodes(pool, liveIn(pool));
+    await scaler.read(pool.name);
+
+    await guard.skip(STEP_MS);
+    skipped += STEP_MS;
+    // Without a word from the API server, the guard would take its view of the Nodes for stale after the jump.
+    cluster.api.bookmark();
+    await sleep(2);
+  }
+
+  const samples = [];
+  for (let day = 1; day <= DAYS; day++) {
+    for (let number = 0; number < STEPS_PER_DAY; number++) await step(number);
+    if (day % 5 !== 0) continue;
+    await sleep(1500);
+    const series = (await guard.scrape()).match(/^capacity_guard_/gm)!.length;
+    const stateBytes = readFileSync(join(stateDir, 'state.json')).length;
+    samples.push({ day, series, stateBytes, heapBytes: await guard.heapBytes() });
+  }
+  await Promise.all([guard.stop(), cloud.close(), api.close()]);
+  return { samples, writes, refused, ids: fleet.nextId() };
+}
+
+export async function soak({ providers, verbose }: Options): Promise<void> {
+  for (const provider of providers) {
+    const { samples, writes, refused, ids } = await run(provider);
+    const [settled, last] = [samples.find(({ day }) => day === SETTLED_DAY)!, samples.at(-1)!];
+    const groups = (DAYS * STEPS_PER_DAY) / STEPS_PER_GROUP;
+    heading(`soak, ${provider}`, `day ${DAYS} against day ${SETTLED_DAY}; ${groups} groups and ${ids} ids come and go`);
+    const growth = (what: string, key: keyof typeof last, unit: number, name: string) => {
+      const note = `${Math.round(last[key] / unit)} against ${Math.round(settled[key] / unit)} ${name}`;
+      figure(what, last[key] / settled[key], '×', { most: 1.03 }, note);
+    };
+    growth('heap in use', 'heapBytes', 1024, 'KiB');
+    growth('saved state', 'stateBytes', 1024, 'KiB');
+    growth('metrics', 'series', 1, 'series');
+    figure('writes refused', refused, '', { most: 0 }, `of ${writes}`);
+    if (verbose) remarks(samples.map((sample) => JSON.stringify(sample)));
+  }
+}
