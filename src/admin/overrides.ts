@@ -61,7 +61,9 @@ export function pause(sources: Sources, asked: string, ms: number, yes: boolean)
       `Warning: the cloud reports ${reported ?? 'no size'} while the floor is ${floor}. A scale-up from that reading deletes instances.`,
     );
   }
-  if (!yes) return { lines, unconfirmed: true };
+  if (sources.brake.isFrozen(id)) lines.push(`Warning: ${name} is frozen, and a pause lets its deletes pass again.`);
+  const pointer = `A pause does not stop the autoscaler. To stop it removing nodes, run "capacity-guard freeze ${name}".`;
+  if (!yes) return { lines: [...lines, pointer], unconfirmed: true };
   guard.pause(id, ms);
   return done(`Paused until ${new Date(clock.now() + ms).toISOString()}. "--for 0" ends the pause early.`);
 }

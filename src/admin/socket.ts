@@ -8,6 +8,7 @@ import { basename, dirname, join, resolve } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { causeOf } from '../lib/errors.ts';
 import type { Check } from '../engine/ports.ts';
+import type { Outcome } from '../freeze/commands.ts';
 import type { Timeline } from '../telemetry/report.ts';
 import type { Status } from '../telemetry/status.ts';
 import { at } from '../transport/json.ts';
@@ -26,6 +27,8 @@ interface Answers {
   report: Timeline;
   accept: Override;
   pause: Override;
+  freeze: Outcome;
+  unfreeze: Outcome;
   unshield: Override;
   shield: Override;
   check: Check[] | null;

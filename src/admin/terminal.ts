@@ -1,6 +1,7 @@
 /** Status, reports and checks as lines for a terminal. */
 import { modeName } from '../control/mode.ts';
 import type { Check } from '../engine/ports.ts';
+import { describeFreeze } from '../freeze/freezes.ts';
 import type { Entry } from '../telemetry/history.ts';
 import { observedLines } from '../telemetry/observed.ts';
 import { detailsOf, stamp, type Timeline } from '../telemetry/report.ts';
@@ -30,6 +31,7 @@ export function statusLines(status: Status, detailed: boolean): string[] {
   return [
     `${source?.context ? `${source.context}: ` : ''}capacity-guard ${version} on ${provider}, ${modeName(status)} mode: ${trafficOf(status, now)}`,
     ...(notice ? [notice] : []),
+    ...status.freezes.map((freeze) => `Frozen: ${describeFreeze(freeze)}`),
     '',
     ...(rows.length > 0 ? table([head, ...rows]) : ['No group has passed through this guard.']),
     ...(detailed ? groups.flatMap((group) => details(group, now)) : []),

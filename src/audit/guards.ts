@@ -1,5 +1,6 @@
 /** What a guard's ConfigMap says of it. */
 import { modeName } from '../control/mode.ts';
+import { type Freeze, freezesIn } from '../freeze/freezes.ts';
 import { causeOf } from '../lib/errors.ts';
 import type { JournalEntry } from '../lib/journal.ts';
 import { unpackIfWhole } from '../remote/published.ts';
@@ -16,6 +17,7 @@ export interface GuardFacts {
   readonly version: string | undefined;
   readonly lastCallAt: number | undefined;
   readonly paused: readonly string[];
+  readonly freezes: readonly Freeze[];
   /** Of the last 7 days, newest first. */
   readonly losses: readonly {
     readonly at: number;
@@ -43,6 +45,7 @@ export function guardIn(backend: ConfigMapBackend | undefined, now: number): Gua
     version: status?.version,
     lastCallAt: status?.lastCallAt,
     paused: status?.groups.filter(({ pausedUntil = 0 }) => pausedUntil > now).map(({ name }) => name) ?? [],
+    freezes: freezesIn(backend?.configMap, now),
     losses: losses.map(({ at, group, reason = 'unknown', count = 0 }) => ({ at, group, cause: reason, count })),
     problems,
   };

@@ -1,6 +1,7 @@
 /** An audit as lines for a terminal: a table with a row for each autoscaler, then what to know about each context. */
 import { type Row, section, table } from '../admin/layout.ts';
 import { counted } from '../engine/words.ts';
+import { describeFreeze } from '../freeze/freezes.ts';
 import { IDLE_MS, span } from '../telemetry/status.ts';
 import { type AutoscalerAudit, type ClusterAudit, isExposed } from './cluster.ts';
 import type { GuardFacts } from './guards.ts';
@@ -119,12 +120,13 @@ function autoscalerNotes(
   ].flatMap((note) => note || []);
 }
 
-function guardNotes({ lastCallAt, paused, losses, problems }: GuardFacts, now: number): string[] {
+function guardNotes({ lastCallAt, paused, freezes, losses, problems }: GuardFacts, now: number): string[] {
   const silentFor = now - (lastCallAt ?? now);
   return [
     silentFor >= IDLE_MS &&
       `The guard has had no call for ${span(silentFor)}. It is down, or the autoscaler has stopped or goes around it.`,
     paused.length > 0 && `The guard is paused on ${firstOf(paused)}, and does not protect them.`,
+    ...freezes.map((freeze) => `Frozen: ${describeFreeze(freeze)}`),
     ...losses
       .slice(0, SHOWN.losses)
       .map(

@@ -63,7 +63,19 @@ export function addOperatorCommands(program: Command): void {
     .option('--yes', 'do it; without this, only show what is at risk')
     .action((group: string, flags: Flags) => override('accept', flags, { group }));
 
-  command('pause <group>', 'put one group in observe mode for a time')
+  addClusterOptions(command('freeze [group]', 'stop all drains and removals in a group, or in all; growth goes on'))
+    .option('--for <time>', 'how long, up to 30d; it then ends by itself', '2h')
+    .option('--reason <text>', 'why, for status and the record')
+    .action(async (group: string | undefined, flags: Flags) =>
+      (await import('./freeze.ts')).freezeCommand('freeze', group, flags),
+    );
+
+  addClusterOptions(command('unfreeze [group]', "end a group's freeze, or every freeze")).action(
+    async (group: string | undefined, flags: Flags) =>
+      (await import('./freeze.ts')).freezeCommand('unfreeze', group, flags),
+  );
+
+  command('pause <group>', 'turn the guard off for one group for a time; to stop removals, use freeze')
     .option('--for <time>', 'how long, up to 24h; 0 ends a pause', '15m')
     .option('--yes', 'do it; without this, only show what is at risk')
     .action((group: string, flags: Flags) => override('pause', flags, { group, time: String(flags.for) }));

@@ -1,5 +1,6 @@
 /** `status` and `report`: they ask the guard that runs here, or read what guards have saved. */
 import { ask, NoGuard } from '../admin/socket.ts';
+import { freezesIn } from '../freeze/freezes.ts';
 import { causeOf } from '../lib/errors.ts';
 import { type Published, unpack, unpackIfWhole } from '../remote/published.ts';
 import { FolderBackend } from '../state/backends.ts';
@@ -88,7 +89,8 @@ function publishedStatus(guard: RemoteGuard, asked: string | undefined): Status 
   const now = Date.now();
   const standby = standbyNotice(published.status, now) !== undefined;
   const otherVerdicts = asked === undefined ? published.status.otherVerdicts : [];
-  return { ...published.status, now, standby, groups, otherVerdicts, source: sourceOf(guard, published) };
+  const freezes = freezesIn(guard.backend.configMap, now);
+  return { ...published.status, now, standby, groups, otherVerdicts, freezes, source: sourceOf(guard, published) };
 }
 
 function sourceOf({ context, client, backend }: RemoteGuard, published: Published | undefined): Source {

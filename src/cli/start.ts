@@ -16,6 +16,7 @@ import type { Settings } from './schema.ts';
 import { wireAdmin } from './wire-admin.ts';
 import { wireCluster } from './wire-cluster.ts';
 import { wireFindings } from './wire-findings.ts';
+import { wireFreeze } from './wire-freeze.ts';
 import { wireProxy } from './wire-proxy.ts';
 import { wirePublishing } from './wire-publishing.ts';
 
@@ -59,7 +60,10 @@ export async function start(settings: Settings, overrides: Overrides = {}): Prom
     const cluster = await wireCluster(runtime);
     const { witness, inspector, store, obstacles } = cluster;
     const report: Report = (event) => runtime.report(event);
-    const guard = new Guard({ policy: settings, provider: adapter.provider, witness, inspector, store, clock, report });
+    const { provider } = adapter;
+    const isFrozen = (group: string): boolean => freezing.brake.isFrozen(group);
+    const guard = new Guard({ policy: settings, provider, witness, inspector, isFrozen, store, clock, report });
+    const freezing = await wireFreeze(runtime, guard, cluster);
     const sweep = setInterval(() => guard.sweep(), SWEEP_MS);
     runtime.onStop(() => clearInterval(sweep));
     runtime.onStop(() => guard.stop());
@@ -73,9 +77,10 @@ export async function start(settings: Settings, overrides: Overrides = {}): Prom
       clock,
       info,
       obstacles,
+      brake: freezing.brake,
       findings: wireFindings(runtime, guard, cluster),
     };
-    await wireAdmin(runtime, sources, cluster);
+    await wireAdmin(runtime, sources, cluster, freezing.commands);
     wirePublishing(runtime, sources, cluster);
     const metrics = await naming('--metrics-listen', () =>
       listenMetrics(settings.metricsListen, { registry, sources, ready: () => ready }),

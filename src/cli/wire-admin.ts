@@ -3,14 +3,21 @@ import { runChecks } from '../admin/check.ts';
 import { accept, pause } from '../admin/overrides.ts';
 import { shield, unshield } from '../admin/shield.ts';
 import { defaultSocket, type Handlers, listenAdmin, type Params } from '../admin/socket.ts';
+import type { CommandDeps } from '../freeze/commands.ts';
 import { causeOf } from '../lib/errors.ts';
 import { subjectOf, timelineOf } from '../telemetry/report.ts';
 import { groupNamed, type Sources, standbyNotice, statusOf } from '../telemetry/status.ts';
+import { runFreeze } from './freeze.ts';
 import type { Runtime } from './runtime.ts';
 import { parseDuration, parseSince } from './values.ts';
 import type { Cluster } from './wire-cluster.ts';
 
-export async function wireAdmin(runtime: Runtime, sources: Sources, cluster: Cluster): Promise<void> {
+export async function wireAdmin(
+  runtime: Runtime,
+  sources: Sources,
+  cluster: Cluster,
+  freezing: CommandDeps,
+): Promise<void> {
   const { settings, adapter, log } = runtime;
   const runsWith = (asked: Params): boolean =>
     Object.entries(settings).every(([key, value]) => !(key in asked) || asked[key] === JSON.stringify(value));
@@ -40,6 +47,8 @@ export async function wireAdmin(runtime: Runtime, sources: Sources, cluster: Clu
       if (ms === undefined) throw new Error('--for must be 0, or a time up to 24h with its unit, such as 15m');
       return pause(sources, group, ms, yes === 'true');
     },
+    freeze: (params) => runFreeze('freeze', params, freezing),
+    unfreeze: (params) => runFreeze('unfreeze', params, freezing),
     check: (asked) =>
       runsWith(asked) ? runChecks({ adapter, checkCluster, settings, guard: sources.guard, running: sources }) : null,
   };

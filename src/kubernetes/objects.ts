@@ -1,5 +1,5 @@
 /** Reading Kubernetes objects, in which any field may be missing. */
-import { at, listAt, textAt } from '../transport/json.ts';
+import { at, isObject, listAt, textAt } from '../transport/json.ts';
 
 /** A cordon or `DeletionCandidateOfClusterAutoscaler` is no such sign: that Node may well stay. */
 const REMOVAL_TAINTS = ['ToBeDeletedByClusterAutoscaler', 'karpenter.sh/disrupted', 'karpenter.sh/disruption'];
@@ -46,4 +46,14 @@ export function isReady(node: unknown): boolean {
   return listAt(node, 'status', 'conditions').some(
     (each) => at(each, 'type') === 'Ready' && at(each, 'status') === 'True',
   );
+}
+
+/** A copy of an object with these annotations set. One that is undefined is left out of its JSON. */
+export function annotate(object: unknown, changes: Readonly<Record<string, string | undefined>>): object {
+  const fieldsAt = (...keys: string[]): object => {
+    const value = at(object, ...keys);
+    return isObject(value) ? value : {};
+  };
+  const annotations = { ...fieldsAt('metadata', 'annotations'), ...changes };
+  return { ...fieldsAt(), metadata: { ...fieldsAt('metadata'), annotations } };
 }

@@ -87,6 +87,11 @@ export class ConfigMapBackend implements StateBackend {
     this.collection = `/api/v1/namespaces/${target.namespace}/configmaps`;
   }
 
+  /** As of the last `read`. */
+  get configMap(): unknown {
+    return this.found;
+  }
+
   get exists(): boolean {
     return this.found !== undefined;
   }

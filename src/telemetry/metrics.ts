@@ -90,7 +90,7 @@ export function countEvents(registry: Registry): Report {
     restored: ['false', 'true'],
   });
   const actions = new GroupCounter(registry, 'operator_actions_total', 'Operator overrides', {
-    action: ['accept', 'pause', 'unshield', 'shield'],
+    action: ['accept', 'pause', 'unshield', 'shield', 'freeze', 'unfreeze'],
   });
   const stops = new GroupCounter(registry, 'size_repairs_stopped_total', 'Size repairs that were not let through');
   const lost = new GroupCounter(registry, 'instances_lost_total', 'Instances that ran, and went undrained', {

@@ -2,6 +2,7 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { modeName, onlyObserves } from '../control/mode.ts';
 import { counted } from '../engine/words.ts';
+import { describeFreeze } from '../freeze/freezes.ts';
 import { causeOf } from '../lib/errors.ts';
 import { isLoopback } from '../transport/listener.ts';
 import type { Finding } from './finding.ts';
@@ -71,6 +72,7 @@ function page(status: Status, timeline: Timeline, history: History, verdicts: nu
       </header>
       <main>
         ${notice && html`<section class="warn">${notice}</section>`}
+        ${status.freezes.map((freeze) => html`<section class="warn">Frozen: ${describeFreeze(freeze)}</section>`)}
         ${
           findings.length > 0 &&
           section(

@@ -3,6 +3,8 @@ import type { Evidence } from '../engine/evidence.ts';
 import { counted } from '../engine/words.ts';
 import type { Guard } from '../engine/guard.ts';
 import type { GroupStatus } from '../engine/status.ts';
+import type { Brake } from '../freeze/brake.ts';
+import type { Freeze } from '../freeze/freezes.ts';
 import type { Clock } from '../lib/clock.ts';
 import type { Journal } from '../lib/journal.ts';
 import type { Finding } from './finding.ts';
@@ -20,6 +22,7 @@ export interface Sources {
   readonly journal: Journal;
   readonly clock: Clock;
   readonly info: Info;
+  readonly brake: Pick<Brake, 'active' | 'isFrozen'>;
   readonly findings: () => readonly Finding[];
   /** What is wrong with the guard's view of the cluster, and with its saved state. */
   readonly obstacles: () => readonly string[];
@@ -36,6 +39,7 @@ export interface GroupView extends GroupStatus {
     | 'retired'
     | 'lost nodes'
     | 'unmatched'
+    | 'frozen'
     | 'unread'
     | 'ok';
   /** Newest first. */
@@ -53,6 +57,8 @@ export interface Status extends Info {
   /** Verdicts on calls that name no group, newest first. */
   readonly otherVerdicts: readonly Entry[];
   readonly findings: readonly Finding[];
+  /** Those in force. */
+  readonly freezes: readonly Freeze[];
   /** Only where it was read from the cluster, and not from the running guard. */
   readonly source?: Source;
 }
@@ -78,7 +84,7 @@ export function statusOf(sources: Sources, name?: string): Status {
   const groups = (name === undefined ? guard.status() : [groupNamed(sources, name)])
     .map((group) => ({
       ...group,
-      state: stateOf(group, hit.has(group.name)),
+      state: stateOf(group, hit.has(group.name), sources.brake.isFrozen(group.id)),
       verdicts: history.of(group.name).verdicts.toReversed(),
     }))
     .sort((a, b) => Number(isCalm(a)) - Number(isCalm(b)) || (a.name < b.name ? -1 : 1));
@@ -91,6 +97,7 @@ export function statusOf(sources: Sources, name?: string): Status {
     groups,
     otherVerdicts: name === undefined ? history.of('').verdicts.toReversed() : [],
     findings: sources.findings(),
+    freezes: sources.brake.active(),
   };
 }
 
@@ -101,7 +108,7 @@ export function groupNamed({ guard, history, clock }: Sources, name: string): Gr
   throw new Error(`no group named ${JSON.stringify(name)} has passed through this guard. ${hint}`);
 }
 
-function stateOf(group: GroupStatus, lostNodes: boolean): GroupView['state'] {
+function stateOf(group: GroupStatus, lostNodes: boolean, frozen: boolean): GroupView['state'] {
   if (group.pausedUntil !== undefined) return 'paused';
   if (group.held) return group.held.retired ? 'retired' : 'protected';
   if (group.correcting) return group.served === group.reported ? 'would correct' : 'correcting';
@@ -109,6 +116,7 @@ function stateOf(group: GroupStatus, lostNodes: boolean): GroupView['state'] {
   if (group.missing.length > 0) return 'confirming';
   if (lostNodes) return 'lost nodes';
   if (group.unmatched) return 'unmatched';
+  if (frozen) return 'frozen';
   return group.served === undefined ? 'unread' : 'ok';
 }
 

@@ -38,7 +38,16 @@ test.each([
   let sent: unknown;
   const response = { writeHead: (status: number) => ({ end: (body: string) => (sent = [status, body]) }) };
   servePage(
-    { guard, clock, info, findings, history: new History(clock), journal: new Journal(), obstacles: () => [] },
+    {
+      guard,
+      clock,
+      info,
+      findings,
+      history: new History(clock),
+      journal: new Journal(),
+      obstacles: () => [],
+      brake: { active: () => [], isFrozen: () => false },
+    },
     request as never,
     response as never,
   );

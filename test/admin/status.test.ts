@@ -62,7 +62,15 @@ test('making JSON printable never changes its value', () => {
 
 test('status gives each open finding its cause and fix', () => {
   const findings = [{ name: 'unfilled-target', subject: GROUP, since: 0, cause: 'No quota', fix: 'Raise it' }];
-  const idle = { now: 600_000, calls: 0, lastCallAt: undefined, standby: true, groups: [], otherVerdicts: [] };
+  const idle = {
+    now: 600_000,
+    calls: 0,
+    lastCallAt: undefined,
+    standby: true,
+    groups: [],
+    otherVerdicts: [],
+    freezes: [],
+  };
   const lines = statusLines({ provider: 'aws', mode: 'enforce', version: '1', ...idle, findings }, false);
   expect(lines.join('\n')).toMatch(/unfilled-target: gpu-pool, for 10m\n +cause: No quota\n +fix: +Raise it/);
 });

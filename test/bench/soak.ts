@@ -83,7 +83,8 @@ async function run(provider: Provider) {
     const stateBytes = readFileSync(join(stateDir, 'state.json')).length;
     samples.push({ day, series, stateBytes, heapBytes: await guard.heapBytes() });
   }
-  await Promise.all([guard.stop(), cloud.close(), api.close()]);
+  await Promise.all([guard.stop(), cloud.close()]);
+  api.close();
   return { samples, writes, refused, ids: fleet.nextId() };
 }
 

@@ -1,0 +1,91 @@
+/** `freeze` and `unfreeze` from a laptop, against a real API server, by a user who has only the manual's roles. */
+import { readFileSync } from 'node:fs';
+import { afterAll, beforeAll, expect, test } from 'vitest';
+import { parseAllDocuments } from 'yaml';
+import { SCALE_DOWN_DISABLED } from '../../src/kubernetes/objects.ts';
+import { providerId, rig } from '../../src/simulator/aws/index.ts';
+import { nodeObject } from '../../src/simulator/node-api.ts';
+import { run, runProgram, serve } from '../support/command.ts';
+import { GROUP, scratch, startCloud } from '../support/stage.ts';
+import { startCluster, type TestCluster } from './support/cluster.ts';
+
+const PATIENT = { timeout: 60_000, interval: 500 };
+const RBAC = '/apis/rbac.authorization.k8s.io/v1';
+const STATE = 'cluster-autoscaler-capacity-guard-state';
+/** The autoscaler's stock rights, and what `inject` adds for the state. */
+const GUARD_RULES = [
+  { resources: ['nodes'], verbs: ['get', 'list', 'watch', 'update'] },
+  { resources: ['pods'], verbs: ['get', 'list'] },
+  { resources: ['events', 'configmaps'], verbs: ['create'] },
+  { resources: ['configmaps'], resourceNames: [STATE], verbs: ['get', 'update'] },
+];
+
+const blocksIn = (page: string, language: string) =>
+  readFileSync(page, 'utf8').match(new RegExp(`(?<=\`\`\`${language}\\n)[^\`]+`, 'g'))!;
+
+let cluster: TestCluster;
+beforeAll(async () => void (cluster = await startCluster()));
+afterAll(() => cluster?.stop());
+
+/** The command, run by a new user who has these of the manual's roles. */
+async function laptopWith(...names: string[]) {
+  const { name, kubeconfig } = await cluster.user([]);
+  const blocks = ['docs/operating.md', 'docs/freeze.md'].flatMap((page) => blocksIn(page, 'yaml'));
+  const roles = blocks.flatMap((block) => parseAllDocuments(block)).map((document) => document.toJS());
+  for (const role of roles.filter(({ metadata }) => names.includes(metadata.name))) {
+    const path = role.kind === 'Role' ? `${RBAC}/namespaces/kube-system/role` : `${RBAC}/clusterrole`;
+    const metadata = { name: `${role.metadata.name}-${name}` };
+    await cluster.api('POST', `${path}s`, { ...role, metadata });
+    await cluster.api('POST', `${path}bindings`, {
+      metadata,
+      roleRef: { apiGroup: 'rbac.authorization.k8s.io', kind: role.kind, name: metadata.name },
+      subjects: [{ kind: 'ServiceAccount', name, namespace: 'default' }],
+    });
+  }
+  const env = { TMPDIR: scratch(), USER: 'maria' };
+  return (...args: string[]) => run([...args, '--kubeconfig', kubeconfig, '--context', 'test'], env);
+}
+
+async function disabled() {
+  const { items } = await cluster.api('GET', '/api/v1/nodes');
+  return items.filter((node: any) => node.metadata.annotations?.[SCALE_DOWN_DISABLED] === 'true').length;
+}
+
+test('a freeze from a laptop is applied, shown, ended, and cleaned up by hand after an uninstall', async () => {
+  const reader = await laptopWith('capacity-guard-reader');
+  const freezer = await laptopWith('capacity-guard-reader', 'capacity-guard-freezer');
+  for (let id = 0; id < 10; id += 1) {
+    await cluster.api('POST', '/api/v1/nodes', nodeObject(`n${id}`, { providerID: providerId(id) }));
+  }
+  await cluster.api('PATCH', '/api/v1/nodes/n0', { metadata: { annotations: { [SCALE_DOWN_DISABLED]: 'true' } } });
+  const { cloud } = await startCloud(rig, { instances: 10 });
+  const { kubeconfig } = await cluster.user(GUARD_RULES);
+  const guard = await serve({ provider: 'aws', ...cloud.settings, kubeconfig, stateConfigmap: `kube-system/${STATE}` });
+  const leading = async <T>(then: () => Promise<T>) => (await rig.scaler(guard.url).read(GROUP), then());
+  await expect.poll(() => leading(() => reader('status')), PATIENT).toMatchObject({ code: 0 });
+
+  expect(await reader('freeze')).toMatchObject({ code: 1, stdout: expect.stringMatching(/403[^]*docs\/freeze.md/) });
+  expect(await freezer('freeze', '')).toMatchObject({ code: 1, stderr: expect.stringContaining('the group is empty') });
+  const frozen = await leading(() => freezer('freeze', GROUP, '--for', '90m', '--reason', 'storage\u001b[2J upgrade'));
+  expect(frozen).toMatchObject({ code: 0, stderr: '' });
+  expect(frozen.stdout).toMatch(
+    /^test: Froze gpu-pool until \S+, by maria: storage\\u001b\[2J upgrade\n.* 10 of 10 Nodes/,
+  );
+  expect([await disabled(), await guard.metric(`group_frozen{group="${GROUP}"}`)]).toEqual([10, 1]);
+  expect((await reader('status')).stdout).toContain('Frozen: gpu-pool until');
+
+  expect(await leading(() => freezer('unfreeze', GROUP))).toMatchObject({ code: 0 });
+  await expect.poll(disabled, PATIENT).toBe(1);
+  await expect.poll(async () => (await reader('report')).stdout, PATIENT).toMatch(/froze gpu-pool[^]*\(maria\) ended/);
+
+  expect(await leading(() => freezer('freeze'))).toMatchObject({ code: 0 });
+  guard.child.kill('SIGKILL');
+  await guard.exited;
+  expect(await disabled()).toBe(10);
+  const cleanUp = await runProgram('sh', ['-c', blocksIn('docs/freeze.md', 'sh')[0]], {
+    KUBECONFIG: cluster.kubeconfig,
+    HOME: scratch(),
+  });
+  expect([cleanUp.stderr, await disabled()]).toEqual(['', 1]);
+  expect(await freezer('unfreeze')).toMatchObject({ code: 1, stdout: expect.stringContaining('no leading guard') });
+});
