@@ -1,20 +1,27 @@
-# Alerts for capacity-guard. `critical` pages and `warning` does not; docs/runbook.md has an entry for each.
+# Alerts for capacity-guard. `critical` pages and `warning` does not. docs/runbook.md has an entry for each.
 # One scrape job, with "capacity-guard" in its name, must cover the replicas of one autoscaler.
+# Set the external label `runbook_base` to the address of your copy of the runbook. Without it, links go to Prometheus.
 groups:
-  # A group can be emptied in little over a minute. With a scrape every 30 s, these fire within 45.
-  - name: capacity-guard-losses
+  # A group can be emptied in little over a minute. With a scrape every 30 s, the first two pages fire within 45 s.
+  # Rules run in order, so each page can give way to an earlier one, and one fault raises one page.
+  - name: capacity-guard-pages
     interval: 15s
     rules:
       # A counter may come back from a restart at the value that it had before.
       - record: capacity_guard:restart:recent
         expr: changes(process_start_time_seconds{job=~".*capacity-guard.*"}[5m]) > 0
 
-      # Each is present for 5 minutes after its counter rose. Unlike increase(), this sees a rise
-      # that came before the group's first scrape, as after a restart or a change of leader.
+      # The next three are present for 5 minutes after their counter rose. Unlike increase(), they see a rise that came
+      # before the group's first scrape, as after a restart or a change of leader.
+      # This one's value is the number of instances lost in the last 30 minutes.
       - record: capacity_guard:losses:recent
         expr: |
-          group by (cluster, namespace, job, group, cause) (
-            capacity_guard_instances_lost_total > 0
+          sum by (cluster, namespace, job, group, cause) (
+            (
+              capacity_guard_instances_lost_total - last_over_time(capacity_guard_instances_lost_total[1h] offset 30m) > 0
+                unless on (cluster, namespace, job, instance) changes(process_start_time_seconds{job=~".*capacity-guard.*"}[30m]) > 0
+              or capacity_guard_instances_lost_total > 0
+            )
             unless (
               capacity_guard_instances_lost_total == last_over_time(capacity_guard_instances_lost_total[1h] offset 5m)
               unless on (cluster, namespace, job, instance) capacity_guard:restart:recent
@@ -31,52 +38,6 @@ groups:
             )
           )
 
-      - alert: CapacityGuardInstancesLost
-        expr: max_over_time(capacity_guard:losses:recent{cause=~"outside-resize|observed-write|busy-delete"}[30m])
-        labels: { severity: critical }
-        annotations:
-          summary: Instances of {{ $labels.group }} were deleted without a drain ({{ $labels.cause }}).
-          runbook: docs/runbook.md#capacityguardinstanceslost
-
-      - alert: CapacityGuardWrongReadingUncorrected
-        expr: max_over_time(capacity_guard:wrong_readings:recent{corrected="false"}[30m])
-        labels: { severity: critical }
-        annotations:
-          summary: The autoscaler was shown a size for {{ $labels.group }} below its running instances. The next scale-up may delete nodes.
-          runbook: docs/runbook.md#capacityguardwrongreadinguncorrected
-
-      # A former leader keeps its last value, so only a replica that gets calls counts.
-      - record: capacity_guard:held:now
-        expr: |
-          group by (cluster, namespace, job, group, by) (
-            capacity_guard_group_held_instances > 0
-            and on (cluster, namespace, job, instance) rate(capacity_guard_requests_total[5m]) > 0
-          )
-
-      - alert: CapacityGuardShieldHolds
-        expr: capacity_guard:held:now{by="shield"}
-        labels: { severity: critical }
-        annotations:
-          summary: Someone lowered {{ $labels.group }}. Its instances stand only because the guard protects them.
-          runbook: docs/runbook.md#capacityguardshieldholds
-
-      - alert: CapacityGuardUnexplainedLoss
-        expr: max_over_time(capacity_guard:losses:recent{cause="unknown"}[30m])
-        labels: { severity: warning }
-        annotations:
-          summary: Instances of {{ $labels.group }} went without a drain, and the guard could not tell why.
-          runbook: docs/runbook.md#capacityguardunexplainedloss
-
-      - alert: CapacityGuardWrongReadingCorrected
-        expr: max_over_time(capacity_guard:wrong_readings:recent{corrected="true"}[30m])
-        labels: { severity: warning }
-        annotations:
-          summary: The cloud reported a size for {{ $labels.group }} below its running instances. The guard corrected it.
-          runbook: docs/runbook.md#capacityguardwrongreadingcorrected
-
-  - name: capacity-guard
-    rules:
-      # Present for 5 minutes after a write that failed its check, even one before the group's first scrape.
       - record: capacity_guard:stopped_writes:recent
         expr: |
           group by (cluster, namespace, job, group, outcome) (
@@ -84,214 +45,321 @@ groups:
             unless capacity_guard_writes_total == last_over_time(capacity_guard_writes_total[1h] offset 5m)
           )
 
-      # Counts minutes, not writes, so that a burst of retries is one occasion of about 5 minutes.
-      # Three occasions in 35 minutes page, or four in 130 once the autoscaler backs off for 30 at a time.
-      - alert: CapacityGuardRefusingRepeatedly
+      # The count that a page gives: of one group, or with no `group` label of the whole autoscaler.
+      - record: capacity_guard:instances:recent
         expr: |
-          (
-            count_over_time(capacity_guard:stopped_writes:recent{outcome="refused"}[35m:1m]) > 12
-            or count_over_time(capacity_guard:stopped_writes:recent{outcome="refused"}[130m:1m]) > 17
+          max by (cluster, namespace, job, group) (max_over_time(capacity_guard_group_floor[1h]))
+          or sum by (cluster, namespace, job) (max by (cluster, namespace, job, group) (last_over_time(capacity_guard_group_floor[1h])))
+
+      # A former leader keeps its last values, so some rules count only a replica that gets calls.
+      - record: capacity_guard:leading:now
+        expr: group by (cluster, namespace, job, instance) (rate(capacity_guard_requests_total[5m]) > 0)
+
+      - record: capacity_guard:held:now
+        expr: |
+          group by (cluster, namespace, job, group, by) (
+            capacity_guard_group_held_instances > 0 and on (cluster, namespace, job, instance) capacity_guard:leading:now
           )
-          and max_over_time(capacity_guard:stopped_writes:recent[30m])
+
+      # ---- Nodes were lost.
+      - record: capacity_guard:losses:30m
+        expr: max_over_time(capacity_guard:losses:recent{cause!="evicted"}[30m])
+
+      # The cloud replaces a node now and then. That pages only when it takes most of a group, and more than one.
+      - alert: CapacityGuardInstancesLost
+        expr: |
+          sum by (cluster, namespace, job, group) (capacity_guard:losses:30m)
+          and on (cluster, namespace, job, group) (
+            capacity_guard:losses:30m{cause!~"replaced|unknown"}
+            or sum by (cluster, namespace, job, group) (capacity_guard:losses:30m) > 1 > capacity_guard:instances:recent / 2
+          )
         labels: { severity: critical }
         annotations:
-          summary: Writes to {{ or $labels.group "an unknown group" }} keep being refused. Its nodes are safe, but it may not scale.
-          runbook: docs/runbook.md#capacityguardrefusingrepeatedly
+          summary: '{{ $labels.group }} in {{ or $labels.cluster $labels.job }} lost {{ $value }} running instance(s) without a drain.'
+          description: >-
+            {{ range query (printf "capacity_guard:losses:30m{cluster=%q,namespace=%q,job=%q,group=%q}"
+            $labels.cluster $labels.namespace $labels.job $labels.group) | sortByLabel "cause" }}Cause: {{ .Labels.cause }} ({{ .Value }}). {{ end -}}
+            Run "capacity-guard report" for the nodes and pods, and stop whatever is removing them.
+          runbook_url: '{{ or $externalLabels.runbook_base (print $externalURL "/alerts") }}#capacityguardinstanceslost'
+
+      # ---- Nodes are about to be lost.
+      # After a true eviction the floor comes down to the reported size within `confirm-after` and two refreshes.
+      # The 7m must be longer than that. It keeps one eviction after another from looking like one long fault.
+      - record: capacity_guard:size_disputed:now
+        expr: |
+          group by (cluster, namespace, job, group) (
+            rate(capacity_guard_wrong_readings_total[3m]) > 0
+            or (
+              rate(capacity_guard_readings_total{outcome=~"corrected|would_correct"}[3m]) > 0
+              unless ignoring (outcome)
+              min_over_time(capacity_guard_group_floor[7m]) <= capacity_guard_group_reported_capacity offset 7m
+            )
+          )
+
+      - record: capacity_guard:risks:now
+        labels: { why: wrong-size-lasts }
+        expr: max_over_time((count_over_time(capacity_guard:size_disputed:now[10m:1m]) > 8)[10m:1m])
+
+      - record: capacity_guard:risks:now
+        labels: { why: wrong-size-not-corrected }
+        expr: group by (cluster, namespace, job, group) (max_over_time(capacity_guard:wrong_readings:recent{corrected="false"}[30m]))
+
+      - record: capacity_guard:risks:now
+        labels: { why: unsafe-write-forwarded }
+        expr: group by (cluster, namespace, job, group) (max_over_time(capacity_guard:stopped_writes:recent{outcome="would_refuse"}[30m]))
+
+      - record: capacity_guard:risks:now
+        labels: { why: shield-holds }
+        expr: group by (cluster, namespace, job, group) (capacity_guard:held:now{by="shield"})
+
+      - alert: CapacityGuardInstancesAtRisk
+        expr: |
+          (
+            capacity_guard:instances:recent and on (cluster, namespace, job, group) capacity_guard:risks:now
+            or 0 * group by (cluster, namespace, job, group) (capacity_guard:risks:now)
+          )
+          unless on (cluster, namespace, job, group) ALERTS{alertname="CapacityGuardInstancesLost"}
+        labels: { severity: critical }
+        annotations:
+          summary: Up to {{ $value }} instance(s) of {{ or $labels.group "an unknown group" }} in {{ or $labels.cluster $labels.job }} may be deleted without a drain.
+          description: >-
+            {{ range query (printf "capacity_guard:risks:now{cluster=%q,namespace=%q,job=%q,group=%q}"
+            $labels.cluster $labels.namespace $labels.job $labels.group) | sortByLabel "why" }}Reason: {{ .Labels.why }}. {{ end -}}
+            Run "capacity-guard status", and compare it with the cloud's console. Do not pause or remove the guard.
+          runbook_url: '{{ or $externalLabels.runbook_base (print $externalURL "/alerts") }}#capacityguardinstancesatrisk'
+
+      # ---- The autoscaler cannot scale.
+      # The average also catches a guard that comes up between crashes.
+      - record: capacity_guard:down:now
+        expr: avg_over_time(up{job=~".*capacity-guard.*"}[4m]) < 0.5 and up
+
+      - record: capacity_guard:stalls:now
+        labels: { why: guard-down }
+        expr: |
+          group by (cluster, namespace, job) (capacity_guard:down:now)
+          unless on (cluster, namespace, job) (
+            rate(capacity_guard_requests_total[3m]) > 0 unless on (cluster, namespace, job, instance) capacity_guard:down:now
+          )
+
+      # Counts minutes, not writes, so that a burst of retries is one occasion of about 5 minutes.
+      # Three occasions in 35 minutes page, or four in 130 once the autoscaler backs off for 30 at a time.
+      - record: capacity_guard:stalls:now
+        labels: { why: writes-refused }
+        expr: |
+          group by (cluster, namespace, job, group) (
+            (
+              count_over_time(capacity_guard:stopped_writes:recent{outcome="refused"}[35m:1m]) > 12
+              or count_over_time(capacity_guard:stopped_writes:recent{outcome="refused"}[130m:1m]) > 17
+            )
+            and max_over_time(capacity_guard:stopped_writes:recent[30m])
+          )
+
+      # Two occasions in 65 minutes.
+      - record: capacity_guard:stalls:now
+        labels: { why: cloud-unreadable }
+        expr: |
+          group by (cluster, namespace, job, group) (
+            count_over_time(capacity_guard:stopped_writes:recent{outcome="unverifiable"}[65m:1m]) > 7
+            and max_over_time(capacity_guard:stopped_writes:recent[30m])
+          )
 
       # The autoscaler sends a size repair in each loop, and scales nothing until it passes.
-      - alert: CapacityGuardStopsAutoscaler
+      - record: capacity_guard:stalls:now
+        labels: { why: loop-stopped }
         expr: group by (cluster, namespace, job, group) (rate(capacity_guard_size_repairs_stopped_total[2m]) > 0)
+
+      # A wrong size draws refusals, and has its own page. Refusals count for 35 minutes after the last.
+      - alert: CapacityGuardCannotScale
+        expr: |
+          (
+            capacity_guard:instances:recent and on (cluster, namespace, job, group) capacity_guard:stalls:now
+            or 0 * group by (cluster, namespace, job, group) (capacity_guard:stalls:now)
+          )
+          unless on (cluster, namespace, job, group) (
+            capacity_guard:size_disputed:now or max_over_time(capacity_guard:risks:now{why="wrong-size-lasts"}[30m])
+          )
         for: 4m
         labels: { severity: critical }
         annotations:
-          summary: A size repair of {{ $labels.group }} keeps being refused, which stops the autoscaler's loop for every group.
-          runbook: docs/runbook.md#capacityguardstopsautoscaler
+          summary: The autoscaler in {{ or $labels.cluster $labels.job }} cannot scale {{ or $labels.group "its groups" }}{{ if $value }}, with {{ $value }} instance(s){{ end }}.
+          description: >-
+            {{ range query (printf "capacity_guard:stalls:now{cluster=%q,namespace=%q,job=%q,group=%q}"
+            $labels.cluster $labels.namespace $labels.job $labels.group) | sortByLabel "why" }}Reason: {{ .Labels.why }}. {{ end -}}
+            Running nodes are safe. Run "capacity-guard status". For capacity now, raise the size in the cloud's console.
+          runbook_url: '{{ or $externalLabels.runbook_base (print $externalURL "/alerts") }}#capacityguardcannotscale'
 
-      # Two occasions in 65 minutes.
-      - alert: CapacityGuardCannotVerify
-        expr: |
-          count_over_time(capacity_guard:stopped_writes:recent{outcome="unverifiable"}[65m:1m]) > 7
-          and max_over_time(capacity_guard:stopped_writes:recent[30m])
-        labels: { severity: critical }
-        annotations:
-          summary: Writes to {{ or $labels.group "an unknown group" }} cannot be checked against the cloud, so it does not scale.
-          runbook: docs/runbook.md#capacityguardcannotverify
-
-      # After a true eviction the floor comes down to the reported size within `confirm-after` and two refreshes.
-      # The 7m must be longer than that. It keeps one eviction after another from looking like one long fault.
-      - alert: CapacityGuardCorrectionLasting
-        expr: |
-          group by (cluster, namespace, job, group) (
-            rate(capacity_guard_readings_total{outcome=~"corrected|would_correct"}[3m]) > 0
-            unless ignoring (outcome)
-            min_over_time(capacity_guard_group_floor[7m]) <= capacity_guard_group_reported_capacity offset 7m
-          )
-        for: 8m
-        labels: { severity: critical }
-        annotations:
-          summary: The cloud keeps reporting a size for {{ $labels.group }} that its instances contradict.
-          runbook: docs/runbook.md#capacityguardcorrectionlasting
-
-      - alert: CapacityGuardWouldRefuse
-        expr: max_over_time(capacity_guard:stopped_writes:recent{outcome="would_refuse"}[30m])
-        labels: { severity: critical }
-        annotations:
-          summary: An unsafe write to {{ or $labels.group "an unknown group" }} was forwarded in observe mode. Nodes may be being deleted.
-          runbook: docs/runbook.md#capacityguardwouldrefuse
-
-      # The average also catches a guard that comes up between crashes.
-      - alert: CapacityGuardDown
-        expr: avg_over_time(up{job=~".*capacity-guard.*"}[5m]) < 0.5 and up
-        for: 3m
-        labels: { severity: critical }
-        annotations:
-          summary: The guard in {{ or $labels.pod $labels.instance }} is down, so that autoscaler cannot reach the cloud.
-          runbook: docs/runbook.md#capacityguarddown
-
-      - alert: CapacityGuardAbsent
+      # ---- The cluster is not protected.
+      - record: capacity_guard:unprotected:now
+        labels: { why: guard-missing }
         expr: |
           group by (cluster, namespace, job) (last_over_time(up{job=~".*capacity-guard.*"}[6h]))
-            unless group by (cluster, namespace, job) (up{job=~".*capacity-guard.*"})
+            unless group by (cluster, namespace, job) (last_over_time(up{job=~".*capacity-guard.*"}[5m]))
           or absent_over_time(up{job=~".*capacity-guard.*"}[6h])
-        for: 10m
-        labels: { severity: critical }
-        annotations:
-          summary: Prometheus finds no guard to scrape. The autoscaler may be running without one.
-          runbook: docs/runbook.md#capacityguardabsent
 
       # Summed over replicas, because a standby sees no traffic.
-      - alert: CapacityGuardBypassed
+      - record: capacity_guard:unprotected:now
+        labels: { why: guard-bypassed }
         expr: |
-          sum by (cluster, namespace, job) (rate(capacity_guard_requests_total[10m])) == 0
-          unless on (cluster, namespace, job) up{job=~".*capacity-guard.*"} == 0
+          group by (cluster, namespace, job) (sum by (cluster, namespace, job) (rate(capacity_guard_requests_total[10m])) == 0)
+          unless on (cluster, namespace, job) max_over_time(capacity_guard:down:now[15m])
+
+      - alert: CapacityGuardNotProtected
+        expr: |
+          capacity_guard:instances:recent and on (cluster, namespace, job, group) capacity_guard:unprotected:now
+          or 0 * group by (cluster, namespace, job) (capacity_guard:unprotected:now)
         for: 5m
         labels: { severity: critical }
         annotations:
-          summary: No replica of the guard gets calls. The autoscaler goes around it, or has stopped.
-          runbook: docs/runbook.md#capacityguardbypassed
+          summary: No group in {{ or $labels.cluster $labels.job "this cluster" }} is protected{{ if $value }}, so {{ $value }} instance(s) are exposed{{ end }}.
+          description: >-
+            {{ range query (printf "capacity_guard:unprotected:now{cluster=%q,namespace=%q,job=%q,group=%q}"
+            $labels.cluster $labels.namespace $labels.job $labels.group) | sortByLabel "why" }}Reason: {{ .Labels.why }}. {{ end -}}
+            Run "capacity-guard audit", and look at the autoscaler's last rollout.
+          runbook_url: '{{ or $externalLabels.runbook_base (print $externalURL "/alerts") }}#capacityguardnotprotected'
 
-      - alert: CapacityGuardRefused
-        expr: max_over_time(capacity_guard:stopped_writes:recent{outcome=~"refused|unverifiable"}[30m])
-        labels: { severity: warning }
-        annotations:
-          summary: A write to {{ or $labels.group "an unknown group" }} was {{ $labels.outcome }}. Nothing was changed.
-          runbook: docs/runbook.md#capacityguardrefused
-
-      - alert: CapacityGuardWouldRefuseAfterEviction
-        expr: max_over_time(capacity_guard:stopped_writes:recent{outcome="would_wait"}[30m])
-        labels: { severity: warning }
-        annotations:
-          summary: In observe mode, a write to {{ $labels.group }} fell below the floor while an eviction was being confirmed.
-          runbook: docs/runbook.md#capacityguardwouldrefuseaftereviction
-
-      - alert: CapacityGuardProbesFailing
+  - name: capacity-guard-warnings
+    rules:
+      # A page for a group says all that its warnings would.
+      - record: capacity_guard:paged:recent
         expr: |
           group by (cluster, namespace, job, group) (
+            max_over_time(ALERTS{alertname=~"CapacityGuard.*", severity="critical", alertstate="firing"}[35m])
+          )
+
+      - alert: CapacityGuardIntervened
+        expr: |
+          group by (cluster, namespace, job, group) (
+            max_over_time(capacity_guard:stopped_writes:recent{outcome=~"refused|unverifiable"}[30m])
+            or max_over_time(capacity_guard:wrong_readings:recent{corrected="true"}[30m])
+          )
+          unless capacity_guard:paged:recent
+        labels: { severity: warning }
+        annotations:
+          summary: The guard in {{ or $labels.cluster $labels.job }} corrected a wrong size or stopped a write for {{ or $labels.group "an unknown group" }}.
+          description: Run "capacity-guard report" to see what it prevented.
+          runbook_url: '{{ or $externalLabels.runbook_base (print $externalURL "/alerts") }}#capacityguardintervened'
+
+      - alert: CapacityGuardUnexplainedLoss
+        expr: |
+          sum by (cluster, namespace, job, group) (capacity_guard:losses:30m{cause="unknown"})
+          unless on (cluster, namespace, job, group) ALERTS{alertname="CapacityGuardInstancesLost"}
+        labels: { severity: warning }
+        annotations:
+          summary: '{{ $labels.group }} in {{ or $labels.cluster $labels.job }} lost {{ $value }} instance(s) without a drain, and the guard could not tell why.'
+          description: Run "capacity-guard report", and look the instances up in the cloud's audit log.
+          runbook_url: '{{ or $externalLabels.runbook_base (print $externalURL "/alerts") }}#capacityguardunexplainedloss'
+
+      - record: capacity_guard:problems:now
+        labels: { problem: cloud-reads }
+        expr: |
+          group by (cluster, namespace, job) (
             rate(capacity_guard_probe_failures_total[5m]) > 0 or rate(capacity_guard_census_failures_total[5m]) > 0
           )
-        for: 10m
-        labels: { severity: warning }
-        annotations:
-          summary: The guard's own reads of {{ $labels.group }} keep failing.
-          runbook: docs/runbook.md#capacityguardprobesfailing
 
-      - alert: CapacityGuardWitnessFailing
-        expr: capacity_guard_witness_synced == 0
-        for: 10m
-        labels: { severity: warning }
-        annotations:
-          summary: The guard in {{ or $labels.pod $labels.instance }} cannot watch Nodes, and has only the cloud's word.
-          runbook: docs/runbook.md#capacityguardwitnessfailing
+      - record: capacity_guard:problems:now
+        labels: { problem: view-of-nodes }
+        expr: group by (cluster, namespace, job) (capacity_guard_witness_synced == 0)
 
       # A damaged or newer state is found once, which may be before the first scrape.
-      - alert: CapacityGuardStateFailing
+      - record: capacity_guard:problems:now
+        labels: { problem: saved-state }
         expr: |
-          capacity_guard_state_errors_total > 0
-          unless capacity_guard_state_errors_total == last_over_time(capacity_guard_state_errors_total[1h] offset 30m)
-        labels: { severity: warning }
-        annotations:
-          summary: The guard had a saved-state error ({{ $labels.kind }}). A restart may lose what it knows.
-          runbook: docs/runbook.md#capacityguardstatefailing
+          group by (cluster, namespace, job) (
+            capacity_guard_state_errors_total > 0
+            unless capacity_guard_state_errors_total == last_over_time(capacity_guard_state_errors_total[1h] offset 30m)
+          )
 
-      - alert: CapacityGuardPermissionDenied
-        expr: capacity_guard_permission_denied == 1
+      - record: capacity_guard:problems:now
+        labels: { problem: permission }
+        expr: group by (cluster, namespace, job) (capacity_guard_permission_denied == 1)
+
+      # Without the permission, the guard tries every 10 minutes.
+      - record: capacity_guard:problems:now
+        labels: { problem: shield }
+        expr: group by (cluster, namespace, job) (increase(capacity_guard_shield_failures_total[30m]) > 1.5)
+
+      - record: capacity_guard:problems:now
+        labels: { problem: standby-down }
+        expr: group by (cluster, namespace, job) (capacity_guard:down:now) unless on (cluster, namespace, job) capacity_guard:stalls:now{why="guard-down"}
+
+      - alert: CapacityGuardDegraded
+        expr: capacity_guard:problems:now
         for: 10m
         labels: { severity: warning }
         annotations:
-          summary: The guard may not {{ $labels.verb }} {{ $labels.resource }}, so a feature is off.
-          runbook: docs/runbook.md#capacityguardpermissiondenied
+          summary: The guard in {{ or $labels.cluster $labels.job }} works, but has a problem ({{ $labels.problem }}).
+          description: Run "capacity-guard check" in the guard's container. It prints the fix.
+          runbook_url: '{{ or $externalLabels.runbook_base (print $externalURL "/alerts") }}#capacityguarddegraded'
 
-      - alert: CapacityGuardLateLaunch
-        expr: increase(capacity_guard_late_launches_total{restored="false"}[30m]) > 0
+      # A rollout from observe to enforce has both for a while, so a replica that enforces now clears this.
+      - record: capacity_guard:not_enforcing:now
+        labels: { why: stopped-enforcing }
+        expr: |
+          group by (cluster, namespace, job) (capacity_guard_info{mode="observe"})
+          and group by (cluster, namespace, job) (last_over_time(capacity_guard_info{mode="enforce"}[7d]))
+          unless group by (cluster, namespace, job) (capacity_guard_info{mode="enforce"})
+
+      # The week runs on through new pods.
+      - record: capacity_guard:not_enforcing:now
+        labels: { why: observing-for-a-week }
+        expr: |
+          group by (cluster, namespace, job) (capacity_guard_info{mode="observe"})
+          and group by (cluster, namespace, job) (last_over_time(capacity_guard_info{mode="observe"}[1h] offset 7d))
+          unless group by (cluster, namespace, job) (last_over_time(capacity_guard_info{mode="enforce"}[7d]))
+
+      - record: capacity_guard:not_enforcing:now
+        labels: { why: paused-for-an-hour }
+        expr: |
+          group by (cluster, namespace, job, group) (
+            min_over_time(capacity_guard_group_paused[1h]) == 1
+            and capacity_guard_group_paused and capacity_guard_group_paused offset 1h
+          )
+
+      - record: capacity_guard:not_enforcing:now
+        labels: { why: unconfirmed-write }
+        expr: |
+          group by (cluster, namespace, job, group) (max_over_time(capacity_guard:stopped_writes:recent{outcome="would_wait"}[30m]))
+          unless capacity_guard:paged:recent
+
+      - alert: CapacityGuardNotEnforcing
+        expr: capacity_guard:not_enforcing:now
+        for: 2m
         labels: { severity: warning }
         annotations:
-          summary: An instance of {{ $labels.group }} launched after its target was lowered. The cloud may delete a busy one.
-          runbook: docs/runbook.md#capacityguardlatelaunch
+          summary: The guard in {{ or $labels.cluster $labels.job }} only observes {{ or $labels.group "its groups" }}, and protects nothing there ({{ $labels.why }}).
+          description: Install it again with --mode enforce, or end the pause.
+          runbook_url: '{{ or $externalLabels.runbook_base (print $externalURL "/alerts") }}#capacityguardnotenforcing'
+
+      - alert: CapacityGuardAboveTarget
+        expr: |
+          group by (cluster, namespace, job, group) (
+            count_over_time(capacity_guard:held:now{by="others"}[16m:1m]) > 15
+            or increase(capacity_guard_late_launches_total{restored="false"}[30m]) > 0
+          )
+        labels: { severity: warning }
+        annotations:
+          summary: '{{ $labels.group }} in {{ or $labels.cluster $labels.job }} has more instances than its desired capacity, so AWS may end a busy one.'
+          description: Raise the desired capacity, or drain instances and terminate them by name.
+          runbook_url: '{{ or $externalLabels.runbook_base (print $externalURL "/alerts") }}#capacityguardabovetarget'
+
+      - alert: CapacityGuardGroupUnmatched
+        expr: |
+          group by (cluster, namespace, job, group) (
+            capacity_guard_group_unmatched == 1 and on (cluster, namespace, job, instance) capacity_guard:leading:now
+          )
+          unless capacity_guard:paged:recent
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: No running instance of {{ $labels.group }} in {{ or $labels.cluster $labels.job }} matches a Node, so the autoscaler may try to delete them all.
+          description: Run "capacity-guard audit", which names the Nodes with a blank or shared provider id.
+          runbook_url: '{{ or $externalLabels.runbook_base (print $externalURL "/alerts") }}#capacityguardgroupunmatched'
 
       - alert: CapacityGuardFinding
         expr: group by (cluster, namespace, job, finding, subject) (capacity_guard_finding == 1)
         for: 15m
         labels: { severity: warning }
         annotations:
-          summary: Capacity is stuck at {{ $labels.subject }} ({{ $labels.finding }}).
-          runbook: docs/runbook.md#capacityguardfinding
-
-      # A replica that has stopped leading keeps its last value, so it is left out.
-      - alert: CapacityGuardGroupUnmatched
-        expr: |
-          group by (cluster, namespace, job, group) (
-            capacity_guard_group_unmatched == 1
-            and on (cluster, namespace, job, instance) rate(capacity_guard_requests_total[5m]) > 0
-          )
-        for: 10m
-        labels: { severity: warning }
-        annotations:
-          summary: No running instance of {{ $labels.group }} matches a Node. The autoscaler may delete them all as unregistered.
-          runbook: docs/runbook.md#capacityguardgroupunmatched
-
-      - alert: CapacityGuardAboveTarget
-        expr: capacity_guard:held:now{by="others"}
-        for: 15m
-        labels: { severity: warning }
-        annotations:
-          summary: Scale-in protection that is not the guard's keeps {{ $labels.group }} above its target.
-          runbook: docs/runbook.md#capacityguardabovetarget
-
-      # Without the permission, the guard tries every 10 minutes.
-      - alert: CapacityGuardShieldFailing
-        expr: group by (cluster, namespace, job, group) (increase(capacity_guard_shield_failures_total[30m]) > 1.5)
-        labels: { severity: warning }
-        annotations:
-          summary: The guard cannot protect the instances of {{ $labels.group }}.
-          runbook: docs/runbook.md#capacityguardshieldfailing
-
-      - alert: CapacityGuardLeftPaused
-        expr: group by (cluster, namespace, job, group) (capacity_guard_group_paused == 1)
-        for: 1h
-        labels: { severity: warning }
-        annotations:
-          summary: The guard has been paused on {{ $labels.group }} for over an hour, and does not protect it.
-          runbook: docs/runbook.md#capacityguardleftpaused
-
-      # A rollout from observe to enforce has both for a while, so a replica that enforces now clears this.
-      - alert: CapacityGuardStoppedEnforcing
-        expr: |
-          group by (cluster, namespace, job) (capacity_guard_info{mode="observe"})
-          and group by (cluster, namespace, job) (last_over_time(capacity_guard_info{mode="enforce"}[7d]))
-          unless group by (cluster, namespace, job) (capacity_guard_info{mode="enforce"})
-        for: 2m
-        labels: { severity: warning }
-        annotations:
-          summary: The guard went from enforce mode to observe mode, and now protects nothing.
-          runbook: docs/runbook.md#capacityguardstoppedenforcing
-
-      # The week runs on through new pods, and through up to an hour with none.
-      - alert: CapacityGuardLeftObserving
-        expr: |
-          group by (cluster, namespace, job) (last_over_time(capacity_guard_info{mode="observe"}[1h]))
-          unless group by (cluster, namespace, job) (capacity_guard_info{mode="enforce"})
-        for: 7d
-        labels: { severity: warning }
-        annotations:
-          summary: The guard has been in observe mode for over a week, and protects nothing.
-          runbook: docs/runbook.md#capacityguardleftobserving
+          summary: Capacity in {{ or $labels.cluster $labels.job }} is stuck at {{ $labels.subject }} ({{ $labels.finding }}).
+          description: Run "capacity-guard status" for the cause and the fix.
+          runbook_url: '{{ or $externalLabels.runbook_base (print $externalURL "/alerts") }}#capacityguardfinding'

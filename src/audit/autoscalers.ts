@@ -1,6 +1,7 @@
 /** What a workload says of its autoscaler, and whether `inject` could put a guard beside it. */
 import { KNOWN_SETTINGS } from '../cli/inject.ts';
 import type { Manifest } from '../install/documents.ts';
+import { CannotGuard } from '../install/errors.ts';
 import { findFlag } from '../install/flags.ts';
 import { install } from '../install/install.ts';
 import { isObserving } from '../install/routes/route.ts';
@@ -47,7 +48,7 @@ export async function examine(client: KubeClient, object: Manifest): Promise<Aut
     provider: findFlag(container, 'cloud-provider')?.value,
     scalesElsewhere: Boolean(findFlag(container, 'kubeconfig')?.value),
     stopped: at(object, 'spec', 'replicas') === 0,
-    canBeGuarded: !refusal?.message.includes('has no route for'),
+    canBeGuarded: !(refusal instanceof CannotGuard),
     obstacle: refusal && causeOf(refusal),
     sidecar: sidecar && { observes: isObserving(settings), tag: tagOf(sidecar), state: parseName(state, namespace) },
   };

@@ -97,21 +97,21 @@ const STORIES: Record<string, Story> = {
   },
   'a size repair that is refused in every loop': {
     leader: { 'size_repairs_stopped_total{group="gpu"}': counts(span(20, 60)) },
-    fires: { StopsAutoscaler: [24, 25, 60] },
+    fires: { CannotScale: [24, 25, 60] },
   },
   'a spot eviction': { leader: spotLosses(20) },
   'an hour of spot evictions': { leader: spotLosses(...span(20, 80, 3)) },
   'a spot eviction that draws a refusal on every loop': {
     leader: { ...evictions(20), ...writes('refused', ...span(20, 24).flatMap((minute) => Array(6).fill(minute))) },
-    fires: { Refused: [20, 20] },
+    fires: { Intervened: [20, 20] },
   },
   'three spot evictions in an hour, each with a refusal': {
     leader: { ...evictions(20, 50, 80), ...writes('refused', 21, 51, 81) },
-    fires: { Refused: [21, 21, 110] },
+    fires: { Intervened: [21, 21, 110] },
   },
   'a scale-up after a spot eviction, in observe mode': {
     leader: { ...spotLosses(20), ...writes('would_wait', 23) },
-    fires: { WouldRefuseAfterEviction: [23, 23, 50] },
+    fires: { NotEnforcing: [25, 25, 50] },
   },
   'a rollout of nodes that the cloud replaces': { leader: lost('replaced', ...span(20, 110)) },
   'scaling, evictions and rollouts together, in observe mode': {
@@ -119,7 +119,7 @@ const STORIES: Record<string, Story> = {
       living(0, 61, { ...LEADER, ...mode('observe'), ...spotLosses(20, 40), ...writes('would_wait', 21, 41) }),
       living(60, Infinity, { ...LEADER, ...mode('observe'), ...spotLosses(56, 90), ...lost('replaced', 60, 70, 80) }),
     ],
-    fires: { WouldRefuseAfterEviction: [21, 21, 75] },
+    fires: { NotEnforcing: [23, 23, 75] },
   },
   'a short pause, and Nodes that join late': {
     leader: {
@@ -130,10 +130,10 @@ const STORIES: Record<string, Story> = {
   'an unmatched group, as a former leader last saw it': {
     pods: [LEADER, { ...STANDBY, 'group_unmatched{group="gpu"}': () => 1 }],
   },
-  'an AKS surge upgrade': { leader: writes('refused', 20), fires: { Refused: [20, 20, 50] } },
+  'an AKS surge upgrade': { leader: writes('refused', 20), fires: { Intervened: [20, 20, 50] } },
   'one unverifiable write, with its retries': {
     leader: writes('unverifiable', 20, 20, 20, 21),
-    fires: { Refused: [20, 20] },
+    fires: { Intervened: [20, 20] },
   },
   'a rollout': {
     pods: [living(0, 21, LEADER), living(20, Infinity, { ...LEADER, 'up{}': during(20, 21, 0, 1) })],
@@ -148,7 +148,7 @@ const STORIES: Record<string, Story> = {
     leader: {
       'writes_total{group="gpu",outcome="refused"}': (now) => (now > 100 && now < 110 ? undefined : +(now >= 20)),
     },
-    fires: { Refused: [20, 20, 54] },
+    fires: { Intervened: [20, 20, 54] },
   },
   'brief faults': {
     leader: { 'probe_failures_total{group="gpu"}': counts([20, 21]), 'witness_synced{}': during(20, 25, 0, 1) },
@@ -165,7 +165,7 @@ const STORIES: Record<string, Story> = {
   ),
   'a loss and a wrong reading on each side of a restart, which leave the counters as they were': {
     leader: { ...lost('busy-delete', 20), ...wrongReadings(false, 20), 'process_start_time_seconds{}': counts([50]) },
-    fires: { InstancesLost: [20, 20, 82], WrongReadingUncorrected: [20, 20, 82] },
+    fires: { InstancesLost: [20, 20, 82] },
   },
   'a restart, long after a loss': {
     leader: {
@@ -183,11 +183,11 @@ const STORIES: Record<string, Story> = {
   },
   'a wrong reading before the first scrape': {
     leader: living(20, Infinity, wrongReadings(true, 20)),
-    fires: { WrongReadingCorrected: [20, 20, 53] },
+    fires: { Intervened: [20, 20, 53] },
   },
   'a wrong reading during a pause': {
     leader: { ...mode('enforce'), 'group_paused{group="gpu"}': during(15, 30, 1, 0), ...wrongReadings(false, 20) },
-    fires: { WrongReadingUncorrected: [20, 20, 53] },
+    fires: { InstancesAtRisk: [20, 20, 53] },
   },
   'a size, a list and probes that all lie, in observe mode': {
     leader: {
@@ -196,11 +196,11 @@ const STORIES: Record<string, Story> = {
       ...writes('would_refuse', 20),
       ...lost('observed-write', 23),
     },
-    fires: { WouldRefuse: [20, 20, 50], InstancesLost: [23, 23, 56] },
+    fires: { InstancesAtRisk: [20, 20, 22], InstancesLost: [23, 23, 56] },
   },
   'a busy delete during a spot eviction, in observe mode': {
     leader: { ...spotLosses(20), ...writes('would_refuse', 21), ...lost('busy-delete', 22) },
-    fires: { WouldRefuse: [21, 21, 50], InstancesLost: [22, 22, 55] },
+    fires: { InstancesAtRisk: [21, 21], InstancesLost: [22, 22, 55] },
   },
   'a group whose instances match no Node': {
     leader: { 'group_unmatched{group="gpu"}': during(20, 60, 1, 0) },
@@ -208,7 +208,7 @@ const STORIES: Record<string, Story> = {
   },
   'a lowering that the shield holds': {
     leader: { 'group_held_instances{group="gpu",by="shield"}': during(20, 60, 87) },
-    fires: { ShieldHolds: [20, 20, 59] },
+    fires: { InstancesAtRisk: [20, 20, 59] },
   },
   "a lowering that someone else's protection holds": {
     leader: { 'group_held_instances{group="gpu",by="others"}': during(20, 60, 13) },
@@ -217,81 +217,99 @@ const STORIES: Record<string, Story> = {
   'one failed call to protect': { leader: { 'shield_failures_total{group="gpu"}': counts([20]) } },
   'a shield without its permission': {
     leader: { 'shield_failures_total{group="gpu"}': counts(span(20, END, 10)) },
-    fires: { ShieldFailing: [30, 30, END] },
+    fires: { Degraded: [40, 40, END] },
   },
   'an upgrade from enforce mode to observe mode': {
     pods: [living(0, 21, { ...LEADER, ...mode('enforce') }), living(20, Infinity, { ...LEADER, ...mode('observe') })],
-    fires: { StoppedEnforcing: [23, 23, END] },
+    fires: { NotEnforcing: [23, 23, END] },
   },
   'an upgrade from observe mode to enforce mode': {
     pods: [living(0, 30, { ...LEADER, ...mode('observe') }), living(20, Infinity, { ...LEADER, ...mode('enforce') })],
   },
+  'the cloud replaces most of a group, undrained': {
+    leader: { 'group_floor{group="gpu"}': () => 10, ...lost('replaced', 20, 21, 22, 23, 24, 25, 26, 27) },
+    fires: { InstancesLost: [25, 25, 55] },
+  },
+  'the cloud replaces a group of one': { leader: { 'group_floor{group="gpu"}': () => 1, ...lost('replaced', 20) } },
+  'a wrong reading that lasts and draws refusals, as on gRPC': {
+    leader: {
+      ...sizes(during(20, 100, 0, 90), () => 90),
+      ...wrongReadings(true, ...span(20, 99)),
+      ...writes('refused', 20, 25, 35, 55, 85, 99),
+      'size_repairs_stopped_total{group="gpu"}': counts(span(21, 99)),
+    },
+    fires: { Intervened: [20, 20, 27], InstancesAtRisk: [28, 28, 100] },
+  },
+  "a standby's guard down": {
+    pods: [LEADER, { ...living(0, 20, STANDBY), 'up{}': during(0, 20, 1, 0) }],
+    fires: { Degraded: [30, 33, END] },
+  },
   'a long pause': {
     leader: { 'group_paused{group="gpu"}': during(20, 140, 1, 0) },
-    fires: { LeftPaused: [80, 80, 139] },
+    fires: { NotEnforcing: [80, 82, 139] },
   },
   'refusals while the autoscaler backs off': {
     leader: writes('refused', ...BACKING_OFF),
-    fires: { Refused: [20, 20, 209], RefusingRepeatedly: [35, 38, 209] },
+    fires: { Intervened: [20, 20, 38], CannotScale: [39, 42, 209] },
   },
   'refusals that start at the longest backoff': {
     leader: writes('refused', ...span(20, 170, 30)),
-    fires: { Refused: [20, 20, 200], RefusingRepeatedly: [110, 113, 200] },
+    fires: { Intervened: [20, 20, 113], CannotScale: [114, 117, 200] },
   },
   'a refusal before the first scrape of a new leader': {
     leader: living(20, Infinity, writes('refused', 20)),
-    fires: { Refused: [20, 20] },
+    fires: { Intervened: [20, 20] },
   },
   'unverifiable writes while the autoscaler backs off': {
     leader: writes('unverifiable', ...BACKING_OFF),
-    fires: { Refused: [20, 20, 209], CannotVerify: [25, 28, 209] },
+    fires: { Intervened: [20, 20, 28], CannotScale: [29, 32, 209] },
   },
-  'a wrong reading that lasts': { leader: sizes(WRONG, () => 90), fires: { CorrectionLasting: [30, 36, 100] } },
+  'a wrong reading that lasts': { leader: sizes(WRONG, () => 90), fires: { InstancesAtRisk: [30, 36, 100] } },
   'a wrong reading that lasts, in observe mode and while the group shrinks': {
     leader: sizes(WRONG, (now) => 90 - Math.floor(now / 5), 'would_correct'),
-    fires: { CorrectionLasting: [30, 36, 100] },
+    fires: { InstancesAtRisk: [30, 36, 100] },
   },
   'a size that stays missing': {
     leader: sizes(
       (now) => WRONG(now) || undefined,
       () => 90,
     ),
-    fires: { CorrectionLasting: [28, 36, 100] },
+    fires: { InstancesAtRisk: [28, 36, 100] },
   },
-  'an unsafe write in observe mode': { leader: writes('would_refuse', 20), fires: { WouldRefuse: [20, 20, 50] } },
+  'an unsafe write in observe mode': { leader: writes('would_refuse', 20), fires: { InstancesAtRisk: [20, 20, 50] } },
   "the leader's guard down": {
     pods: [{ ...living(0, 20, LEADER), 'up{}': during(0, 20, 1, 0) }, STANDBY],
-    fires: { Down: [24, 27, END] },
+    fires: { CannotScale: [24, 27, END] },
   },
-  'a crash loop': { leader: { 'up{}': (now) => +(now < 20 || now % 4 === 3) }, fires: { Down: [24, 28, END] } },
-  'the sidecar dropped by an upgrade': { pods: [living(0, 20, LEADER)], fires: { Absent: [30, 31, END] } },
-  'a guard that was never scraped': { pods: [], fires: { Absent: [10, 10, END] } },
-  'an autoscaler that never calls': { pods: [STANDBY, STANDBY], fires: { Bypassed: [5, 7, END] } },
+  'a crash loop': { leader: { 'up{}': (now) => +(now < 20 || now % 4 === 3) }, fires: { CannotScale: [24, 28, END] } },
+  'the sidecar dropped by an upgrade': { pods: [living(0, 20, LEADER)], fires: { NotProtected: [29, 31, END] } },
+  'a guard that was never scraped': { pods: [], fires: { NotProtected: [5, 5, END] } },
+  'an autoscaler that never calls': { pods: [STANDBY, STANDBY], fires: { NotProtected: [5, 7, END] } },
   'an autoscaler that stops calling': {
     leader: { 'requests_total{}': (now) => Math.min(now, 20) },
-    fires: { Bypassed: [33, 36, END] },
+    fires: { NotProtected: [33, 36, END] },
   },
   ...Object.fromEntries(
     ['probe', 'census'].map((kind) => [
       `${kind} failures`,
       {
         leader: { [`${kind}_failures_total{group="gpu"}`]: counts(span(20, 60)) },
-        fires: { ProbesFailing: [30, 31, 60] },
+        fires: { Degraded: [30, 31, 60] },
       } satisfies Story,
     ]),
   ),
-  'a lost witness': { leader: { 'witness_synced{}': during(20, 60, 0, 1) }, fires: { WitnessFailing: [30, 30, 59] } },
+  'a lost witness': { leader: { 'witness_synced{}': during(20, 60, 0, 1) }, fires: { Degraded: [30, 30, 59] } },
   'damaged state at start': {
     leader: { 'state_errors_total{kind="damaged"}': () => 1 },
-    fires: { StateFailing: [0, 0] },
+    fires: { Degraded: [10, 10] },
   },
   'a missing permission': {
     leader: { 'permission_denied{verb="update",resource="configmaps"}': during(20, 60, 1, 0) },
-    fires: { PermissionDenied: [30, 30, 59] },
+    fires: { Degraded: [30, 30, 59] },
   },
   'a late launch': {
     leader: { 'late_launches_total{group="gpu",restored="false"}': counts([20]) },
-    fires: { LateLaunch: [20, 20] },
+    fires: { AboveTarget: [20, 20] },
   },
   'an open finding': {
     leader: { 'finding{finding="startup-taint",subject="node-1"}': during(20, 60, 1) },
@@ -351,8 +369,8 @@ const FIRING = 'ALERTS{alertstate="firing"}';
 
 // The reading comes just after the scrape at 600 s and lasts 74 s, so the scrapes at 630 s and 660 s see it.
 test.each([
-  ['observe', 'WrongReadingUncorrected', 'critical'],
-  ['enforce', 'WrongReadingCorrected', 'warning'],
+  ['observe', 'InstancesAtRisk', 'critical'],
+  ['enforce', 'Intervened', 'warning'],
 ])('a reading of 0 over 90 instances alerts within a minute in %s mode', async (name, alert, severity) => {
   const enforced = name === 'enforce';
   const pod = {
@@ -361,12 +379,12 @@ test.each([
     ...sizes(during(21, 23, 0, 90), () => 90, enforced ? 'corrected' : 'would_correct'),
     ...wrongReadings(enforced, 21),
   };
-  const { interval } = groups.find(({ rules }) => rules.some((rule: any) => rule.alert === `CapacityGuard${alert}`));
+  const { interval } = groups.find(({ rules }) => rules.some((rule: any) => rule.labels?.severity === 'critical'));
   // An evaluation may just miss the scrape.
   expect(30 + Number(/^(\d+)s$/.exec(interval)?.[1])).toBeLessThan(60);
   const checks = [
     check('600s', FIRING, []),
-    check('630s', `ALERTS{alertstate="firing",severity="${severity}"}`, [alert]),
+    check(enforced ? '660s' : '630s', `ALERTS{alertstate="firing",severity="${severity}"}`, [alert]),
     check('30m', `max_over_time(${FIRING}[1h])`, [alert]),
   ];
   await play([pod], checks, { scrape: '30s', evaluate: interval, scrapes: 60 });
@@ -380,16 +398,15 @@ test('a week in observe mode warns, though the pod is replaced each day, until t
   );
   const checks = [
     check('6d23h', `max_over_time(${FIRING}[7d])`, []),
-    check('7d', FIRING, ['LeftObserving']),
-    check('7d23h40m', FIRING, ['LeftObserving']),
+    check('7d40m', FIRING, ['NotEnforcing']),
+    check('7d23h20m', FIRING, ['NotEnforcing']),
     check('8d', FIRING, []),
   ];
   await play([...pods, { 'up{}': () => 1 }], checks, { scrape: '20m', evaluate: '20m', scrapes: 9 * day });
 });
 
 test('every alert has a story, and a runbook entry under its severity', () => {
-  // A week does not fit in a story, so that alert has a test of its own.
-  const told = ['LeftObserving', ...Object.values(STORIES).flatMap(({ fires = {} }) => Object.keys(fires))];
+  const told = Object.values(STORIES).flatMap(({ fires = {} }) => Object.keys(fires));
   expect(new Set(told.map((name) => `CapacityGuard${name}`))).toEqual(new Set(alerts.map(({ alert }) => alert)));
 
   const sections = readFileSync('docs/runbook.md', 'utf8').split(/^## /m);
@@ -397,6 +414,52 @@ test('every alert has a story, and a runbook entry under its severity', () => {
     const entries = sections.find((section) => section.startsWith(title))!.match(/(?<=^### ).*/gm);
     expect(entries).toEqual(alerts.filter(({ labels }) => labels.severity === severity).map(({ alert }) => alert));
   }
-  for (const { alert, annotations } of alerts)
-    expect(annotations.runbook).toBe(`docs/runbook.md#${alert.toLowerCase()}`);
+  for (const { alert, annotations } of alerts) expect(annotations.runbook_url).toMatch(`}}#${alert.toLowerCase()}`);
+  expect(alerts.filter(({ labels }) => labels.severity === 'critical').length).toBeLessThanOrEqual(5);
+
+  const reasons = groups.flatMap(({ rules }) => rules).flatMap(({ labels }) => labels?.why ?? labels?.problem ?? []);
+  expect(reasons.filter((reason) => !sections.join('').includes(`\`${reason}\``))).toEqual([]);
+});
+
+test('a page gives the count of the last half hour over all causes, with the group, the cluster and a link', async () => {
+  const file = join(scratch(), 'test.yaml');
+  const pod = {
+    ...LEADER,
+    ...lost('outside-resize', 2, 100, 100, 100, 103),
+    ...lost('unknown', 101),
+  };
+  const series = inputOf(pod, 0).map((each) => ({ ...each, series: each.series.replace('{', '{cluster="prod",') }));
+  const page = (base: string) => ({
+    eval_time: '120m',
+    alertname: 'CapacityGuardInstancesLost',
+    exp_alerts: [
+      {
+        exp_labels: {
+          severity: 'critical',
+          cluster: 'prod',
+          group: 'gpu',
+          namespace: 'kube-system',
+          job: 'kube-system/ca-capacity-guard',
+        },
+        exp_annotations: {
+          summary: 'gpu in prod lost 5 running instance(s) without a drain.',
+          description:
+            'Cause: outside-resize (4). Cause: unknown (1). Run "capacity-guard report" for the nodes and pods, and stop whatever is removing them.',
+          runbook_url: `${base}#capacityguardinstanceslost`,
+        },
+      },
+    ],
+  });
+  const site = { interval: '1m', input_series: series, external_url: 'https://prometheus.example.com' };
+  const tests = [
+    { ...site, alert_rule_test: [page('https://prometheus.example.com/alerts')] },
+    {
+      ...site,
+      external_labels: { runbook_base: 'https://wiki.example.com/guard' },
+      alert_rule_test: [page('https://wiki.example.com/guard')],
+    },
+  ];
+  writeFileSync(file, stringify({ rule_files: [RULES], tests }));
+  const { code, stdout, stderr } = await runProgram('promtool', ['test', 'rules', file]);
+  expect(code, stdout + stderr).toBe(0);
 });

@@ -99,7 +99,10 @@ test(`a group named ${MARKUP} stays text, on a narrow screen too`, async () => {
 });
 
 test('losses show with their Nodes, pods and causes as text, on a narrow screen too', async () => {
-  const { metricsAddress, api, front, pool, scaler, clock, loops } = await working('AWS', { delays: { delete: 9e5 } });
+  const { metricsAddress, api, front, pool, scaler, clock, loops } = await working('AWS', {
+    settings: { mode: 'observe' },
+    delays: { delete: 9e5 },
+  });
   const [node, pod, cause] = [
     '<img src=x onerror=alert(1)>',
     `<b>${'p'.repeat(200)}`,
