@@ -66,7 +66,9 @@ export function rebase(state: GroupState, now: number, { launchesLate }: Config,
     asking: state.asking && { reading: undefined },
     latest: latest && (census || lowering) ? { at: finely(latest.at), for: undefined, census } : undefined,
     listedAt: isNews ? NOW : undefined,
-    shared: sharing ? { ...shared, ledger: remembered(shared.ledger), until: NOW + WAITS.shared } : undefined,
+    shared: sharing
+      ? { ...shared, ledger: remembered(shared.ledger), until: Math.max(NOW + WAITS.shared, ahead(shared.until)) }
+      : undefined,
     reads: reads.map((read) => ({ ...read, until: ahead(read.until) })),
     writes: writes.map(({ recheck, ...write }) => ({
       ...write,

@@ -1,23 +1,19 @@
 import { describe, expect, it } from 'vitest';
 import { step } from '../../src/control/step.ts';
-import { RESIZE_RULES } from '../../src/control/written.ts';
 import { FAMILIES } from './families.ts';
-import { FULL, MISSED_BY, QUICK } from './plan.ts';
+import { FULL, QUICK, searchThatMisses } from './plan.ts';
 import { search } from './search.ts';
 import { WITHOUT } from './switches.ts';
 
 /** These take seconds each. `npm run explore -- --each-rule` has them. */
-const SLOW = new Set([
-  'another VM has its id, so its delete is done',
-  'a Ready Node, or a probe that contradicts the list, stops the timer',
-  'a larger size after a lowering may be a raise by someone else',
-  'after a raise, a new instance may have the id of a deleted one',
-  'size-changed',
-  'a launch that failed before a raise does not end it',
-  'the launches of a raise have time to begin',
-  'the delete of a failed instance beyond the target lowers no size',
-  'taken for a spare',
-]);
+const SLOW = [
+  'If another VM has its id',
+  "A delete has failed if the instance's Node",
+  'A write that was meant for another size',
+  'After a raise, a new instance',
+  'a launch that failed before a raise',
+  'a larger size after a lowering',
+];
 
 describe('the exhaustive search', () => {
   it.each(QUICK)('breaks no invariant with $family', ({ family, scope }) => {
@@ -29,16 +25,18 @@ describe('the exhaustive search', () => {
     for (const runs of [covered(QUICK, 2), covered(FULL, 3)]) {
       expect(new Set(runs.map(({ family }) => family))).toEqual(new Set(Object.keys(FAMILIES)));
     }
-    expect(Object.keys(MISSED_BY).toSorted()).toEqual(Object.keys(WITHOUT).toSorted());
+    expect(Object.keys(WITHOUT).filter((rule) => !searchThatMisses(rule))).toEqual([]);
   });
 
-  it.each(Object.keys(MISSED_BY).filter((rule) => !SLOW.has(rule)))('fails without "%s"', (rule) => {
-    const { family, scope } = MISSED_BY[rule]!;
-    expect(WITHOUT[rule]!(FAMILIES[family], scope).broken).toBeDefined();
+  const quick = Object.keys(WITHOUT).filter((rule) => !SLOW.some((words) => rule.startsWith(words)));
+  it.each(quick)('finds a broken invariant without "%s"', async (rule) => {
+    const { family, scope } = searchThatMisses(rule)!;
+    expect((await WITHOUT[rule]!(FAMILIES[family], scope)).broken).toBeDefined();
   });
 
-  it('gives the shortest transcript', () => {
-    expect(WITHOUT['unaccounted-for']!(FAMILIES.lies, { size: 2, faults: 3, writes: 0 }).broken).toEqual({
+  it('gives the shortest transcript', async () => {
+    const { broken } = await WITHOUT['a missing instance counts']!(FAMILIES.lies, { size: 2, faults: 3, writes: 0 });
+    expect(broken).toEqual({
       transcript: [
         'the target is 2, and [a, b] run',
         'the size is read as 0',
@@ -51,13 +49,9 @@ describe('the exhaustive search', () => {
     });
   });
 
-  it('fails if step changes its input', () => {
-    RESIZE_RULES['vandal'] = (memory) => Object.assign(Object.freeze(memory), { trusted: 0 });
-    try {
-      expect(search(FAMILIES.outages, { size: 1, faults: 2, writes: 1 }).broken?.complaint).toMatch(/read only/);
-    } finally {
-      delete RESIZE_RULES['vandal'];
-    }
+  it('takes a crash for no finding, and crashes if step changes its input', () => {
+    const vandal: typeof step = (config, state, event) => step(config, Object.assign(state, { trusted: 0 }), event);
+    expect(() => search(FAMILIES.lies, { size: 1, faults: 0, writes: 0 }, vandal)).toThrow(TypeError);
   });
 
   it('fails if a call is never answered', () => {

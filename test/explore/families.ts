@@ -122,6 +122,7 @@ export const FAMILIES = {
   'blank restarts': { ...BLANKS, probesLie: true, restarts: 'blank', witness: 'prompt', nodesNameGroup: true },
   'Azure deletes': { ...BLANKS, ...AZURE, probesLie: true, deletesFail: true, outsideRaises: true },
   'false deletes': { ...BLANKS, deletes: 'per-instance', deletesFail: true, witness: 'prompt', nodesFlap: true },
+  'failed deletes': { ...BLANKS, ...AZURE, probesLie: true, deletesFail: true, witness: 'prompt', nodesFlap: true },
   'AWS terminates': { ...BLANKS, ...AWS, staleLists: true, writesFail: true, deaths: true },
   'late launches': { readings: 'low', lists: 'empty', launchesLate: true, outsideRaises: true, readingsFlicker: true },
   gRPC: { ...GRPC, readings: 'low', lists: 'any', deletesFail: true, reusesIds: true },

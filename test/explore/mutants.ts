@@ -1,7 +1,10 @@
 /** Copies of the shipped code with one rule taken out, to show that a checker would notice. */
 import { readdirSync, readFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
-import { build } from 'esbuild';
+
+// esbuild cannot itself be bundled, and `npm run explore` bundles this file.
+const load = createRequire(`${process.cwd()}/`);
+const { build }: typeof import('esbuild') = load('esbuild');
 
 /** The text to find, which must stand exactly once in the code, and what to put in its place. */
 export type Edit = readonly [find: string | RegExp, replacement: string];
@@ -45,6 +48,6 @@ export async function mutant(entry: string, edit: Edit): Promise<any> {
   if (changed !== 1) throw new Error(`${String(edit[0])} stands in ${changed} files`);
   const module = { exports: {} };
   // oxlint-disable-next-line typescript/no-implied-eval -- it runs this project's own code
-  new Function('module', 'require', outputFiles[0]!.text)(module, createRequire(`${process.cwd()}/`));
+  new Function('module', 'require', outputFiles[0]!.text)(module, load);
   return module.exports;
 }

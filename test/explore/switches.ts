@@ -69,9 +69,15 @@ function deciding(decide: Step): Search {
   return (traits, scope) => search(traits, scope, decide);
 }
 
+/** No invariant of the search depends on these rules. `test/unit/kernel.test.ts` shows what each of them is for. */
+const NOT_SEARCHED =
+  /^(An instance that (has gone is remembered|was deleted by name)|A decrease that goes|After an interruption|If the list is believed)/;
+
 /** For each rule, the search without it. */
 export const WITHOUT: Record<string, Search> = {
-  ...Object.fromEntries(KERNEL_RULES.map((rule) => [rule, editing(...withoutRule(rule))])),
+  ...Object.fromEntries(
+    KERNEL_RULES.filter((rule) => !NOT_SEARCHED.test(rule)).map((rule) => [rule, editing(...withoutRule(rule))]),
+  ),
   ...withoutEachLimit(LIMITS),
   ...withoutEachLimit(CENSUS_LIMITS),
   ...withoutEachLimit(DELETE_LIMITS),

@@ -27,7 +27,7 @@ describe('release', () => {
     expect(story.floor(2, rows(ids(0, 2)))).toBe(2);
   });
 
-  test('Nodes alone establish members, outlast every timer, and release them by going', () => {
+  test('Nodes alone establish instances, outlast every timer, and release them by going', () => {
     const story = new Story();
     story.mark(ids(0, 30), 'ready');
     expect(story.floor(0, [])).toBe(30);
@@ -37,13 +37,65 @@ describe('release', () => {
     expect(story.floor(0, [])).toBe(20);
   });
 
-  test('time with a vouching Node does not count once the witness is lost', () => {
+  test('time with a Ready Node does not count once the view of the Nodes is lost', () => {
     const story = new Story(3);
     story.mark(ids(0, 3), 'ready');
     story.floor(0, []);
     story.now += 10 * MINUTE;
     story.nodes.clear();
     expect(story.floor(0, [])).toBe(3);
+  });
+
+  test('a reading that agrees again gives the next fault the whole of confirm-after', () => {
+    const story = new Story(9);
+    story.floor(0, []);
+    story.tell({ type: 'size-read', call: 0, reading: 9, fresh: true, deadline: Infinity });
+    story.now += 10 * MINUTE;
+    expect(story.floor(0, [])).toBe(9);
+  });
+
+  test('an instance that has gone is forgotten after five minutes, once it has no Node', () => {
+    const story = new Story(3);
+    story.mark(['i1', 'i2'], 'down');
+    story.floor(1, rows(['i0']));
+    story.nodes.delete('i2');
+    story.now += 5 * MINUTE;
+    story.floor(1, rows(['i0']));
+    expect([...story.state.ledger.entries.keys()]).toEqual(['i0', 'i1']);
+  });
+
+  test.for([
+    ['stopped', 0],
+    ['drained', 0],
+    ['renewed', 9],
+    ['unknown', 9],
+  ] as const)(
+    'nine denied instances with Ready Nodes whose kubelets are %s leave a floor of %i',
+    ([kubelet, floor]) => {
+      const story = new Story(9);
+      story.mark(ids(0, 9), 'ready');
+      story.kubelets = () => kubelet;
+      expect(story.floor(0, [])).toBe(floor);
+    },
+  );
+
+  test('an instance whose Lease had stopped counts again when the Lease is renewed', () => {
+    const story = new Story(9);
+    story.mark(ids(0, 9), 'ready');
+    story.kubelets = () => 'stopped';
+    story.floor(0, []);
+    story.kubelets = () => 'renewed';
+    story.now += MINUTE / 2;
+    story.tell({ type: 'tick' });
+    expect(story.judge(set(1), 0, []).outcome).toBe('refused');
+  });
+
+  test('without Leases, instances that look replaced count again if their Nodes stay Ready for 75 s', () => {
+    const story = new Story(9);
+    story.mark(ids(0, 18), 'ready');
+    expect(story.floor(9, rows(ids(9, 18)))).toBe(9);
+    story.now += 75_000;
+    expect(story.floor(9, rows(ids(9, 18)))).toBe(18);
   });
 
   test('a recreated group starts afresh', () => {
@@ -119,7 +171,7 @@ describe('named deletes', () => {
     expect(story.floor(8, rows(ids(0, 9)))).toBe(9);
   });
 
-  test('are cancelled when a Node vouches again, not while it has yet to notice', () => {
+  test('are cancelled when a Node is Ready again, not while it has yet to notice', () => {
     const story = new Story(9);
     story.mark(['i0'], 'ready');
     story.mark(['i1'], 'down');
