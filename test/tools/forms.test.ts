@@ -23,7 +23,12 @@ function overlayOf(manifests: string, built = manifests) {
 
 const sortedBy = (items: any[], keyOf: (item: any) => string) =>
   items.toSorted((a, b) => keyOf(a).localeCompare(keyOf(b)));
-const objectsIn = (text: string) => sortedBy(parsed(text), ({ kind, metadata }) => `${kind} ${metadata.name}`);
+/** Kustomize drops the chart's empty annotations. */
+const objectsIn = (text: string) =>
+  sortedBy(parsed(text), ({ kind, metadata }) => `${kind} ${metadata.name}`).map((object) => ({
+    ...object,
+    metadata: { annotations: {}, ...object.metadata },
+  }));
 
 /** The chart decides where a new flag, variable or volume goes among the others, which changes nothing. */
 function inAnyOrder(text: string) {
@@ -118,7 +123,7 @@ describe.skipIf(!CHART)('with the chart', () => {
       join(parent, 'Chart.yaml'),
       stringify({ apiVersion: 'v2', name: 'p', version: '1.0.0', dependencies }),
     );
-    const own = saved(stringify({ scaler: { autoDiscovery: { clusterName: 'prod' } } }));
+    const own = saved(stringify({ scaler: { awsRegion: 'eu-west-1', autoDiscovery: { clusterName: 'prod' } } }));
     const render = (...more: string[]) => output('helm', ['template', 'ca', parent, `--values=${own}`, ...more]);
     const plain = await render();
     const guard = saved(injectOutput(plain, `--helm-values=${own}`));
