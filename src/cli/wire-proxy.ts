@@ -44,7 +44,7 @@ async function prepareHttpsProxy(runtime: Runtime, certDir: string): Promise<(se
   }
 
   const { issue, openAuthority, publish } = await import('../transport/authority.ts');
-  const { isExempt, targetOf } = await import('../transport/connect-hosts.ts');
+  const { isExempt, noProxyList, targetOf } = await import('../transport/connect-hosts.ts');
   const { acceptConnect } = await import('../transport/connect.ts');
   const upstream = targetOf(adapter.upstream);
   const authority = await naming('--state-dir', () => openAuthority(stateDir, upstream.host));
@@ -57,8 +57,8 @@ async function prepareHttpsProxy(runtime: Runtime, certDir: string): Promise<(se
     log.warn({ event: 'authority-replaced' }, message);
   }
 
-  const { NO_PROXY, no_proxy, KUBERNETES_SERVICE_HOST = '' } = process.env;
-  const exempt = NO_PROXY || no_proxy || '';
+  const { KUBERNETES_SERVICE_HOST = '' } = process.env;
+  const exempt = noProxyList();
   if (isExempt(upstream, exempt)) {
     const message = `NO_PROXY covers ${upstream.host}. If the autoscaler has the same value, it bypasses the guard`;
     log.warn({ event: 'no-proxy' }, message);

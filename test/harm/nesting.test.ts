@@ -28,8 +28,9 @@ describe.for([
 
   test('brackets in a string, or side by side, are no depth', async () => {
     const [note, list] = [`\\"${'['.repeat(1000)}\\`, Array.from({ length: 1000 }, () => [{}])];
-    const metadata = { note, more: '{'.repeat(1000), list };
-    expect(await put({ metadata, ...raise })).toMatchObject({ status: 200, running: 91 });
+    // In a field that each cloud's write may hold.
+    const filler = { [name === 'Cluster API' ? 'metadata' : 'name']: [note, '{'.repeat(1000), list] };
+    expect(await put({ ...filler, ...raise })).toMatchObject({ status: 200, running: 91 });
   });
 });
 

@@ -12,6 +12,7 @@ import { send, SET } from '../azure/support.ts';
 import { SERVICE } from '../grpc/peers.ts';
 import { isRead } from '../harm/support.ts';
 import { CLOUDS } from '../losses/support.ts';
+import { working } from '../reporting/support.ts';
 import { AGENT_POOL, ContainerService } from '../support/container-service.ts';
 import { type Hook, intercepted } from '../support/intercept.ts';
 import { GROUP, stage, startGuard } from '../support/stage.ts';
@@ -64,7 +65,7 @@ const grpc =
   (url) =>
     rawGrpc(url, method, frame(Buffer.concat([SERVICE[as]!.requestSerialize(request), Buffer.from(more)])));
 
-const SKU = { name: 'Standard_NC6', tier: 'Standard', capacity: 91 };
+const SKU = { name: 'Standard_NC6s_v3', tier: 'Standard', capacity: 91 };
 const NEW_IMAGE = {
   upgradePolicy: { mode: 'Automatic' },
   virtualMachineProfile: { storageProfile: { imageReference: { id: 'new' } } },
@@ -305,6 +306,26 @@ test('a new image for a scale set is refused', async () => {
   const { url, writes } = await behindFront('Azure Uniform')({});
   expect([(await send(url, 'PATCH', SET, { properties: NEW_IMAGE })).status, writes()]).toEqual([412, 0]);
 });
+
+test('a resize that would also change the VM size of a scale set is not sent', async () => {
+  const { url, writes } = await behindFront('Azure Uniform')({});
+  const { error } = await send(url, 'PUT', SET, { sku: { ...SKU, name: 'Standard_D2' } });
+  expect([error.message, writes()]).toEqual([expect.stringContaining('from Standard_NC6s_v3 to Standard_D2'), 0]);
+});
+
+test.for(['deallocate', 'reimage'])(
+  'to %s a named VM is refused while its Node is busy, and passes once it is drained',
+  async (action) => {
+    const { url, drain } = await working('Azure Uniform');
+    const stop = async () => [
+      (await send(url, 'POST', `${SET}/${action}`, { instanceIds: ['4'] })).status,
+      (await send(url, 'POST', `${SET}/virtualMachines/4/${action}`)).status,
+    ];
+    expect(await stop()).toEqual([412, 412]);
+    await drain(4);
+    expect(await stop()).toEqual([202, 202]);
+  },
+);
 
 test('a pattern for one field of a Cluster API group allows no other field beside it', async () => {
   const { url, writes } = await behindFront('Cluster API')({ passthrough: '* (changes spec.minReadySeconds)' });

@@ -1,13 +1,19 @@
 /** Ready Nodes that no instance list has shown, and deletes of instances whose group is unknown. */
-import { describe, expect, test } from 'vitest';
+import { describe, expect, onTestFinished, test } from 'vitest';
 import { awsError, paramsIn } from '../../src/simulator/aws/auto-scaling.ts';
 import { type AwsOptions, awsRig } from '../../src/simulator/aws/index.ts';
+import { COMPUTE } from '../../src/simulator/azure/models.ts';
+import { Fleet } from '../../src/simulator/fleet.ts';
+import { serveHttp } from '../../src/simulator/http.ts';
 import { awsStage } from '../aws/support.ts';
+import { send } from '../azure/support.ts';
 import { nodeOf } from '../grpc/peers.ts';
 import { grpcScene, OK } from '../harm/grpc.ts';
-import { addOne, MINUTE, outcomeOf, tally, witnessed } from '../harm/support.ts';
+import { addOne, cluster, MINUTE, outcomeOf, tally, witnessed } from '../harm/support.ts';
+import { AGENT_POOL, ContainerService, machineName } from '../support/container-service.ts';
+import { fastClock } from '../support/fast-clock.ts';
 import type { Hook } from '../support/intercept.ts';
-import { GROUP } from '../support/stage.ts';
+import { GROUP, startGuard } from '../support/stage.ts';
 
 const LOOKUP = 'DescribeAutoScalingInstances';
 const foreign = (count: number) =>
@@ -33,6 +39,26 @@ describe('at a first start, with an empty size and an empty list', () => {
     const { scaler, pool } = await witnessed(name, { instances: 10 });
     pool.lies = { reading: 0, listed: 0 };
     expect(await addOne(scaler)).toEqual({ served: 10, outcome: 'passes' });
+    expect(tally(pool)).toEqual({ running: 11, lost: 0 });
+  });
+
+  test('an Azure agent pool is known by the tags of each VM, so none is lost', async () => {
+    const clock = fastClock();
+    const fleet = new Fleet({}, clock.now);
+    const pool = fleet.add('Standard_NC6', 10);
+    const service = new ContainerService(fleet);
+    const cloud = await serveHttp((asked) => service.answer(asked));
+    onTestFinished(() => cloud.close());
+    const nodes = await cluster(
+      clock,
+      (id) => `azure://${COMPUTE}/virtualMachines/${machineName(pool.all()[id]!)}`,
+      10,
+    );
+    const { url } = await startGuard({ provider: 'azure', upstream: cloud.url, kubeconfig: nodes.kubeconfig }, clock);
+    await nodes.watched();
+    pool.lies = { reading: 0, listed: 0 };
+    const resize = (count: number) => send(url, 'PUT', AGENT_POOL, {}, { 'Target-Count': `${count}`, SKU: pool.name });
+    expect([(await resize(1)).status, (await resize(11)).status]).toEqual([412, 200]);
     expect(tally(pool)).toEqual({ running: 11, lost: 0 });
   });
 

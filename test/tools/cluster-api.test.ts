@@ -314,8 +314,8 @@ test('writes that cost Machines in other ways are refused', async () => {
     ['reads no PUT of type', ['PUT', `${path}/scale`, 'application/vnd.kubernetes.protobuf', 'k8s']],
     ['to 8', ['PUT', `${path}/scale`, 'application/yaml', 'spec: { replicas: 010 }']],
     ['to 0', ['DELETE', path]],
-    ['cannot tell', ['DELETE', `${baseOf()}/machinedeployments`]],
-    ['cannot tell', ['DELETE', `${baseOf()}/machines`]],
+    ['deletes whole groups', ['DELETE', `${baseOf()}/machinedeployments`]],
+    ['names an instance', ['DELETE', `${baseOf()}/machines`]],
     ['no need of it', ['DELETE', '/api/v1/namespaces/default']],
   ];
   for (const [why, call] of calls) {

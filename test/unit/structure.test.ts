@@ -2,10 +2,10 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 
-/** The file of each match in the guard's code, without comments. The simulated clouds are no part of the guard. */
+/** The file of each match in the guard's code, without comments. The simulated clouds, `inject` and `audit` do not run in it. */
 function placesOf(pattern: RegExp): string[] {
   return readdirSync('src', { recursive: true, encoding: 'utf8' })
-    .filter((file) => file.endsWith('.ts') && !file.startsWith('simulator'))
+    .filter((file) => file.endsWith('.ts') && !/^(simulator|install|audit)\//.test(file))
     .sort()
     .flatMap((file) => {
       const code = readFileSync(`src/${file}`, 'utf8').replace(/^\s*(\/\/|\/?\*).*$/gm, '');

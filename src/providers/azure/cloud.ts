@@ -9,6 +9,7 @@ import { asSize, type Census, type GroupId, holdsSlot, type InstanceId, type Pro
 import type { Ask, Call, Cloud } from '../../engine/provider.ts';
 import { at } from '../../transport/json.ts';
 import type { Upstream } from '../../transport/upstream.ts';
+import { bodyOf, field } from './body.ts';
 import { partsOf, poolOf, ROUTES } from './paths.ts';
 import { poolCensus, poolNameIn } from './pools.ts';
 import { instancesOf, isState } from './replies.ts';
@@ -26,7 +27,7 @@ export function azureCloud(upstream: Upstream, call: Call): Cloud {
   const clientFor = (id: string, ask: Ask): ComputeManagementClient =>
     computeClient(upstream.url, partsOf(id).subscription, openSession(upstream, call, ask));
   return {
-    census(group, ask): Promise<Census> {
+    census(group, ask, forWrite): Promise<Census> {
       const pool = poolOf(group);
       if (pool !== undefined) return poolCensus(openSession(upstream, call, ask), pool, group);
       const askMaxSurge = (): Promise<boolean> =>
@@ -38,7 +39,7 @@ export function azureCloud(upstream: Upstream, call: Call): Cloud {
           ({ json }) => at(json, 'properties', 'upgradePolicy', 'rollingUpgradePolicy', 'maxSurge') === true,
           () => false,
         );
-      return census(clientFor(group, ask), group, askMaxSurge);
+      return census(clientFor(group, ask), group, askMaxSurge, forWrite ? vmSizeIn(call) : undefined);
     },
     probe: (group, ids, ask) => Promise.all(ids.map((id) => probe(clientFor(id, ask), group, id))),
     owners: async (ids, ask) => new Map((await Promise.all(ids.map((id) => ownerOf(clientFor(id, ask), id)))).flat()),
@@ -95,14 +96,25 @@ function computeClient(endpoint: URL, subscription: string, session: Session): C
   return client;
 }
 
+/** The `sku.name` in a resize. Undefined for any other call. */
+function vmSizeIn(call: Call): string | undefined {
+  const name = call.method === 'PUT' || call.method === 'PATCH' ? field(bodyOf(call), 'sku', 'name') : undefined;
+  return typeof name === 'string' ? name : undefined;
+}
+
 async function census(
   client: ComputeManagementClient,
   group: GroupId,
   askMaxSurge: () => Promise<boolean>,
+  writtenVmSize: string | undefined,
 ): Promise<Census> {
   const { resourceGroup, name } = partsOf(group);
   const set = await client.virtualMachineScaleSets.get(resourceGroup, name);
   if (set.id?.toLowerCase() !== group) throw new Error('the reply is about another scale set');
+  // The autoscaler sends back the VM size that it last read. If that is out of date, the write may replace every VM.
+  if (writtenVmSize && set.sku?.name && writtenVmSize.toLowerCase() !== set.sku.name.toLowerCase()) {
+    throw new Error(`the write would also change the set's VM size from ${set.sku.name} to ${writtenVmSize}`);
+  }
   // A filter that names no real set gives an empty list, so the id is copied from the set's own body.
   const vms: AsyncIterable<Pick<Vm, 'id'> & Vm['properties']> = isState(set.orchestrationMode, 'flexible')
     ? client.virtualMachines.list(resourceGroup, { filter: `'virtualMachineScaleSet/id' eq '${set.id}'` })

@@ -7,7 +7,7 @@ import { at, parseJson, textAt } from '../../transport/json.ts';
 import { isLoopback } from '../../transport/listener.ts';
 import { split } from '../../transport/target.ts';
 import { answered } from '../adapter.ts';
-import { notForPassthrough, unexpectedField } from '../fields.ts';
+import { notForPassthrough } from '../fields.ts';
 import { jsonReadings } from '../sizes.ts';
 import { rowOf } from './census.ts';
 import { machineOf, markOf } from './machines.ts';
@@ -42,9 +42,10 @@ export async function classify(client: KubeClient, call: Call, ask: Ask, sender:
   const { replicas, changes } = await effectOf(call, scale, stored);
   if (changes.length === 0)
     return replicas === undefined ? { kind: 'harmless' } : { kind: 'set', group, size: replicas };
-  if (replicas !== undefined) throw unexpectedField(changes.join(', '));
   // Every field is in the name, so that a pattern for one of them does not allow the others.
-  return { kind: 'unknown', name: `${name} (changes ${changes.join(', ')})` };
+  const withFields = `${name} (changes ${changes.join(', ')})`;
+  if (replicas !== undefined) throw notForPassthrough(withFields, 'carries a size');
+  return { kind: 'unknown', name: withFields };
 }
 
 function unknownWrite(call: Call, { plural, subresource }: Resource, name: string): Intent {
