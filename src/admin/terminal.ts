@@ -1,12 +1,11 @@
-/** Status, reports and checks as lines for a terminal. */
+/** `status` and `check` as lines for a terminal. */
 import { modeName } from '../control/mode.ts';
 import type { Check } from '../engine/ports.ts';
 import { describeFreeze } from '../freeze/freezes.ts';
 import type { Entry } from '../telemetry/history.ts';
-import { observedLines } from '../telemetry/observed.ts';
-import { detailsOf, stamp, type Timeline } from '../telemetry/report.ts';
 import { ageOf, briefly, type GroupView, span, standbyNotice } from '../telemetry/status.ts';
 import { type Status, summarize, trafficOf } from '../telemetry/status.ts';
+import { explainState } from '../telemetry/states.ts';
 import { type Row, section, table } from './layout.ts';
 
 /** `status GROUP --json` has them all. */
@@ -22,7 +21,7 @@ export function statusLines(status: Status, detailed: boolean): string[] {
     const until = pausedUntil === undefined ? '' : ` for ${span(pausedUntil - now)}`;
     return [name, reported, served, floor, instances, state + until, last];
   });
-  const head = ['GROUP', 'REPORTED', 'SERVED', 'FLOOR', 'INSTANCES', 'STATE', 'LAST VERDICT'];
+  const head = ['GROUP', 'REPORTED', 'SERVED', 'FLOOR', 'INSTANCES', 'STATE', 'LAST EVENT'];
   const findings = status.findings.flatMap(({ name, subject, since, cause, fix }) => [
     `  ${name}: ${subject}, for ${span(now - since)}`,
     `    cause: ${cause}`,
@@ -34,6 +33,10 @@ export function statusLines(status: Status, detailed: boolean): string[] {
     ...status.freezes.map((freeze) => `Frozen: ${describeFreeze(freeze)}`),
     '',
     ...(rows.length > 0 ? table([head, ...rows]) : ['No group has passed through this guard.']),
+    ...section(
+      'What this means',
+      groups.flatMap((group) => explainState(group)?.replace(/^/, () => `  ${group.name}: `) ?? []),
+    ),
     ...(detailed ? groups.flatMap((group) => details(group, now)) : []),
     ...section('Calls that name no group', verdictLines(status.otherVerdicts, now)),
     ...section('Open findings', findings),
@@ -42,25 +45,25 @@ export function statusLines(status: Status, detailed: boolean): string[] {
 
 function details({ id, evidence, missing, pendingDeletes, verdicts }: GroupView, now: number): string[] {
   const numbers = evidence && [
-    ['', 'floor', evidence.floor, `the smallest target that removes nothing, by the term ${evidence.decidedBy}`],
-    ['', 'reading', evidence.reading, 'the size that the cloud reported'],
-    ['', 'trusted', evidence.trusted, 'the size that the guard holds to be right'],
-    ['', 'listed', evidence.listed, "in the cloud's instance list, and not leaving"],
-    ['', 'members', evidence.members, 'shown by a list or a Node, and not released'],
-    ['', 'vouched', evidence.vouched, 'with a Ready Node'],
-    ['', 'surge', evidence.surge, 'above the target on purpose'],
-    ['', 'settling', evidence.settling, 'a recent raise, whose instances may not be listed yet'],
-    ['', 'suspect', evidence.suspect ? 'yes' : 'no', 'whether probes leave the list in doubt'],
+    ['', 'floor', evidence.floor, `the smallest size that deletes no instance (decided by ${evidence.decidedBy})`],
+    ['', 'reported', evidence.reading, 'the size that the cloud reported'],
+    ['', 'trusted', evidence.trusted, 'the size that the guard takes to be right'],
+    ['', 'listed', evidence.listed, "instances in the cloud's list, apart from those being deleted"],
+    ['', 'known', evidence.members, 'instances that the guard has seen, and not yet seen go'],
+    ['', 'ready', evidence.vouched, 'instances with a Ready Node'],
+    ['', 'surge', evidence.surge, 'extra instances that the cloud runs on purpose, as in an upgrade'],
+    ['', 'settling', evidence.settling, 'the size of a recent scale-up, whose instances may not be listed yet'],
+    ['', 'suspect', evidence.suspect ? 'yes' : 'no', "whether the cloud's list may be leaving instances out"],
   ];
   return [
     ...section('Id', [`  ${id}`]),
     ...section(
-      'Evidence from the latest census, which may be old: a reading that agrees takes none',
-      numbers ? table(numbers) : ['  No census yet.'],
+      'The last full count. It may be old, because the guard counts only for a write or a size that it does not expect',
+      numbers ? table(numbers) : ['  None yet.'],
     ),
-    ...section('Members that the list lacks', someOf(missing)),
+    ...section("Instances that the guard still counts, though the cloud's list lacks them", someOf(missing)),
     ...section('Deletes that the cloud has not confirmed', someOf(pendingDeletes)),
-    ...section('Recent verdicts', verdicts.length > 0 ? verdictLines(verdicts, now) : ['  None.']),
+    ...section('Recent decisions', verdicts.length > 0 ? verdictLines(verdicts, now) : ['  None.']),
   ];
 }
 
@@ -71,26 +74,6 @@ function verdictLines(verdicts: readonly Entry[], now: number): string[] {
       ...(entry.evidence ? [['', '', '', summarize(entry.evidence)]] : []),
     ]),
   );
-}
-
-export function reportLines(timeline: Timeline): string[] {
-  const { now, since, lastMode, entries, observed, gaps, source } = timeline;
-  const rows = entries.flatMap((entry): Row[] => {
-    const until = entry.times > 1 ? `, the last at ${stamp(entry.lastAt)}` : '';
-    const details = detailsOf(entry).map((line) => ['', '', '', `  ${line}`]);
-    return [[stamp(entry.at), entry.group || undefined, entry.kind, briefly(entry) + until], ...details];
-  });
-  return [
-    `capacity-guard report from ${stamp(since)} to ${stamp(now)}${lastMode ? `, last in ${lastMode} mode` : ''}`,
-    ...(source ? [ageOf(source, now)] : []),
-    '',
-    ...(rows.length > 0 ? table(rows) : ['Nothing is on record for this time.']),
-    ...section(
-      'This record may be incomplete',
-      gaps.map((line) => `  ${line}`),
-    ),
-    ...(observed ? ['', ...observedLines(observed)] : []),
-  ];
 }
 
 export function checkLines(checks: readonly Check[]): string[] {

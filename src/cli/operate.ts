@@ -2,8 +2,10 @@
 import type { Command } from 'commander';
 import { jsonLines, print } from '../admin/layout.ts';
 import type { Override } from '../admin/overrides.ts';
+import { reportLines } from '../admin/post-mortem.ts';
 import { ask, type Handlers, NoGuard, type Params } from '../admin/socket.ts';
-import { checkLines, reportLines, statusLines } from '../admin/terminal.ts';
+import { signatureIn } from '../admin/signature.ts';
+import { checkLines, statusLines } from '../admin/terminal.ts';
 import type { AuditFlags } from './audit.ts';
 import { addSettings, type Flags, loadSettings } from './settings.ts';
 
@@ -96,6 +98,10 @@ export function addOperatorCommands(program: Command): void {
     .option('--yes', 'do it; without this, only show what is at risk')
     .option('--terminate', 'even if the group stands above its target, so that AWS terminates instances');
   switching('shield', 'aws: undo unshield');
+
+  for (const each of program.commands.filter((one) => /^(accept|pause|unshield|shield)$/.test(one.name()))) {
+    each.option('--reason <text>', 'why, for the record').option('--by <name>', 'who, for the record (default: $USER)');
+  }
 }
 
 /** The options of a command that works from a laptop. `reachGuards` in remote.ts reads them. */
@@ -119,7 +125,7 @@ function printEach<T>(answers: readonly T[], flags: Flags, linesOf: (answer: T) 
 
 async function override(name: 'accept' | 'pause', flags: Flags, params: Params): Promise<void> {
   const yes = String(flags.yes === true);
-  show(await askGuard(flags, name, { ...params, yes }));
+  show(await askGuard(flags, name, { ...params, ...signatureIn(flags), yes }));
 }
 
 function show({ lines, unconfirmed }: Override): void {

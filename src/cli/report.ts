@@ -28,7 +28,11 @@ export async function report(group: string | undefined, flags: Flags): Promise<T
     // The record may have grown since the status was published.
     const savedAt = entries.reduce((latest, { lastAt }) => Math.max(latest, lastAt), source.savedAt ?? 0) || undefined;
     return {
-      ...timelineOf({ entries, now: Date.now(), groups, gaps }, sinceMs, group),
+      ...timelineOf(
+        { cluster: source.context && `${source.context} (${source.server})`, entries, now: Date.now(), groups, gaps },
+        sinceMs,
+        group,
+      ),
       source: { ...source, savedAt },
     };
   };

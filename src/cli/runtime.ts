@@ -1,4 +1,5 @@
 import { Registry } from 'prom-client';
+import { type Signature, signed } from '../admin/signature.ts';
 import type { GuardEvent, Log, Report } from '../engine/ports.ts';
 import type { Clock } from '../lib/clock.ts';
 import { causeOf } from '../lib/errors.ts';
@@ -14,6 +15,7 @@ export class Runtime {
   readonly journal = new Journal();
   /** When the autoscaler last called; 0 if it never has. */
   calledAt = 0;
+  private readonly signatures = new Map<string, Signature>();
   private readonly listeners: Report[] = [];
   private readonly steps: Step[] = [(): Promise<void> => this.adapter.provider.close()];
 
@@ -29,7 +31,15 @@ export class Runtime {
     this.listeners.push(listener);
   }
 
-  report(event: GuardEvent): void {
+  /** Puts an author and a reason on the events of one kind of override. Returns a function that ends this. */
+  sign(action: string, signature: Signature): () => void {
+    this.signatures.set(action, signature);
+    return () => void this.signatures.delete(action);
+  }
+
+  report(given: GuardEvent): void {
+    const signature = given.type === 'operator' && this.signatures.get(given.action);
+    const event = signature ? { ...given, message: signed(given.message, signature) } : given;
     if (event.type === 'request') this.calledAt = this.clock.now();
     for (const listener of this.listeners) {
       try {

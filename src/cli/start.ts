@@ -54,7 +54,7 @@ export async function start(settings: Settings, overrides: Overrides = {}): Prom
     runtime.subscribe(countEvents(registry));
     runtime.subscribe(logEvents(log));
     runtime.subscribe((event) => history.record(event));
-    runtime.subscribe(recordEvents(journal, clock, modeName(settings)));
+    runtime.subscribe(recordEvents(journal, clock, modeName(settings), (id) => cluster.nodes?.nodeOf(id)?.name));
     if (overrides.report) runtime.subscribe(overrides.report);
 
     const cluster = await wireCluster(runtime);
@@ -76,6 +76,8 @@ export async function start(settings: Settings, overrides: Overrides = {}): Prom
       journal,
       clock,
       info,
+      cluster:
+        cluster.client && `${settings.pod ? `pod ${settings.pod}, ` : ''}API server ${cluster.client.url.origin}`,
       obstacles,
       brake: freezing.brake,
       findings: wireFindings(runtime, guard, cluster),

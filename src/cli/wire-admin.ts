@@ -52,8 +52,24 @@ export async function wireAdmin(
     check: (asked) =>
       runsWith(asked) ? runChecks({ adapter, checkCluster, settings, guard: sources.guard, running: sources }) : null,
   };
+  const signing =
+    (action: 'accept' | 'pause' | 'unshield' | 'shield'): Handlers['pause'] =>
+    async (params) => {
+      const end = runtime.sign(action, params);
+      try {
+        return await handlers[action](params);
+      } finally {
+        end();
+      }
+    };
+  const overrides = {
+    accept: signing('accept'),
+    pause: signing('pause'),
+    unshield: signing('unshield'),
+    shield: signing('shield'),
+  };
   try {
-    runtime.onStop(await listenAdmin(settings.adminSocket ?? defaultSocket(), handlers));
+    runtime.onStop(await listenAdmin(settings.adminSocket ?? defaultSocket(), { ...handlers, ...overrides }));
   } catch (error) {
     const message = `status and the other commands cannot reach this guard: ${causeOf(error)}`;
     log.warn({ event: 'admin-socket-failed' }, `${message}. Set CAPACITY_GUARD_ADMIN_SOCKET to a free, writable path.`);

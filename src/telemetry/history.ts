@@ -88,7 +88,8 @@ export class History {
     if (last && last.reported === reported && last.served === served && last.floor === floor) return;
     if (track.points.push({ at: this.now(), reported, served, floor }) > KEPT.points) track.points.shift();
     if (outcome === 'accepted' || outcome === 'protected') return;
-    const action = outcome === 'corrected' ? `the guard served ${served}` : 'enforce mode would have corrected it';
+    const action =
+      outcome === 'corrected' ? `the guard told the autoscaler ${served}` : 'enforce mode would have corrected it';
     this.add(group, outcome, `The cloud reported ${reported ?? 'no size'}, and ${action}`, evidence);
   }
 

@@ -18,13 +18,14 @@ header, nav, .sizes { display: flex; flex-wrap: wrap; align-items: baseline; gap
 header > :last-child:not(.tag) { margin-left: auto }
 section { display: grid; gap: 10px; margin-top: 14px; padding: 16px 20px; background: var(--card);
   border: 1px solid var(--rule); border-radius: 10px }
-@media (min-width: 900px) { .group { grid-template-columns: 4fr 5fr; gap: 32px } }
+@media (min-width: 900px) { .group { grid-template-columns: 1fr 1fr; gap: 32px } }
 .muted, time, small { color: var(--muted) }
 small { display: block; font-size: 12px }
 .tag { padding: 1px 9px; border-radius: 99px; font-size: 12px; font-weight: 600; white-space: nowrap;
   background: color-mix(in srgb, currentColor 13%, transparent) }
 .good { color: var(--good) } .warn { color: var(--warn) } .bad { color: var(--bad) }
-.sizes { margin: 6px 0; column-gap: 24px; color: var(--muted) }
+.meaning { margin-top: 8px }
+.sizes { margin: 6px 0; column-gap: 16px; font-size: 13px; color: var(--muted) }
 .sizes strong { font-size: 20px; color: var(--text) }
 .sizes span::before { content: ''; display: inline-block; width: 18px; margin-right: 7px; vertical-align: middle;
   border-top: var(--width) var(--dash, solid) var(--ink) }

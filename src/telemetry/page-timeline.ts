@@ -1,21 +1,26 @@
 /** The part of the status page that shows what `report` prints. */
-import { counted } from '../engine/words.ts';
 import type { JournalEntry } from '../lib/journal.ts';
 import { html, type Markup } from './html.ts';
 import { observedLines } from './observed.ts';
 import { detailsOf, stamp, type Timeline } from './report.ts';
 import { briefly, span } from './status.ts';
+import { fold } from './summary.ts';
 
 /** `report` prints the rest. */
 const SHOWN = { entries: 20, details: 5 };
 
+const LABELS: Readonly<Record<string, string>> = {
+  reading_wrong: 'wrong size',
+  reading_healed: 'right again',
+  reading_confirmed: 'real drop',
+};
+
 export function timelineSections(timeline: Timeline): Markup {
   const { now, since, entries, observed, gaps } = timeline;
-  const notable = entries.filter(({ weight }) => weight !== 'routine');
+  const notable = fold(entries).filter(({ weight }) => weight !== 'routine');
   const grave = notable.filter(({ weight }) => weight === 'grave').slice(-SHOWN.entries);
   const chosen = [...new Set([...grave, ...notable.toReversed()])].slice(0, SHOWN.entries);
   const shown = chosen.sort((a, b) => b.at - a.at);
-  const rest = entries.length - shown.length;
   return html`<section id="record">
       <h2>The last ${span(now - since)}</h2>
       ${
@@ -25,7 +30,7 @@ export function timelineSections(timeline: Timeline): Markup {
             </ol>`
           : html`<p class="muted">No loss, refusal or wrong reading.</p>`
       }
-      ${rest > 0 && html`<p class="muted">"capacity-guard report" has ${counted(rest, 'more line')}.</p>`}
+      <p class="muted">"capacity-guard report" has the whole record.</p>
       ${gaps.map((line) => html`<p class="muted">${line}</p>`)}
     </section>
     ${observed && html`<section id="observed" class="warn">${observedLines(observed).map((line) => html`<p>${line}</p>`)}</section>`}`;
@@ -38,7 +43,7 @@ function item(entry: JournalEntry, now: number): Markup {
   const tone = kind === 'lost' && weight === 'grave' ? 'bad' : /mode|healed/.test(kind) ? 'good' : 'warn';
   return html`<li>
     <time title="${stamp(at)}">${span(now - at)} ago</time>
-    <span class="tag ${tone}">${kind.replace('_', ' ')}</span>
+    <span class="tag ${tone}">${LABELS[kind] ?? kind.replace('_', ' ')}</span>
     <span> ${briefly(entry)} ${lines.map((line) => html`<small>${line}</small>`)} </span>
   </li>`;
 }

@@ -12,12 +12,14 @@ import { STYLE } from './page-style.ts';
 import { timelineSections } from './page-timeline.ts';
 import { plot, SERIES } from './plot.ts';
 import { DEFAULT_SINCE_MS, subjectOf, type Timeline, timelineOf } from './report.ts';
+import { explainState } from './states.ts';
 import { briefly, type GroupView, isCalm, type Sources, span } from './status.ts';
 import { standbyNotice, type Status, statusOf, summarize, trafficOf } from './status.ts';
 
 /** Further groups are links, and further verdicts are on the group's own page. */
 const SHOWN = { groups: 50, verdicts: 5 };
 const SEVERE = new Set(['refused', 'would_refuse', 'unverifiable', 'lost']);
+const SERIES_NAMES = { reported: 'the cloud reports', served: 'the autoscaler sees', floor: 'smallest safe size' };
 const HEADERS = {
   'cache-control': 'no-store',
   'content-security-policy': "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'",
@@ -90,9 +92,11 @@ function page(status: Status, timeline: Timeline, history: History, verdicts: nu
 
 function card(group: GroupView, history: History, shown: number, now: number): Markup {
   const { name, state, pausedUntil, verdicts } = group;
+  const explanation = explainState(group);
   const older = verdicts.length - shown;
   const sizes = SERIES.toReversed().map(
-    (series) => html`<span class="${series}">${series} <strong>${group[series] ?? 'none'}</strong></span>`,
+    (series) =>
+      html`<span class="${series}">${SERIES_NAMES[series]} <strong>${group[series] ?? 'none'}</strong></span>`,
   );
   return html`<section class="group">
     <div>
@@ -103,13 +107,14 @@ function card(group: GroupView, history: History, shown: number, now: number): M
         </span>
         <span class="muted">${counted(group.instances, 'instance')}</span>
       </header>
+      ${explanation && html`<p class="meaning">${explanation}</p>`}
       <p class="sizes">${sizes}</p>
       ${plot(name, history.of(name).points, now)}
     </div>
     <div>
-      <h3>Recent verdicts</h3>
-      ${verdicts.length > 0 ? list(verdicts.slice(0, shown), now) : html`<p class="muted">No write and no correction yet.</p>`}
-      ${older > 0 && html`<nav class="muted">${link(group, counted(older, 'older verdict'))}</nav>`}
+      <h3>Recent decisions</h3>
+      ${verdicts.length > 0 ? list(verdicts.slice(0, shown), now) : html`<p class="muted">The autoscaler has changed nothing yet, and no size needed correcting.</p>`}
+      ${older > 0 && html`<nav class="muted">${link(group, counted(older, 'older decision'))}</nav>`}
     </div>
   </section>`;
 }

@@ -14,7 +14,10 @@ const SHIELD_WEIGHTS: Record<string, JournalEntry['weight']> = { set: 'routine',
 
 type Draft = Omit<JournalEntry, 'id' | 'at' | 'lastAt' | 'times'>;
 
-export function recordEvents(journal: Journal, clock: Clock, mode: string): Report {
+/** The name of an instance's Node, if that is known. */
+type NodeNames = (id: string) => string | undefined;
+
+export function recordEvents(journal: Journal, clock: Clock, mode: string, nodeOf?: NodeNames): Report {
   const put = (draft: Draft, at: number): void =>
     journal.put({ id: randomBytes(6).toString('base64url'), at, lastAt: at, times: 1, ...draft });
   let noted: Journal['entries'] | undefined;
@@ -31,10 +34,12 @@ export function recordEvents(journal: Journal, clock: Clock, mode: string): Repo
       noted = journal.entries;
     }
     if (event.type === 'reading' && mode === OBSERVE) watch(now);
-    const draft = draftOf(event);
+    const draft = draftOf(event, nodeOf);
     if (!draft) return;
     const folds =
-      event.type === 'write' ? event.outcome !== 'forwarded' : event.type === 'shield' && event.stage !== 'set';
+      event.type === 'write'
+        ? event.outcome !== 'forwarded' && !draft.instances
+        : event.type === 'shield' && event.stage !== 'set';
     const same = (entry: JournalEntry): boolean =>
       entry.group === draft.group && entry.message === draft.message && now - entry.lastAt < REPEAT_MS;
     const earlier = folds && journal.entries.findLast(same);
@@ -46,13 +51,16 @@ export function recordEvents(journal: Journal, clock: Clock, mode: string): Repo
   };
 }
 
-function draftOf(event: GuardEvent): Draft | undefined {
+function draftOf(event: GuardEvent, nodeOf: NodeNames | undefined): Draft | undefined {
   if (!('message' in event)) return undefined;
   const { group, message } = event;
   switch (event.type) {
     case 'write': {
       const routine = /^(forwarded|deferred|would_wait)$/.test(event.outcome) && !event.undrained;
-      return { group, message, kind: event.outcome, reason: event.reason, weight: routine ? 'routine' : 'notable' };
+      const sent = /^(forwarded|would_refuse|would_wait)$/.test(event.outcome);
+      const instances = sent ? event.instances?.map((id) => ({ id, node: nodeOf?.(id) })) : undefined;
+      const weight = routine ? 'routine' : 'notable';
+      return { group, message, kind: event.outcome, reason: event.reason, weight, instances, count: instances?.length };
     }
     case 'instances-lost': {
       const { cause: reason, instances: all } = event;

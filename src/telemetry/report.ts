@@ -4,11 +4,14 @@ import type { GroupStatus } from '../engine/status.ts';
 import type { JournalEntry } from '../lib/journal.ts';
 import { OBSERVE, type Observed, observedIn, WATCHING } from './observed.ts';
 import { type Source, type Sources, standbyNotice } from './status.ts';
+import { type Summary, summaryOf } from './summary.ts';
 
 export const DEFAULT_SINCE_MS = 24 * 3_600_000;
 
 /** What `report --json` prints. Times are epoch milliseconds. */
 export interface Timeline {
+  readonly cluster: string | undefined;
+  readonly summary: Summary;
   readonly now: number;
   readonly since: number;
   readonly lastMode: string | undefined;
@@ -23,6 +26,7 @@ export interface Timeline {
 }
 
 export interface Subject {
+  readonly cluster: string | undefined;
   readonly entries: readonly JournalEntry[];
   readonly now: number;
   /** None without a running guard. */
@@ -38,10 +42,11 @@ export class UnknownGroup extends Error {
   }
 }
 
-export function subjectOf({ guard, history, clock, journal, info, obstacles }: Sources): Subject {
+export function subjectOf({ guard, history, clock, journal, info, cluster, obstacles }: Sources): Subject {
   const standby = standbyNotice(history, clock.now());
   const gaps = [...(standby ? [standby] : []), ...obstacles()];
   return {
+    cluster,
     entries: journal.entries,
     now: Math.floor(clock.now()),
     groups: guard.status(),
@@ -52,14 +57,15 @@ export function subjectOf({ guard, history, clock, journal, info, obstacles }: S
 
 /** Of every group, or of the one named. Throws if neither the journal nor the guard knows it. */
 export function timelineOf(subject: Subject, sinceMs: number, asked?: string): Timeline {
-  const { now, groups, gaps } = subject;
+  const { cluster, now, groups, gaps } = subject;
   const names = new Set([...groups.map(({ name }) => name), ...subject.entries.flatMap(({ group }) => group || [])]);
   const chosen = asked === undefined ? [...names].sort() : [resolve(asked.trim(), names, groups)];
   const since = Math.max(0, now - sinceMs);
   const all = subject.entries.filter(({ group, lastAt }) => lastAt >= since && (!group || chosen.includes(group)));
   const lastMode = subject.runningMode ?? subject.entries.findLast(({ kind }) => kind === 'mode')?.reason;
   const observed = lastMode === OBSERVE ? observedIn(all, since) : undefined;
-  return { now, since, lastMode, entries: all.filter(({ kind }) => kind !== WATCHING), observed, gaps };
+  const entries = all.filter(({ kind }) => kind !== WATCHING);
+  return { cluster, now, since, lastMode, summary: summaryOf(entries), entries, observed, gaps };
 }
 
 function resolve(asked: string, names: ReadonlySet<string>, groups: Subject['groups']): string {

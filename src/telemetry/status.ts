@@ -22,6 +22,8 @@ export interface Sources {
   readonly journal: Journal;
   readonly clock: Clock;
   readonly info: Info;
+  /** Names the guard's cluster, as far as the guard knows it. */
+  readonly cluster?: string | undefined;
   readonly brake: Pick<Brake, 'active' | 'isFrozen'>;
   readonly findings: () => readonly Finding[];
   /** What is wrong with the guard's view of the cluster, and with its saved state. */
@@ -143,12 +145,17 @@ export function trafficOf({ calls, lastCallAt }: Pick<Status, 'calls' | 'lastCal
   return `${counted(calls, 'call')}, the last ${span(now - lastCallAt)} ago`;
 }
 
-/** The numbers behind a floor, on one line. */
-export function summarize({ floor, reading, trusted, listed, members, vouched, ...rest }: Evidence): string {
-  const always = { floor, reading, trusted, listed, members, vouched };
-  const unusual = Object.entries({ missing: rest.missing, surge: rest.surge, settling: rest.settling });
-  const numbers = [...Object.entries(always), ...unusual.filter(([, value]) => value > 0)];
-  return numbers.map(([key, value]) => `${key} ${value ?? 'none'}`).join(', ') + (rest.suspect ? ', list suspect' : '');
+/** The numbers behind a decision, on one line. */
+export function summarize({ reading, listed, vouched, missing, surge, settling, suspect, floor }: Evidence): string {
+  const facts = [
+    `The cloud reported ${reading ?? 'no size'} and listed ${counted(listed, 'instance')}`,
+    vouched > 0 && `${vouched} had a Ready Node`,
+    missing > 0 && `${missing} more were known but not listed`,
+    surge > 0 && `${surge} were extras, as in an upgrade`,
+    settling > 0 && `a scale-up to ${settling} was under way`,
+    suspect && 'the list may have been incomplete',
+  ];
+  return `${facts.filter(Boolean).join('; ')}. The smallest safe size was ${floor}.`;
 }
 
 /** Without the words that only help in the autoscaler's log. */

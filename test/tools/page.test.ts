@@ -61,7 +61,9 @@ test('the page plots the incident, lists its verdicts, and loads nothing from ou
   const { page, origins, errors } = await open(metricsAddress);
   const card = page.locator('.group').first();
   expect(await card.locator('header').innerText()).toMatch(/gpu-pool\s+correcting\s+91 instances/);
-  expect((await card.locator('.sizes').innerText()).split(/\s+/).join(' ')).toBe('reported 0 served 91 floor 91');
+  expect((await card.locator('.sizes').innerText()).split(/\s+/).join(' ')).toBe(
+    'the cloud reports 0 the autoscaler sees 91 smallest safe size 91',
+  );
   expect(await card.locator('ol').innerText()).toMatch(/refused to set gpu-pool to 1: .* 89 would be deleted/);
 
   const drawn = await card.locator('svg').evaluate((svg) =>

@@ -1,0 +1,22 @@
+/** What a group's state means, and what to do about it. */
+import { counted } from '../engine/words.ts';
+import type { GroupView } from './status.ts';
+
+/** Undefined for a state that needs no words. */
+export function explainState({ state, reported, served, floor, instances, missing }: GroupView): string | undefined {
+  const reports = `The cloud reports ${reported ?? 'no size'}, but the guard counts ${counted(instances, 'instance')}.`;
+  const sentences: Partial<Record<GroupView['state'], string>> = {
+    correcting: `${reports} The autoscaler is told ${served}, so a scale-up deletes nothing.`,
+    'would correct': `${reports} The guard only observes, so a scale-up to less than ${floor} will delete nodes. To stop that, install the guard with --mode enforce.`,
+    suspect:
+      "The cloud's instance list may be incomplete, so the guard goes on counting the instances that it saw earlier.",
+    confirming: `The cloud no longer lists ${counted(missing.length, 'instance')}. The guard counts them until it can confirm that they are gone.`,
+    protected: 'The group has more instances than its desired capacity. Only scale-in protection keeps them running.',
+    retired: "The group's maximum is 0. Only scale-in protection keeps its instances running.",
+    'lost nodes': 'Nodes were lost in the last hour. "capacity-guard report" names them.',
+    unmatched:
+      'No running instance matches a Node, so the autoscaler may try to delete them all. "capacity-guard audit" checks the provider ids.',
+    paused: 'An operator has paused the guard, so this group is not protected. "pause --for 0" ends that.',
+  };
+  return sentences[state];
+}
