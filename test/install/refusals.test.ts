@@ -44,7 +44,8 @@ const CASES: [string, Input, RegExp, Record<string, string>?, string?][] = [
     autoscaler('aws', { container: { envFrom: [{ configMapRef: { name: 'vars' } }] } }),
     /AWS_REGION may come from ConfigMap vars.*\n.*--lookup.*--aws-region/,
   ],
-  ['a Unix socket', autoscaler('externalgrpc', config('address: unix:///run/p.sock')), /Unix socket.*\n.*127/],
+  ['an abstract socket', autoscaler('externalgrpc', config('address: unix-abstract:p')), /absolute path.*\n.*volume/],
+  ['a socket on no volume', autoscaler('externalgrpc', config('address: unix:///run/p.sock')), /provider's socket/],
   ["a provider on the guard's port", autoscaler('externalgrpc', config('address: localhost:8601')), /\n.*--listen/],
   [
     "a volume over the guard's program",

@@ -144,6 +144,11 @@ describe('AWS', () => {
     expect([env, guardEnv.CAPACITY_GUARD_UPSTREAM_PROXY]).toEqual([{ ...region, ...own }, proxy]);
   });
 
+  test('the guard gets NO_PROXY with the proxy, for its calls to STS', () => {
+    const own = { HTTPS_PROXY: 'http://proxy.test', NO_PROXY: 'sts.eu-west-1.amazonaws.com' };
+    expect(guarded('aws', { env: { ...region, ...own } }).guardEnv.NO_PROXY).toBe(own.NO_PROXY);
+  });
+
   test('a change to the route restarts the pod', () => {
     const parts = (conf: string) => ({
       env: region,
@@ -177,6 +182,12 @@ describe('externalgrpc', () => {
     const { settings, made } = guarded('externalgrpc', withConfig('address: p:1\ncacert: /x\ngrpc_timeout: 2m'));
     expect([settings.upstream, settings['upstream-ca']]).toEqual(['http://p:1', undefined]);
     expect(made('ConfigMap').data['grpc.yaml']).toContain('grpc_timeout: 2m');
+  });
+
+  test("the guard mounts a provider's Unix socket", () => {
+    const { settings, guard } = guarded('externalgrpc', withConfig('address: unix:///own/grpc.sock'));
+    expect(settings.upstream).toBe('unix:///own/grpc.sock');
+    expect(guard.volumeMounts).toContainEqual({ name: 'own', mountPath: '/own', readOnly: true });
   });
 
   test('a cloud config is found through subPath, items, a projected volume and --lookup', () => {

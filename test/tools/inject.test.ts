@@ -1,5 +1,5 @@
 /** What `inject` writes, before a real API server that enforces the restricted level. */
-import { writeFileSync } from 'node:fs';
+import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeEach, expect, test } from 'vitest';
 import { autoscaler, BY_ROUTE, fromSecret, NAME, NAMESPACE, ROUTES } from '../install/autoscalers.ts';
@@ -7,7 +7,7 @@ import { IMAGE, type Input, parsed, partsOf, runInject } from '../install/suppor
 import { run, serve } from '../support/command.ts';
 import { scratch } from '../support/stage.ts';
 import { CHART, NO_CHART, rendered, valuesOf } from './fixtures/chart.ts';
-import { admit, expectWired, kubectl, startRestricted } from './fixtures/manifests.ts';
+import { admit, expectWired, kubectl, settingsOf, startRestricted } from './fixtures/manifests.ts';
 import type { TestCluster } from './support/cluster.ts';
 
 let cluster: TestCluster;
@@ -121,5 +121,22 @@ test.for([
     const leases = ['--namespace=kube-node-lease', 'role,rolebinding', `${NAMESPACE}.${NAME}-capacity-guard`];
     await succeed(['delete', ...leases]);
     await succeed(['delete'], own);
+  },
+);
+
+test.for(['behind-a-proxy', 'grpc'])(
+  "%s: a live guard of version 0.1.0 upgrades by the changelog's pipe",
+  async (name) => {
+    const old = readFileSync(`test/install/guarded-by-0.1.0/${name}.yaml`, 'utf8');
+    await send(['apply'], old);
+    const get = () => succeed(['get', 'deployments,configmaps,secrets', '-o', 'yaml']);
+    await send(['apply'], inject(runInject(await get(), '--remove').stdout).text);
+
+    const live = await get();
+    const { guard, metadata } = partsOf(live);
+    expect(settingsOf(guard)).toMatchObject({ mode: 'enforce', stateConfigmap: `${NAME}-capacity-guard-state` });
+    expect(JSON.stringify(metadata)).not.toContain('hunter2');
+    expect(runInject(live, '--check').code).toBe(0);
+    await succeed(['delete', '--ignore-not-found'], parsed(old));
   },
 );

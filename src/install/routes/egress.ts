@@ -22,7 +22,8 @@ export function egressOf({ autoscaler, given }: Situation, upstream: string, tun
   // Roots that are on no volume are the image's own, and the guard has the same.
   const settings = { 'upstream-ca': roots && autoscaler.mountOf(roots) ? absolute(roots) : undefined };
   const exempt = variables.get('NO_PROXY', 'no_proxy');
-  const names = tunnels && exempt ? [exempt.entry.name] : [];
+  // The guard reads it for the hosts that it tunnels to, and for AWS's token service.
+  const names = exempt && (tunnels || proxy || given.has('upstream-proxy')) ? [exempt.entry.name] : [];
   const direct = { settings, env: variables.entriesFor((name) => names.includes(name)) };
   // Go sends no call to loopback through a proxy.
   const isLocal = !tunnels && isLoopback(targetOf(new URL(upstream)).host);

@@ -3,12 +3,14 @@ import { parse } from 'yaml';
 import * as z from 'zod';
 import { isLoopback } from '../../transport/listener.ts';
 import { absolute } from '../autoscaler.ts';
-import { CannotGuard, CannotInject } from '../errors.ts';
+import { CannotInject } from '../errors.ts';
 import { AS_TEXT, toYaml } from '../rewrite.ts';
 import { type Route, type Situation, upstreamOf } from './route.ts';
 
 /** It covers the guard's census as well as the provider's call. The autoscaler's own default is 5s. */
 const TIMEOUT = '30s';
+
+const SOCKET = /^unix:(?:\/\/)?(\/.+)$/;
 
 const text = z.string().nullish();
 const cloudConfig = z.looseObject({ address: text, cert: text, key: text, cacert: text, grpc_timeout: text });
@@ -26,32 +28,30 @@ export function grpcRoute({ autoscaler, address, given, remembered }: Situation)
   if (!provider && !given.has('upstream')) {
     throw new CannotInject("no cloud config gives the provider's address", `Either add one, or ${wayOut}`);
   }
-  if (/^unix(-abstract)?:\D/.test(provider ?? '') && !given.has('upstream')) {
-    throw new CannotGuard(
-      'the provider listens on a Unix socket, and the guard connects over TCP only',
-      'Have the provider listen on a port of 127.0.0.1, and put that address in the cloud config',
-    );
-  }
-  const upstream =
-    given.get('upstream') ?? upstreamOf(`${cert ? 'https' : 'http'}://${provider}`, "the cloud config's address");
+  const upstream = given.get('upstream') ?? upstreamFor(provider ?? '', Boolean(cert));
+  const socket = SOCKET.exec(upstream)?.[1];
   const { hostname, port } = new URL(upstream);
-  if (isLoopback(hostname) && address.endsWith(`:${port}`)) {
+  if (!socket && isLoopback(hostname) && address.endsWith(`:${port}`)) {
     throw new CannotInject(`the provider has port ${port} in this pod, as the guard does`, 'Give --listen another');
   }
   // Without `cert` the autoscaler speaks plain text, and ignores the other two.
-  const tls = cert && /^https:/i.test(upstream);
+  const tls = cert && !/^http:/i.test(upstream);
   const files = {
     'upstream-cert': cert ? absolute(cert) : undefined,
     'upstream-key': key ? absolute(key) : undefined,
     'upstream-ca': cacert ? absolute(cacert) : undefined,
   };
+  const hasCertificate = tls || given.has('upstream-cert');
   const kept = Object.entries({ address: provider, cert, key, cacert, grpc_timeout: timeout });
   return {
     name: 'grpc',
     why: 'every version takes its provider from the cloud config',
     notes: isUnseen && remembered ? [`${file.unseen}. What it said at the last run still holds`] : [],
-    guard: { settings: { upstream, ...(tls && files) } },
-    lends: tls || given.has('upstream-cert') ? "the autoscaler's client certificate" : undefined,
+    guard: {
+      settings: { upstream, ...(tls && files) },
+      files: socket ? [{ path: socket, purpose: "the provider's socket" }] : [],
+    },
+    lends: hasCertificate ? "the autoscaler's client certificate" : socket && "the provider's socket",
     remembered: Object.fromEntries(kept.flatMap(([name, value]) => (value ? [[name, value]] : []))),
     files: {
       content: { 'grpc.yaml': toYaml({ address, grpc_timeout: timeout || TIMEOUT, ...others }) },
@@ -60,6 +60,17 @@ export function grpcRoute({ autoscaler, address, given, remembered }: Situation)
       secret: file?.text !== undefined && file.secret && Object.keys(others).length > 0 ? file.text : undefined,
     },
   };
+}
+
+function upstreamFor(provider: string, tls: boolean): string {
+  if (SOCKET.test(provider)) return provider;
+  if (/^unix(-abstract)?:\D/.test(provider)) {
+    throw new CannotInject(
+      "the guard can reach the provider's Unix socket only by an absolute path",
+      'Put it on a volume, and give the cloud config an address such as unix:///run/provider/grpc.sock',
+    );
+  }
+  return upstreamOf(`${tls ? 'https' : 'http'}://${provider}`, "the cloud config's address");
 }
 
 function parseConfig(content: string): CloudConfig {
