@@ -1,6 +1,6 @@
 /** A write's way through its group: it waits its turn, takes a census, is judged, is saved if need be, and goes out. */
 import { setsSize, targetOf } from '../kernel/judge.ts';
-import { counted } from '../kernel/ledger.ts';
+import { counted, type Ledger } from '../kernel/ledger.ts';
 import { type Fact, mayLaunch } from '../kernel/observe.ts';
 import { decide, type Decision, passes } from './decide.ts';
 import type { Census, Write, WriteResult } from './facts.ts';
@@ -94,7 +94,7 @@ function decideBeside(turn: Turn, waiting: WaitingWrite, others: readonly Waitin
   if (write.kind !== 'delete') return undefined;
   const isApart = ({ write: other, verdict }: WaitingWrite): boolean =>
     verdict !== undefined && other.kind === 'delete' && !other.ids.some((id) => write.ids.includes(id));
-  if (!others.every(isApart) || write.ids.some((id) => !ledger.entries.has(id))) return undefined;
+  if (!others.every(isApart) || namesUnknown(write, ledger)) return undefined;
   if (!setsSize(write)) return decideNow(turn, waiting);
   if (!shared || now >= shared.until) return undefined;
   const decision = decide(turn, waiting, { write, ledger: shared.ledger, census: shared.census });
@@ -104,13 +104,22 @@ function decideBeside(turn: Turn, waiting: WaitingWrite, others: readonly Waitin
   return decision;
 }
 
+/**
+ * A delete of an unknown instance takes a census first, because only an instance in the ledger has a weight to take off
+ * the target. Where ids are used again, which is anywhere but on AWS, the id of one that has gone may be a new one's.
+ */
+function namesUnknown(write: Write, { entries }: Ledger): boolean {
+  if (write.kind !== 'delete') return false;
+  const mayBeReused = (id: string): boolean =>
+    write.lowers !== 'per-name' && (entries.get(id)?.gone?.why ?? 'delete-accepted') !== 'delete-accepted';
+  return write.ids.some((id) => !entries.has(id) || mayBeReused(id));
+}
+
 function begin(turn: Turn, waiting: WaitingWrite): void {
   const { state, now } = turn;
   const { call, write, deadline } = waiting;
   state.shared = undefined;
-  // Only an instance in the ledger has a weight to take off the target, and shows whether it was deleted before.
-  const namesUnknown = write.kind === 'delete' && write.ids.some((id) => !state.ledger.entries.has(id));
-  if (!needsCensus(write) && !namesUnknown) return act(turn, waiting, decideNow(turn, waiting));
+  if (!needsCensus(write) && !namesUnknown(write, state.ledger)) return act(turn, waiting, decideNow(turn, waiting));
   put(turn, call, { ...waiting, phase: 'census', until: Infinity });
   askCensus(turn, undefined, waitFor(needsCensus(write) ? censusTime(turn) : WAITS.read, deadline, now), call);
 }

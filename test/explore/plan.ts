@@ -61,6 +61,22 @@ export const QUICK: readonly Run[] = [
 ];
 
 export const FULL: readonly Run[] = [
+  // Long runs of writes, in groups of two.
+  run('lies', 2, 2, ANY),
+  run('lies against Leases', 2, 1, ANY),
+  run('raises', 2, 1, ANY),
+  run('honest cloud', 2, 1, ANY),
+  run('saved restarts', 2, 1, 3),
+  run('Azure deletes', 2, 1, 3),
+  run('false deletes', 2, 1, 3),
+  run('AWS terminates', 2, 1, 3),
+  run('late launches', 2, 2, ANY),
+  run('gRPC', 2, 1, 3),
+  run('failed instances', 2, 1, 3),
+  run('Cluster API', 2, 2, ANY),
+  run('short Machine lists', 2, 2, ANY),
+
+  // Deeper faults, or groups of three.
   run('lies alone', 3, ANY, 0),
   run('lies', 2, ANY, 0),
   run('lies', 3, 3, 0),

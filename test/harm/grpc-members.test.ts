@@ -72,6 +72,21 @@ describe('with a failed instance listed beside 90 that run', () => {
   });
 });
 
+test('with 10 running, 2 failed and a target of 12 that reads 10, the delete of the two is refused', async () => {
+  const failed = [500, 501].map((id) => ({ 1: providerId(GROUP, id), 2: { 1: 2, 2: { 1: 'OutOfStock' } } }));
+  const service: typeof answer = (fleet, method, request) => {
+    const reply = answer(fleet, method, request);
+    return method === 'NodeGroupNodes' ? { 1: [...(reply[1] as Fields[]), ...failed] } : reply;
+  };
+  const { scaler, pool } = await scene('gRPC', {
+    instances: 10,
+    rig: { ...rig, start: (fleet) => start(fleet, service) },
+  });
+  Object.assign(pool, { quota: 10, target: 12, lies: { reading: 10 } });
+  const outcomes = [await outcomeOf(scaler.remove(GROUP, [500, 501])), await outcomeOf(scaler.remove(GROUP, [500]))];
+  expect({ outcomes, ...tally(pool) }).toEqual({ outcomes: ['refused', 'refused'], running: 10, lost: 0 });
+});
+
 describe('when a group no longer lists an instance whose Node is Ready', () => {
   async function lacking(how: 'moved' | 'hidden') {
     const staged = await grpcScene({ witness: true });

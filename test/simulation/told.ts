@@ -11,6 +11,7 @@ export const SETTLE_MS = 120_000;
 interface Said {
   /** By a list, or by a Ready Node that names the group. */
   readonly shown?: boolean;
+  readonly listed?: boolean;
   /** A delete has named it, or a list has shown it leaving. */
   readonly ending?: boolean;
   readonly namedAt?: number;
@@ -38,13 +39,13 @@ export interface Census {
 export class Told {
   /** The latest census for a write, with what was true of Nodes and marks when it ended. */
   census: (Census & { readonly ready: Set<Vm>; readonly marked: Set<Vm> }) | undefined;
-  /** The largest size that a caller has asked for, or the cloud has reported: outright, or by a list and its probes. */
+  /** The largest size that a caller has asked for, or the cloud has reported: outright, or by a list, its probes and the Ready Nodes that no list has shown. */
   largest = 0;
   /** When the guard last started with no memory. */
   coldAt = 0;
   private said = new Map<Vm, Said>();
   private atWrite: Memory = new Map();
-  /** The weights of the instances that the latest census listed, or a probe has found since. */
+  /** The weights of the instances that the latest census listed, that a probe has found since, or that only a Node shows. */
   private running = new Map<string, { weight: number }>();
 
   constructor(
@@ -80,7 +81,7 @@ export class Told {
     for (const row of rows) {
       const ending = this.about(row.vm).ending || !isLive(row);
       const cleared = { omittedSince: undefined, probedGone: false, leaseStopped: false, denied: false };
-      this.note(row.vm, { shown: true, ending, ...cleared });
+      this.note(row.vm, { shown: true, listed: true, ending, ...cleared });
     }
   }
 
@@ -99,6 +100,7 @@ export class Told {
       const { shown, omittedSince = this.now() } = this.about(vm);
       if (listed.has(vm) || !(shown || (traits.flavour === 'azure' && ready.has(vm)))) continue;
       this.note(vm, { shown: true, omittedSince });
+      if (ready.has(vm) && !this.about(vm).listed) this.size(weigh([...this.running.set(vm.name, vm).values()]));
       this.review(vm);
     }
   }
