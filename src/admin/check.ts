@@ -1,7 +1,7 @@
 /** The lines of `capacity-guard check`. Nothing here changes anything in the cloud. */
 import { type Config, holdsSlot } from '../control/facts.ts';
 import { modeName, onlyObserves } from '../control/mode.ts';
-import { counted } from '../engine/words.ts';
+import { counted, someOf } from '../engine/words.ts';
 import { causeOf } from '../lib/errors.ts';
 import type { Guard } from '../engine/guard.ts';
 import type { Check, Checking } from '../engine/ports.ts';
@@ -66,6 +66,7 @@ export async function runChecks({ adapter, checkCluster, settings, guard, runnin
     ...(own.some(({ result }) => result === 'fail') ? [] : censuses).filter(
       ({ item, result }) => result !== 'ok' || !has(own, item),
     ),
+    ...(settings.shield ? [] : protectionLeftOn(guard)),
     traffic(running),
   ];
   if (!has(checks, 'upstream')) checks.push(...(await inTime('upstream', () => reach(adapter))));
@@ -74,6 +75,13 @@ export async function runChecks({ adapter, checkCluster, settings, guard, runnin
     if (!has(checks, item)) checks.push({ item, result: 'warn', detail: 'not tried against the cloud yet', fix });
   }
   return ITEMS.flatMap((item) => merge([...checks, ...cluster].filter((check) => check.item === item)));
+}
+
+function protectionLeftOn(guard: Guard): Check[] {
+  const names = guard.status().flatMap(({ name, shieldedByGuard }) => (shieldedByGuard ? name : []));
+  const detail = `--shield is not set, but scale-in protection that the guard set is still on in ${someOf(names)}`;
+  const fix = 'Run "capacity-guard unshield --all", or set --shield again.';
+  return names.length > 0 ? [{ item: 'shield', result: 'warn', detail, fix }] : [];
 }
 
 function has(checks: readonly Check[], item: Check['item']): boolean {

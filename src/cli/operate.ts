@@ -83,14 +83,15 @@ export function addOperatorCommands(program: Command): void {
     .action((group: string, flags: Flags) => override('pause', flags, { group, time: String(flags.for) }));
 
   const switching = (name: 'shield' | 'unshield', description: string): Command =>
-    addSettings(program.command(`${name} <group>`).description(description), [
+    addSettings(program.command(`${name} [group]`).description(description), [
       ...readsState,
       'upstream',
       'upstreamProxy',
       'upstreamCa',
     ])
+      .option('--all', 'every group that the guard knows')
       .addHelpText('after', '\nWith no guard running, it needs the saved state, AWS_REGION and AWS credentials.')
-      .action(async (group: string, flags: Flags) => {
+      .action(async (group: string | undefined, flags: Flags) => {
         const { switchShield } = await import('./shield.ts');
         show(await switchShield(name, group, flags));
       });

@@ -26,8 +26,8 @@ export interface Instance extends kernel.Instance {
   readonly createdAt?: number | undefined;
   /** `running` unless given. `joined`: the cloud knows a healthy Node of it. */
   readonly health?: 'starting' | 'unhealthy' | 'running' | 'joined' | undefined;
-  /** AWS: whether it is protected from scale-in. `pending`: that cannot be set yet. */
-  readonly protection?: 'on' | 'off' | 'pending' | undefined;
+  /** AWS: whether it is protected from scale-in. `pending` is off and `locked` is on, and neither can be changed now. */
+  readonly protection?: 'on' | 'off' | 'pending' | 'locked' | undefined;
 }
 
 export interface Census extends kernel.Census {

@@ -153,6 +153,8 @@ export type Effect =
   /** The `proposal` comes back as a write of the guard's, and then as `protection-ended`. */
   | { readonly type: 'protect'; readonly proposal: Protection }
   | { readonly type: 'held'; readonly held: Held }
+  /** The guard runs without `--shield`, and the protection that it set on this many instances is still on. */
+  | { readonly type: 'protection-left'; readonly count: number }
   /** Send a `tick` by then. It replaces any earlier one. */
   | { readonly type: 'wake-at'; readonly at: number };
 

@@ -3,7 +3,7 @@ import { causeOf } from '../lib/errors.ts';
 import type { Census, InstanceId, World } from '../control/facts.ts';
 import { onlyObserves } from '../control/mode.ts';
 import { WAITS } from '../control/protocol.ts';
-import { liftable, unseen, weightAtRiskAfter } from '../shield/lifting.ts';
+import { type LiftPlan, planLift, unlistedIn } from '../shield/lifting.ts';
 import { Budget } from './budget.ts';
 import { classify, type Origin } from './classify.ts';
 import { type Group, Groups } from './groups.ts';
@@ -12,9 +12,10 @@ import type { Call, Reply } from './provider.ts';
 import { read } from './reads.ts';
 import { Relay } from './relay.ts';
 import { type Engine, Runner } from './runner.ts';
-import { liftAll, protect, type Shielding } from './shield.ts';
+import { liftAll, protect } from './shield.ts';
 import { describe, type GroupStatus } from './status.ts';
-import { onLateLaunch, ownWrite, write } from './writes.ts';
+import { writeUsingUpSurplus } from './surplus.ts';
+import { onLateLaunch, ownWrite } from './writes.ts';
 
 export class Guard {
   private readonly engine: Engine;
@@ -39,7 +40,7 @@ export class Guard {
       if (intent.kind === 'pass') return await relay.pass(call);
       if (intent.kind === 'read') return await read(engine, call, intent);
       if (intent.namesGroup) engine.lastCall ??= call;
-      return await write(engine, intent);
+      return await writeUsingUpSurplus(engine, intent, ({ id }) => this.census(id));
     } catch (error) {
       return provider.refusal({ kind: 'upstream', message: `capacity-guard got no usable reply: ${causeOf(error)}` });
     }
@@ -129,18 +130,13 @@ export class Guard {
     report({ type: 'operator', group: group.name, action: 'pause', message });
   }
 
-  /** Whose the group's protection is, by a fresh census, and what lifting it would terminate. */
-  async shielding(name: string): Promise<Shielding | undefined> {
+  /** What `unshield` would do, by a fresh census. Undefined if that fails. */
+  async planLift(name: string): Promise<LiftPlan | undefined> {
     const [group, census] = [this.named(name), await this.peek(name)];
     if (!census) return undefined;
-    // Only the policy's own census is followed by probes.
-    if (unseen(group.state.ledger, census, this.world(name)).length > 0) await this.census(name);
-    const ours = liftable(group.state.shield.claims, census);
-    const others = census.instances.filter(({ protection }) => protection === 'on').length - ours.length;
-    const [{ ledger, shield }, world] = [group.state, this.world(name)];
-    const hidden = unseen(ledger, census, world).filter((id) => shield.claims?.ours.has(id)).length;
-    // A memory that has not taken this census in would count twice what an earlier list lacked and a probe found.
-    return { ours, others, hidden, atRisk: weightAtRiskAfter(ledger, census, world) };
+    // Probes tell whether the unlisted instances have gone, and only a census that the ledger observes leads to probes.
+    if (unlistedIn(census, group.state.ledger, this.world(name)).length > 0) await this.census(name);
+    return planLift(group.state.shield.claims, group.state.ledger, census, this.world(name));
   }
 
   switchShield(name: string, on: boolean): void {
@@ -153,9 +149,9 @@ export class Guard {
   /** Lifts the guard's own protection, and returns from how many instances. Throws if it cannot finish. */
   async lift(name: string, evenIfItTerminates: boolean): Promise<number> {
     const group = Object.assign(this.named(name), { via: this.engine.lastCall });
-    if (group.state.shield.protectsAgainAt === Infinity)
+    if (group.state.shield.nextCallAt === Infinity)
       throw new Error('a call to protect is still under way, so no protection was lifted. Run this again.');
-    const plan = await this.shielding(name);
+    const plan = await this.planLift(name);
     if (!plan) throw new Error('a census failed, so no protection was lifted. Run this again.');
     return liftAll(this.engine, group, plan, evenIfItTerminates);
   }

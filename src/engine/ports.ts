@@ -7,7 +7,7 @@ import type { Evidence } from './evidence.ts';
 import type { WriteEvent } from './explain.ts';
 import type { LossEvent } from './losses.ts';
 import type { Call, Provider, Reply } from './provider.ts';
-import type { ShieldEvent } from './shield.ts';
+import type { ShieldEvent } from './shield-events.ts';
 
 export interface Witness {
   /** Resolves at the first sync, or after a brief wait without one. Never rejects. */

@@ -10,7 +10,7 @@ import { checkKubelets } from './kubelets.ts';
 import { inquire, lossEvent, unmatchedIn } from './losses.ts';
 import type { Call } from './provider.ts';
 import type { Relay } from './relay.ts';
-import { heldEvent } from './shield.ts';
+import { heldEvent, leftOnEvent } from './shield-events.ts';
 import { type EngineDeps, probe, takeCensus } from './surveyor.ts';
 
 export type EffectOf<Type extends Effect['type']> = Extract<Effect, { type: Type }>;
@@ -119,6 +119,8 @@ export class Runner {
         return answer(this.writes, effect);
       case 'held':
         return report(heldEvent(group.name, effect.held));
+      case 'protection-left':
+        return report(leftOnEvent(group.name, effect.count));
       case 'late-launch':
       case 'protect':
         return this.onProposal(group, await Promise.resolve(effect));

@@ -2,7 +2,8 @@
 import type { GroupId, InstanceId } from '../control/facts.ts';
 import { describeFloor } from '../control/floor-terms.ts';
 import { counted, isMissing } from '../kernel/ledger.ts';
-import type { Held } from '../shield/state.ts';
+import { stillProtected } from '../shield/lifting.ts';
+import { type Held, isProtected } from '../shield/state.ts';
 import type { Evidence } from './evidence.ts';
 import type { Group, Groups } from './groups.ts';
 
@@ -26,6 +27,8 @@ export interface GroupStatus {
   readonly pausedUntil: number | undefined;
   /** AWS: how many instances are protected from scale-in, by anyone. */
   readonly shielded: number | undefined;
+  /** How many of them the guard protected. */
+  readonly shieldedByGuard: number | undefined;
   readonly shieldOff: boolean | undefined;
   readonly held: Held | undefined;
   /** From the latest census. */
@@ -51,7 +54,8 @@ export function describe(groups: Groups, group: Group): GroupStatus {
     suspect: floor.suspect,
     unmatched: state.losses.unmatched ?? false,
     pausedUntil: state.pausedUntil > world.now ? state.pausedUntil : undefined,
-    shielded: state.shield.protection && [...state.shield.protection.values()].filter((each) => each === 'on').length,
+    shielded: state.shield.protection && [...state.shield.protection.values()].filter(isProtected).length,
+    shieldedByGuard: state.shield.claims && stillProtected(state.shield, state.ledger).length,
     shieldOff: state.shield.claims?.off,
     held: state.shield.held,
     evidence,

@@ -14,6 +14,7 @@ const SHIELD_REASONS: Record<string, string> = {
   holds: 'CapacityGuardShieldHolds',
   'protected-by-others': 'CapacityGuardAboveTarget',
   denied: 'CapacityGuardShieldDenied',
+  'left-on': 'CapacityGuardShieldLeftOn',
 };
 
 export function postNotices(post: (notice: Notice) => void): Report {

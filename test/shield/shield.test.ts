@@ -1,17 +1,11 @@
 /** What `--shield` protects, and what it never does. */
 import { describe, expect, test } from 'vitest';
-import { signedHeaders } from '../../src/simulator/aws/index.ts';
 import { addOne, CLOUDS, MINUTE, scene, tally } from '../harm/support.ts';
 import { logged, lossesIn } from '../reporting/support.ts';
 import { GROUP, scratch, startGuard } from '../support/stage.ts';
-import { shielded } from './support.ts';
+import { shielded, update } from './support.ts';
 
 const held = (by: string) => `group_held_instances{group="${GROUP}",by="${by}"}`;
-
-function retire(url: string) {
-  const params = { Action: 'UpdateAutoScalingGroup', Version: '2011-01-01', AutoScalingGroupName: GROUP, MaxSize: '0' };
-  return fetch(url, { method: 'POST', headers: signedHeaders(), body: new URLSearchParams(params).toString() });
-}
 
 describe.for([true, false])('with the shield %s', (shield) => {
   test('an outside drop from 90 to 3', async () => {
@@ -88,7 +82,7 @@ test('when it holds it says so once, and a scale-up starts from the instances th
   expect(staged.logs.filter(({ level }) => level === 'warn')).toMatchObject([
     {
       stage: 'holds',
-      msg: expect.stringMatching(/lowered gpu-pool to 3, and 7 instances.*AWS says.*back to 10.*unshield/),
+      msg: expect.stringMatching(/lowered gpu-pool to 3, and only .* 7 instances.*AWS says.*back to 10.*unshield/),
     },
   ]);
   expect(await addOne(staged.scaler)).toEqual({ served: 10, outcome: 'passes' });
@@ -112,7 +106,7 @@ describe("a group under someone else's protection, with no flag", () => {
 
   test('is served as 0 once it is retired, with no alarm, and a write still cannot shrink it', async () => {
     const staged = await protectedByHand();
-    await retire(staged.cloud.url);
+    await update(staged.cloud.url, { MaxSize: 0 });
     expect([await staged.scaler.read(GROUP), await staged.scaler.read(GROUP)]).toEqual([0, 0]);
     expect([logged(staged, 'reading'), logged(staged, 'disagreement'), await staged.metric(held('others'))]).toEqual([
       [],
@@ -132,7 +126,7 @@ describe("a group under someone else's protection, with no flag", () => {
 
 test('a retired group that the shield holds is served as 0, and pages', async () => {
   const staged = await shielded();
-  await retire(staged.cloud.url);
+  await update(staged.cloud.url, { MaxSize: 0 });
   expect([await staged.scaler.read(GROUP), await staged.metric(held('shield')), staged.pool.lost]).toEqual([0, 10, 0]);
 });
 

@@ -1,6 +1,7 @@
 /** `unshield` must not report success while some of the guard's protection may stand, nor decline for nothing. */
 import { expect, test } from 'vitest';
 import { runAlone } from '../admin/support.ts';
+import { HONEST } from '../support/intercept.ts';
 import { GROUP, scratch } from '../support/stage.ts';
 import { shielded } from './support.ts';
 
@@ -40,4 +41,18 @@ test('with no guard running, it lifts a group that has been scaled down since', 
   const where = ['--state-dir', stateDir, '--upstream', staged.cloud.url, '--kubeconfig', staged.nodes.kubeconfig];
   expect(await runAlone(['unshield', GROUP, '--yes', ...where])).toMatchObject({ code: 0, stderr: '' });
   expect([staged.protectedIds(), staged.pool.lost]).toEqual([[], 0]);
+});
+
+test('it fails while AWS will not lift the protection of an instance whose root volume is being replaced', async () => {
+  const staged = await shielded();
+  staged.front.hook = async (_, truth) => {
+    const answer = await truth();
+    return { ...answer, body: answer.body?.replace('InService', 'ReplacingRootVolume') };
+  };
+  expect(await staged.command('unshield', GROUP, '--yes')).toMatchObject({
+    code: 1,
+    stderr: expect.stringMatching(/of 9 instances.*i-0{17} .*again later/),
+  });
+  staged.front.hook = HONEST;
+  expect([(await staged.command('unshield', GROUP, '--yes')).code, staged.protectedIds()]).toEqual([0, []]);
 });

@@ -66,10 +66,12 @@ export function instancesOf(group: GroupModel, zones: Zones): Instance[] {
   return [...instances.values()];
 }
 
-/** AWS sets and lifts protection in these states alone. */
-function protectionOf({ LifecycleState: state = '', ProtectedFromScaleIn: on }: Row): Instance['protection'] {
-  if (/^(InService|(Entering)?Standby)$/.test(state)) return String(on).toLowerCase() === 'true' ? 'on' : 'off';
-  return state.startsWith('Pending') ? 'pending' : undefined;
+/** AWS sets and lifts protection in three states only. It stays as it is in the others, such as `ReplacingRootVolume`. */
+function protectionOf({ LifecycleState: state = '', ProtectedFromScaleIn }: Row): Instance['protection'] {
+  const on = String(ProtectedFromScaleIn).toLowerCase() === 'true';
+  if (/^(InService|(Entering)?Standby)$/.test(state)) return on ? 'on' : 'off';
+  if (LEAVING.test(state)) return undefined;
+  return on ? 'locked' : 'pending';
 }
 
 function weightOf(row: Row, weighted: readonly Row[], unit: string): number {
