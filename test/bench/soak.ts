@@ -19,7 +19,7 @@ const [GROUPS, INSTANCES, CHURN] = [6, 20, 5];
 /** The oldest group is replaced by one with a new name after this many steps. */
 const STEPS_PER_GROUP = 4;
 
-async function run(provider: Provider) {
+async function run(provider: Provider, verbose: boolean) {
   let skipped = 0;
   const clock = { ...SYSTEM_CLOCK, now: () => SYSTEM_CLOCK.now() + skipped };
   const [fleet, cluster] = [new Fleet({}, clock.now), new Cluster(provider, clock)];
@@ -82,6 +82,7 @@ async function run(provider: Provider) {
     const series = (await guard.scrape()).match(/^capacity_guard_/gm)!.length;
     const stateBytes = readFileSync(join(stateDir, 'state.json')).length;
     samples.push({ day, series, stateBytes, heapBytes: await guard.heapBytes() });
+    if (verbose) remarks([`${provider}, after ${Math.round(process.uptime())} s: ${JSON.stringify(samples.at(-1))}`]);
   }
   await Promise.all([guard.stop(), cloud.close()]);
   api.close();
@@ -90,7 +91,7 @@ async function run(provider: Provider) {
 
 export async function soak({ providers, verbose }: Options): Promise<void> {
   for (const provider of providers) {
-    const { samples, writes, refused, ids } = await run(provider);
+    const { samples, writes, refused, ids } = await run(provider, verbose);
     const [settled, last] = [samples.find(({ day }) => day === SETTLED_DAY)!, samples.at(-1)!];
     const groups = (DAYS * STEPS_PER_DAY) / STEPS_PER_GROUP;
     heading(`soak, ${provider}`, `day ${DAYS} against day ${SETTLED_DAY}; ${groups} groups and ${ids} ids come and go`);
@@ -102,6 +103,5 @@ export async function soak({ providers, verbose }: Options): Promise<void> {
     growth('saved state', 'stateBytes', 1024, 'KiB');
     growth('metrics', 'series', 1, 'series');
     figure('writes refused', refused, '', { most: 0 }, `of ${writes}`);
-    if (verbose) remarks(samples.map((sample) => JSON.stringify(sample)));
   }
 }
