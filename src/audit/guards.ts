@@ -33,7 +33,7 @@ export function guardIn(backend: ConfigMapBackend | undefined, now: number): Gua
   const problems = [...gaps];
   let record: readonly JournalEntry[] = [];
   try {
-    if (backend) record = recordIn(backend.stored(), backend.name);
+    if (backend) record = recordIn(backend.stored(), backend);
   } catch (error) {
     problems.push(causeOf(error));
   }

@@ -2,6 +2,7 @@
 import { ask, NoGuard } from '../admin/socket.ts';
 import { freezesIn } from '../freeze/freezes.ts';
 import { causeOf } from '../lib/errors.ts';
+import type { JournalEntry } from '../lib/journal.ts';
 import { type Published, unpack, unpackIfWhole } from '../remote/published.ts';
 import { FolderBackend } from '../state/backends.ts';
 import { recordIn } from '../remote/record.ts';
@@ -22,8 +23,7 @@ export async function report(group: string | undefined, flags: Flags): Promise<T
   const { stateDir, stateConfigmap } = loadSettings(flags, process.env);
   const since = String(flags.since);
   const sinceMs = parseSince(since);
-  const fromSaved = (data: Buffer | undefined, source: Source, published?: Published): Timeline => {
-    const entries = recordIn(data, source.state);
+  const fromSaved = (entries: readonly JournalEntry[], source: Source, published?: Published): Timeline => {
     const { gaps = [], status: { groups = [] } = {} } = published ?? {};
     // The record may have grown since the status was published.
     const savedAt = entries.reduce((latest, { lastAt }) => Math.max(latest, lastAt), source.savedAt ?? 0) || undefined;
@@ -42,7 +42,7 @@ export async function report(group: string | undefined, flags: Flags): Promise<T
     const data = await backend.read().catch((error: unknown) => {
       throw new Error(`cannot read ${backend.name}: ${causeOf(error)}`);
     });
-    return [fromSaved(data, { state: backend.name, savedAt: undefined })];
+    return [fromSaved(recordIn(data, backend), { state: backend.name, savedAt: undefined })];
   };
   const folder = stateConfigmap === undefined ? stateDir : undefined;
   if (flags.stateDir && folder) return fromFolder(folder);
@@ -55,7 +55,7 @@ export async function report(group: string | undefined, flags: Flags): Promise<T
     remote: (guards) =>
       ofEach(guards, (guard) => {
         const published = unpackIfWhole(guard.backend.status);
-        return fromSaved(guard.backend.stored(), sourceOf(guard, published), published);
+        return fromSaved(recordIn(guard.backend.stored(), guard.backend), sourceOf(guard, published), published);
       }),
   });
 }

@@ -27,7 +27,7 @@ export function wirePublishing(runtime: Runtime, sources: Sources, { client, sto
   const publish = async (): Promise<boolean> => {
     const state = await backend.read();
     // The store makes the ConfigMap, and one that a later release wrote is left alone.
-    readable ||= state !== undefined && decode(state).kind === 'readable';
+    readable ||= state !== undefined && decode(state, backend).kind === 'readable';
     if (!readable || !backend.exists) return false;
     const status = statusOf(sources);
     // A replica that has stopped leading must not replace the new leader's status.

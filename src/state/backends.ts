@@ -3,11 +3,13 @@ import { randomUUID } from 'node:crypto';
 import { access, constants, mkdir, open, readdir, readFile, rename, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
-import { gzip } from 'node:zlib';
+import { gunzipSync, gzip } from 'node:zlib';
+import { naming } from '../lib/errors.ts';
 import { at, isObject, textAt } from '../transport/json.ts';
 import { statusOf } from '../kubernetes/access.ts';
 import type { KubeClient } from '../kubernetes/client.ts';
 import type { Named } from '../kubernetes/names.ts';
+import { MAX_STATE_BYTES } from './fields.ts';
 
 const FILE = 'state.json';
 const KEY = 'state.json.gz';
@@ -24,6 +26,8 @@ export interface StateBackend {
   readonly name: string;
   /** Undefined if nothing is saved. */
   read(): Promise<Buffer | undefined>;
+  /** Where the state is stored compressed: the JSON in what the last `read` found. Throws if that is damaged. */
+  unpack?(stored: Buffer): Buffer;
   /** Replaces what the last `read` found, wholly or not at all. */
   write(data: Buffer): Promise<void>;
   /** Moves what the last `read` found out of the way, in place of anything set aside before. */
@@ -102,6 +106,13 @@ export class ConfigMapBackend implements StateBackend {
       this.found = undefined;
     });
     return this.stored();
+  }
+
+  unpack(stored: Buffer): Buffer {
+    const isText = textAt(this.found, 'binaryData', KEY) === undefined;
+    return isText
+      ? stored
+      : naming(`its key ${KEY} does not unpack`, () => gunzipSync(stored, { maxOutputLength: MAX_STATE_BYTES }));
   }
 
   async write(data: Buffer): Promise<void> {

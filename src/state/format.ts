@@ -3,23 +3,27 @@
  * follow the types in memory. An optional field may be added. A later format must stay JSON with a higher `version`
  * in the same place, because that is what keeps this release from overwriting it.
  */
-import { gunzipSync } from 'node:zlib';
 import * as z from 'zod';
 import type { GroupId } from '../control/facts.ts';
 import { isSame } from '../control/memory.ts';
 import { type JournalEntry, WEIGHTS } from '../lib/journal.ts';
 import { causeOf } from '../lib/errors.ts';
+import { LIMITS } from '../lib/limits.ts';
 import type { SavedGroup } from '../engine/ports.ts';
-import { at, parseJson } from '../transport/json.ts';
-import { size, time } from './fields.ts';
+import { at, listAt, parseJson } from '../transport/json.ts';
+import type { StateBackend } from './backends.ts';
+import { list, MAX_STATE_BYTES, size, time } from './fields.ts';
 import { loadMemory, MEMORY, saveMemory } from './saved-group.ts';
 import { GROUP_OF_VERSION_1 } from './version-1.ts';
 
 const VERSION = 2;
 /** The last time that a `Date` can hold. */
 const LAST_DATE = 8.64e15;
-/** Before compression. Larger state is not saved. */
-export const MAX_STATE_BYTES = 64 * 2 ** 20;
+/** Two replicas may each have saved the most groups that a guard tracks. */
+const MAX_GROUPS = 2 * LIMITS.groups;
+/** A value takes far more memory than its bytes do. An instance has about ten. */
+const MAX_VALUES = 2_000_000;
+const COMMA = 0x2c;
 
 const text = z.string().optional();
 const date = time.max(LAST_DATE);
@@ -37,13 +41,13 @@ const JOURNAL_ENTRY = z.object({
   requestId: text,
   quote: text,
   count: size.optional(),
-  instances: z.array(z.object({ id: z.string(), node: text })).optional(),
+  instances: list(z.object({ id: z.string(), node: text })).optional(),
 });
 const GROUP = MEMORY.extend({ id: z.string(), changedAt: time, seenAt: time });
-const journal = z.array(JOURNAL_ENTRY).optional();
+const journal = list(JOURNAL_ENTRY).optional();
 const STATE = z.discriminatedUnion('version', [
-  z.object({ version: z.literal(VERSION), groups: z.array(GROUP), journal }),
-  z.object({ version: z.literal(1), groups: z.array(GROUP_OF_VERSION_1), journal }),
+  z.object({ version: z.literal(VERSION), groups: list(GROUP), journal }),
+  z.object({ version: z.literal(1), groups: list(GROUP_OF_VERSION_1), journal }),
 ]);
 
 export interface Entry extends SavedGroup {
@@ -66,7 +70,15 @@ export function encode(entries: Entries, journal?: readonly JournalEntry[]): Buf
   }));
   const state = { version: VERSION, groups, journal };
   const data = Buffer.from(`${JSON.stringify(state)}\n`);
+  return checkSize(data);
+}
+
+function checkSize(data: Buffer): Buffer {
   if (data.length > MAX_STATE_BYTES) throw new Error(`the state is over ${MAX_STATE_BYTES / 2 ** 20} MiB`);
+  if (data.length <= MAX_VALUES) return data;
+  let values = 0;
+  for (let index = 0; index < data.length; index++) if (data[index] === COMMA) values += 1;
+  if (values > MAX_VALUES) throw new Error(`the state holds over ${MAX_VALUES} values`);
   return data;
 }
 
@@ -76,18 +88,20 @@ export function savesAlike(a: SavedGroup, b: SavedGroup): boolean {
   return isSame(a.memory, b.memory) || JSON.stringify(saveMemory(a.memory)) === JSON.stringify(saveMemory(b.memory));
 }
 
-/** Takes JSON, gzipped or not. Never throws. */
-export function decode(data: Buffer): Decoded {
+/** Opens what a backend has read. Never throws. */
+export function decode(data: Buffer, backend?: Pick<StateBackend, 'unpack'>): Decoded {
   let value: unknown;
   try {
-    const gzipped = data[0] === 0x1f && data[1] === 0x8b;
-    value = parseJson(gzipped ? gunzipSync(data, { maxOutputLength: MAX_STATE_BYTES }) : data, 'it');
+    value = parseJson(checkSize(backend?.unpack?.(data) ?? data), 'it');
   } catch (error) {
     return { kind: 'damaged', cause: causeOf(error) };
   }
   const version = at(value, 'version');
   if (typeof version === 'number' && version > VERSION) {
     return { kind: 'newer', cause: `it has version ${version}, and this release reads up to ${VERSION}` };
+  }
+  if (listAt(value, 'groups').length > MAX_GROUPS) {
+    return { kind: 'damaged', cause: `it holds over ${MAX_GROUPS} groups` };
   }
   const { data: state, error } = STATE.safeParse(value);
   const entries = new Map(

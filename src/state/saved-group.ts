@@ -3,7 +3,7 @@ import * as z from 'zod';
 import type { Memory } from '../control/memory.ts';
 import type { Entry } from '../kernel/ledger.ts';
 import type { Shield } from '../shield/state.ts';
-import { size, time } from './fields.ts';
+import { list, size, time } from './fields.ts';
 import { HISTORY, loadHistory, OBSERVED_WRITE, saveHistory } from './saved-losses.ts';
 
 export const GONE_REASON = z.enum([
@@ -15,7 +15,7 @@ export const GONE_REASON = z.enum([
   'absent-long-enough',
   'operator',
 ]);
-export const SHIELD = z.object({ set: z.array(z.string()), tried: z.array(z.string()), off: z.boolean() });
+export const SHIELD = z.object({ set: list(z.string()), tried: list(z.string()), off: z.boolean() });
 
 const INSTANCE = z.object({
   id: z.string(),
@@ -37,7 +37,7 @@ export const MEMORY = z.object({
   lastAccepted: size.optional(),
   lastSent: write.optional(),
   raise: write.optional(),
-  instances: z.array(INSTANCE),
+  instances: list(INSTANCE),
   observedWrite: OBSERVED_WRITE.optional(),
   shield: SHIELD.optional(),
 });

@@ -198,7 +198,7 @@ export class SavedState implements Store {
     const { backend, errors } = this;
     const data = await backend.read();
     if (data && this.stored.data?.equals(data)) return;
-    const decoded = data && decode(data);
+    const decoded = data && decode(data, backend);
     const newer = decoded?.kind === 'newer';
     if (!newer) errors.clear('newer');
     if (decoded && decoded.kind !== 'readable') errors.add(decoded.kind, decoded.cause);

@@ -1,6 +1,6 @@
 /** Reads a group that was saved in format 1. */
 import * as z from 'zod';
-import { size, time } from './fields.ts';
+import { list, size, time } from './fields.ts';
 import { GONE_REASON, type SavedMemory, SHIELD } from './saved-group.ts';
 import { HISTORY, OBSERVED_WRITE } from './saved-losses.ts';
 
@@ -16,7 +16,7 @@ const GROUP = z.object({
   trusted: size.optional(),
   shown: size.optional(),
   lastWritten: size.optional(),
-  members: z.array(
+  members: list(
     named.extend({
       weight: size,
       identity: z.string().optional(),
@@ -25,8 +25,8 @@ const GROUP = z.object({
     }),
   ),
   /** An instance whose delete is `confirmed` is not among the members. `unvouched`: its Node has been down since. */
-  deletes: z.array(dated.extend({ shrinks: z.boolean(), confirmed: z.boolean(), unvouched: z.boolean() })),
-  departed: z.array(dated.extend({ why: GONE_REASON.default('seen-leaving'), unvouched: z.boolean().default(false) })),
+  deletes: list(dated.extend({ shrinks: z.boolean(), confirmed: z.boolean(), unvouched: z.boolean() })),
+  departed: list(dated.extend({ why: GONE_REASON.default('seen-leaving'), unvouched: z.boolean().default(false) })),
   raise: write.optional(),
   lowering: write.optional(),
   observedWrite: OBSERVED_WRITE.optional(),

@@ -2,6 +2,7 @@ import { readFileSync } from 'node:fs';
 import { gzipSync } from 'node:zlib';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
+import { ConfigMapBackend } from '../../src/state/backends.ts';
 import { decode, encode, savesAlike } from '../../src/state/format.ts';
 
 /** Released guards wrote these formats. Never edit the files: a new format gets a file of its own. */
@@ -36,10 +37,21 @@ const entries = new Map<string, any>([
 
 test.each([
   ['from a folder', V1],
-  ['from a ConfigMap', gzipSync(V1)],
   ['after an editor on Windows', Buffer.from(`\uFEFF${String(V1).replaceAll('\n', '\r\n')}`)],
 ])('version 1 opens %s', (_, data) => {
   expect(decode(data)).toEqual({ kind: 'readable', entries });
+});
+
+/** What a ConfigMap with these fields holds. */
+function decodeConfigMap(fields: Record<string, unknown>) {
+  const backend = new ConfigMapBackend(undefined as any, { namespace: 'default', name: 'state' }, fields);
+  return decode(backend.stored()!, backend);
+}
+const packed = (data: Buffer) => ({ binaryData: { 'state.json.gz': data.toString('base64') } });
+
+test('version 1 opens from a ConfigMap, as the guard packed it or as text that kubectl put there', () => {
+  expect(decodeConfigMap(packed(gzipSync(V1)))).toEqual({ kind: 'readable', entries });
+  expect(decodeConfigMap({ data: { 'state.json.gz': String(V1) } })).toEqual({ kind: 'readable', entries });
 });
 
 test('version 2 opens, and this release writes it with only optional fields added', () => {
@@ -107,8 +119,11 @@ test.each([
 });
 
 test('state that is cut short is damaged, never partly read', () => {
-  for (const whole of [encode(entries).subarray(0, -1), gzipSync(V1)]) {
-    for (let end = 0; end < whole.length; end += 1) expect(decode(whole.subarray(0, end)).kind).toBe('damaged');
+  const [plain, zipped] = [encode(entries).subarray(0, -1), gzipSync(V1)];
+  for (let end = 0; end < plain.length; end += 1) expect(decode(plain.subarray(0, end)).kind).toBe('damaged');
+  for (let end = 0; end < zipped.length; end += 1) {
+    const cause = expect.stringContaining('state.json.gz does not unpack');
+    expect(decodeConfigMap(packed(zipped.subarray(0, end)))).toEqual({ kind: 'damaged', cause });
   }
 });
 
