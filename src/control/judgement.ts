@@ -44,10 +44,15 @@ export function withDetails(verdict: Verdict, of: Case, world: World): Judgement
   if (verdict.outcome === 'forwarded') return { ...verdict, target };
   const missing = counted(ledger).filter(isMissing);
   const mayBeGone = trustInList(ledger, world) === 'believed' && !missing.some((entry) => isProven(entry, world));
+  const floor = describeFloor(...without(namedBy(write, ledger, census), ledger, census, world), world);
+  // Once the raise has settled, this decrease will be cut to its safe part. So its refusal is routine.
+  const willBeCut =
+    verdict.reason === 'below-floor' && write.kind === 'add' && write.delta < 0 && (census.reading ?? 0) > floor.held;
   return {
     ...verdict,
+    ...(willBeCut && { outcome: 'deferred', reason: 'raise-settling' }),
     target,
-    floor: describeFloor(...without(namedBy(write, ledger, census), ledger, census, world), world),
+    floor,
     sizeRepair: write.kind === 'add' ? write.delta < 0 : census.dropIsRepair && target < (ledger.target ?? 0),
     inRollout: census.victimsPickedBy === 'rollout',
     harmlessIfGone:

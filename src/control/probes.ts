@@ -1,6 +1,6 @@
 /** What the guard asks about single instances: the cloud by a probe, and the cluster by the kubelet's Lease. */
 import { outlivesDelete } from '../kernel/floor.ts';
-import { counted, type Entry, isDenied, isMissing, type Ledger } from '../kernel/ledger.ts';
+import { counted, type Entry, isDenied, isMissing, type Ledger, trustInList } from '../kernel/ledger.ts';
 import { type InstanceId, type Kubelet, type Probe, weightOf, type World } from './facts.ts';
 import type { Turn } from './group.ts';
 import { awaitsKubelet } from './judgement.ts';
@@ -32,14 +32,15 @@ function wantedProbes(ledger: Ledger, world: World): Entry[] {
   if (missing.some((entry) => entry.probe === 'present')) {
     return [...deleted, ...missing.filter((entry) => tooMany && !entry.probe)];
   }
+  const isUnconfirmed = trustInList(ledger, world) === 'unconfirmed';
+  // Those that went missing last come first, because a probe of one speaks for those that went before it.
+  const unasked = missing
+    .filter((entry) => !entry.probe)
+    .toSorted((a, b) => (b.missingSince ?? 0) - (a.missingSince ?? 0));
   const sample = (node: string | undefined): Entry[] => {
-    const alike = missing.filter(({ id }) => world.nodes?.states.get(id) === node);
-    const unasked = alike.filter((entry) => !entry.probe);
-    if (node === undefined || (node === 'ready' && tooMany)) return unasked;
-    return unasked.slice(
-      0,
-      Math.max(0, world.config.sampleSize - alike.filter((each) => isDenied(each, world)).length),
-    );
+    const alike = unasked.filter(({ id }) => world.nodes?.states.get(id) === node);
+    if (node === undefined || (node === 'ready' && tooMany)) return alike;
+    return isUnconfirmed ? alike.slice(0, world.config.sampleSize) : [];
   };
   return [...deleted, ...['ready', 'down', undefined].flatMap(sample)];
 }

@@ -7,11 +7,12 @@ export function floorOf(ledger: Ledger, census: Census, world: World): number {
   const listed = weightOf(counted(ledger).filter((entry) => !isMissing(entry)));
   // If the size is as expected and the list fills it exactly, the instances that the cloud denies have been replaced.
   const addsUp = census.reading === ledger.target && lessSurge(listed, ledger, census, world) === ledger.target;
-  const mayRun = (entry: Entry): boolean =>
-    entry.gone ? !addsUp && outlivesDelete(entry, world) : !(addsUp && seemsReplaced(entry, world));
+  const mayRun = addsUp
+    ? counted(ledger).filter((entry) => !seemsReplaced(entry, world))
+    : [...ledger.entries.values()].filter((entry) => !entry.gone || outlivesDelete(entry, world));
   // A list that may be wrong may also hide instances that the guard has never seen, up to the target.
   const hidden = trustInList(ledger, world) === 'believed' ? 0 : (ledger.target ?? 0);
-  return Math.max(lessSurge(weightOf([...ledger.entries.values()].filter(mayRun)), ledger, census, world), hidden);
+  return Math.max(lessSurge(weightOf(mayRun), ledger, census, world), hidden);
 }
 
 /** The cloud denies the instance. If its Node is Ready, a look at the kubelet has not shown that it runs. */
@@ -21,10 +22,8 @@ function seemsReplaced(entry: Entry, world: World): boolean {
 }
 
 /** The instance was deleted by name, but its Node says that it still runs. */
-export function outlivesDelete(entry: Entry, world: World): boolean {
-  const deleted = entry.gone?.why === 'delete-accepted' || entry.gone?.why === 'deleted-by-name';
-  return deleted && nodeOf(entry, world) === 'ready';
-}
+export const outlivesDelete = (entry: Entry, world: World): boolean =>
+  (entry.gone?.why === 'delete-accepted' || entry.gone?.why === 'deleted-by-name') && nodeOf(entry, world) === 'ready';
 
 /** While the instances of a raise may still appear, the size that it asked for is a floor too. */
 export const settlingRaise = ({ raise }: Ledger, { now, config }: World): number =>

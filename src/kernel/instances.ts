@@ -1,9 +1,7 @@
 /** A part of `observe`: when an instance starts to count, and when it has gone. */
 import { differ, holdsSlot, type Instance, type World } from './facts.ts';
-import { type Draft, type Entry, type EntryDraft, type GoneReason, isMissing, nodeOf, trustInList } from './ledger.ts';
-
-/** How long an accepted delete is believed against the list, and how long an instance that has gone is remembered. */
-export const REMEMBER_MS = 5 * 60_000;
+import type { Draft, Entry, EntryDraft, GoneReason } from './ledger.ts';
+import { isMissing, nodeOf, REMEMBER_MS, trustInList } from './ledger.ts';
 
 /** Only a `whole` list, that of a census, can show that an instance is missing. */
 export function applyList(ledger: Draft, instances: readonly Instance[], whole: boolean, world: World): void {
@@ -31,12 +29,13 @@ function applyRow(ledger: Draft, entry: EntryDraft, row: Instance, world: World)
   const { id, weight, identity, status } = row;
   // An instance that a list shows leaving has gone.
   if (!holdsSlot(row)) return markGone(ledger, entry, status === 'terminating' ? 'seen-leaving' : 'left-group', world);
-  // If another VM has its id now, the instance that had the id has gone.
-  if (differ(entry.identity, identity)) markGone(ledger, entry, 'deleted-by-name', world);
+  const isAnotherVm = differ(entry.identity, identity);
+  // If another VM has its id now, the instance that had the id has gone, and the new one counts.
+  if (isAnotherVm) markGone(ledger, entry, 'deleted-by-name', world);
   // A delete has failed if its instance is still listed after five minutes.
   if (entry.deleteSent && world.now - entry.deleteSent.at >= REMEMBER_MS) entry.deleteSent = undefined;
-  const { gone, deleteSent, nodeWentDown, markUsedFor } = ledger.entries.get(id) ?? entry;
-  const kept = gone ? {} : { deleteSent, nodeWentDown: deleteSent && nodeWentDown, markUsedFor };
+  const { gone, wasGoneAt = gone?.at, deleteSent, nodeWentDown, markUsedFor } = isAnotherVm ? {} : entry;
+  const kept = { wasGoneAt, deleteSent, nodeWentDown: deleteSent && nodeWentDown, markUsedFor };
   // An instance that a list shows counts, and every doubt about it ends.
   if (gone?.why !== 'delete-accepted') ledger.entries.set(id, { id, weight, identity, ...kept });
 }
@@ -56,33 +55,33 @@ function followNodes({ entries }: Draft, { now, nodes }: World): void {
 
 /** Lets go of the instances that the evidence shows to be gone. A list alone is never enough. */
 export function release(ledger: Draft, world: World): void {
+  const giveUp = (entry: Entry, why: GoneReason): void => markGone(ledger, entry, why, world);
   followNodes(ledger, world);
   for (const entry of ledger.entries.values()) {
     // An instance that a probe shows leaving has gone.
-    if (entry.probe === 'leaving') markGone(ledger, entry, 'seen-leaving', world);
-    if (entry.probe === 'detached') markGone(ledger, entry, 'left-group', world);
+    if (entry.probe === 'leaving') giveUp(entry, 'seen-leaving');
+    if (entry.probe === 'detached') giveUp(entry, 'left-group');
     // A delete is confirmed when list and probe both lack the instance.
-    if (entry.deleteSent && isMissing(entry) && entry.probe === 'gone')
-      markGone(ledger, entry, 'deleted-by-name', world);
+    if (entry.deleteSent && isMissing(entry) && entry.probe === 'gone') giveUp(entry, 'deleted-by-name');
   }
   const list = trustInList(ledger, world);
   for (const entry of [...ledger.entries.values()].filter(isMissing)) {
     const node = nodeOf(entry, world);
-    const absentFor = world.now - (entry.unopposedSince ??= world.now);
+    const isTimeUp = world.now - (entry.unopposedSince ??= world.now) >= world.config.confirmAfter;
     // A missing instance has gone if the list is believed and its Node is down.
-    if (list === 'believed' && node === 'down') markGone(ledger, entry, 'node-down', world);
+    if (list === 'believed' && node === 'down') giveUp(entry, 'node-down');
     // A Ready Node, a list that has proved wrong, or failing probes with no Node to go by, restart the timer.
     else if (node === 'ready' || list === 'contradicted' || (list === 'unanswered' && !node))
       entry.unopposedSince = undefined;
     // A missing instance has gone when the timer reaches confirm-after.
-    else if (list !== 'unconfirmed' && absentFor >= world.config.confirmAfter)
-      markGone(ledger, entry, 'absent-long-enough', world);
+    else if (list !== 'unconfirmed' && isTimeUp) giveUp(entry, 'absent-long-enough');
   }
 }
 
 export function markGone(ledger: Draft, entry: Entry, why: GoneReason, { now, nodes }: World): void {
-  const { id, weight, deleteSent } = entry;
-  ledger.entries.set(id, { id, weight, gone: { at: now, why }, nodeWentDown: nodes?.states.get(id) !== 'ready' });
+  const { id, weight, identity, deleteSent } = entry;
+  const nodeWentDown = nodes?.states.get(id) !== 'ready';
+  ledger.entries.set(id, { id, weight, identity, gone: { at: now, why }, nodeWentDown });
   // An instance that was deleted by name comes off the target when it has gone, and so only once.
   if (deleteSent?.shrinks) subtractDeleted(ledger, weight);
 }

@@ -1,7 +1,7 @@
 /** Whether a write may go out. The verdict is the same in every mode. */
 import { type Census, type Delete, holdsSlot, type InstanceId, weightOf, type World, type Write } from './facts.ts';
 import { firstToGo, floorOf, markedIn, mayHaveNode, settlingRaise, unusedMarks, without } from './floor.ts';
-import { counted, counts, isMissing, type Ledger } from './ledger.ts';
+import { counted, counts, isHereToStay, isMissing, type Ledger } from './ledger.ts';
 
 export interface Verdict {
   /** `clamped`: only the part in `cutTo` may go out. `deferred`: a refusal that is routine and ends by itself. */
@@ -12,16 +12,15 @@ export interface Verdict {
 }
 
 /** The writes that can make the cloud pick instances to end. None of them passes without a fresh census. */
-export function setsSize(write: Write): boolean {
-  return write.kind === 'delete' ? write.lowers === 'from-reading' : ['set', 'cap', 'add'].includes(write.kind);
-}
+export const setsSize = (write: Write): boolean =>
+  write.kind === 'delete' ? write.lowers === 'from-reading' : ['set', 'cap', 'add'].includes(write.kind);
 
 /** The ledger must already have observed the census. A write of a kind that is not named here is refused. */
 export function judge(ledger: Ledger, write: Write, census: Census | undefined, world: World): Verdict {
   const { kind } = write;
   if (setsSize(write) && !census) return { outcome: 'unverifiable', reason: 'census-failed' };
   if (setsSize(write) && census) return judgeSize(ledger, write, census, world);
-  if (kind === 'delete') return judgeDelete(ledger, write);
+  if (kind === 'delete') return judgeDelete(ledger, write, world);
   if (kind === 'unmark') return judgeUnmark(ledger, write.instance.id, census, world);
   if (['pick', 'mark', 'lift'].includes(kind)) return { outcome: 'forwarded', reason: 'names-its-instances' };
   if (kind === 'harmless' || kind === 'protect') return { outcome: 'forwarded', reason: 'harmless' };
@@ -44,9 +43,8 @@ function judgeSize(ledger: Ledger, write: Write, census: Census, world: World): 
   // A decrease that goes too far is cut to its safe part, because a refusal would stop the autoscaler's loop.
   if (write.kind === 'add' && write.delta < safePart.delta && safePart.delta < 0)
     return { outcome: 'clamped', reason: 'cut-to-floor', cutTo: safePart };
-  const onlyTheRaiseObjects = write.kind === 'add' && reading > floor && target < raise;
   // The rule: no write may leave a target below the floor.
-  if (target < floor && !onlyTheRaiseObjects) return { outcome: 'refused', reason: 'below-floor' };
+  if (target < floor) return { outcome: 'refused', reason: 'below-floor' };
   // No write may undo a raise whose instances may be starting.
   if (target < raise) return { outcome: 'deferred', reason: 'raise-settling' };
   // A launch that is under way would land above a lowered target, and the cloud would then end an older instance.
@@ -71,6 +69,7 @@ export function namedBy(write: Write, ledger: Ledger, census: Census): Set<Insta
   return new Set(write.kind === 'delete' ? write.ids.concat(census.deletedSince ?? []) : unusedMarks(ledger, census));
 }
 
+/** Two Machines are marked and the size falls by one: the controller takes either, and one of the marks may be stale. */
 function picksAmongMarks(ledger: Ledger, target: number, census: Census, world: World): boolean {
   const [marked, missing] = [markedIn(census), counted(ledger).filter(isMissing)];
   const taken = weightOf(census.instances.filter(holdsSlot)) - target;
@@ -82,8 +81,8 @@ function picksAmongMarks(ledger: Ledger, target: number, census: Census, world: 
 }
 
 /** If the same instance is deleted twice, AWS must lower the target only once. A second time would end another. */
-function judgeDelete({ entries }: Ledger, write: Delete): Verdict {
-  const fresh = new Set(write.ids.filter((id) => !entries.get(id)?.gone && !entries.get(id)?.deleteSent));
+function judgeDelete({ entries }: Ledger, write: Delete, world: World): Verdict {
+  const fresh = new Set(write.ids.filter((id) => isHereToStay(entries.get(id) ?? { id, weight: 0 }, world)));
   const repeats = write.lowers === 'per-name' && fresh.size < write.ids.length;
   if (!repeats) return { outcome: 'forwarded', reason: 'names-its-instances' };
   if (fresh.size > 0) return { outcome: 'refused', reason: 'already-paid' };

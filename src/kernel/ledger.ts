@@ -1,10 +1,15 @@
-/** The ledger is all that the kernel remembers of one group. This file defines it, and only reads it. */
+/** The ledger is all that the kernel remembers of one group. The functions here only read it. */
 import type { InstanceId, Kubelet, NodeState, Probe, World } from './facts.ts';
 
+/** How long an accepted delete is believed against the list, and how long an instance that has gone is remembered. */
+export const REMEMBER_MS = 5 * 60_000;
 /** A dead instance's Node stays Ready for up to 55 s. A Node that is Ready for longer shows that the instance runs. */
 export const NODE_LAG_MS = 75_000;
 
-/** `delete-accepted` becomes `deleted-by-name` once it no longer outweighs a list that shows the instance. */
+/**
+ * While an instance is `delete-accepted`, a list that still shows it is taken to be out of date. Later it is only
+ * `deleted-by-name`, as is an instance whose id another VM has taken, and a list that shows the id is believed.
+ */
 type Deleted = 'delete-accepted' | 'deleted-by-name';
 export type GoneReason = Deleted | 'seen-leaving' | 'left-group' | 'node-down' | 'absent-long-enough' | 'operator';
 
@@ -14,6 +19,8 @@ export interface EntryDraft {
   weight: number;
   identity?: string | undefined;
   gone?: { readonly at: number; readonly why: GoneReason } | undefined;
+  /** It had gone at this time, and a list has shown it since. That list may have been an old one. */
+  wasGoneAt?: number | undefined;
   /** Only its Node has shown that it exists. */
   neverListed?: boolean | undefined;
   /** Since when every census has lacked it. */
@@ -33,6 +40,8 @@ export interface EntryDraft {
 /** The private copy of a ledger that `observe` works on. All other code gets the read-only `Ledger`. */
 export interface Draft {
   identity?: string | undefined;
+  /** That of the group which had this name before. */
+  formerIdentity?: string | undefined;
   entries: Map<InstanceId, EntryDraft>;
   /** The group's target, as far as censuses and accepted writes show. Undefined before the first of them. */
   target?: number | undefined;
@@ -56,6 +65,10 @@ export const counted = ({ entries }: Ledger): Entry[] => [...entries.values()].f
 
 export const counts = ({ entries }: Ledger, id: InstanceId): boolean => entries.has(id) && !entries.get(id)?.gone;
 
+/** No delete of the instance is under way, and it had not gone just lately, so the list that shows it is not an old one. */
+export const isHereToStay = ({ gone, deleteSent, wasGoneAt = -Infinity }: Entry, { now }: World): boolean =>
+  !gone && !deleteSent && now - wasGoneAt >= REMEMBER_MS;
+
 /** It counts, though the latest census lacked it. */
 export const isMissing = ({ missingSince }: Entry): boolean => missingSince !== undefined;
 
@@ -66,9 +79,8 @@ export function nodeOf({ id, kubelet }: Entry, { nodes }: World): NodeState | un
 }
 
 /** The cloud lacks the instance in every way that it can be asked. */
-export function isDenied(entry: Entry, { config }: World): boolean {
-  return isMissing(entry) && (entry.probe === 'gone' || entry.probe === 'unsupported' || config.probesAtOnce === 0);
-}
+export const isDenied = (entry: Entry, { config }: World): boolean =>
+  isMissing(entry) && (entry.probe === 'gone' || entry.probe === 'unsupported' || config.probesAtOnce === 0);
 
 /** The list shows the instance, a probe finds it, or its Ready Node cannot be that of one which has only just died. */
 export function isProven(entry: Entry, world: World): boolean {
@@ -86,6 +98,9 @@ export function trustInList(ledger: Ledger, world: World): 'believed' | 'unconfi
   const all = counted(ledger).filter(isMissing);
   if (all.some(({ probe }) => probe === 'present')) return 'contradicted';
   if (all.some(({ probe }) => probe === 'failed')) return 'unanswered';
-  const sampled = all.filter((each) => nodeOf(each, world) && isDenied(each, world)).length >= world.config.sampleSize;
-  return all.every((each) => isDenied(each, world) || (sampled && nodeOf(each, world))) ? 'believed' : 'unconfirmed';
+  const unasked = all.filter((each) => !isDenied(each, world));
+  // A probe speaks only for the instances that went missing no later than its own did.
+  const latest = Math.max(...unasked.map(({ missingSince = 0 }) => missingSince));
+  const sample = all.filter((each) => isDenied(each, world) && (each.missingSince ?? 0) >= latest).length;
+  return unasked.every((each) => sample >= world.config.sampleSize && nodeOf(each, world)) ? 'believed' : 'unconfirmed';
 }

@@ -3,7 +3,7 @@ import { type Census, type Delete, differ, holdsSlot, type InstanceId, weightOf,
 import { lessSurge, markedIn, unusedMarks } from './floor.ts';
 import { applyList, markGone, release, stopBelievingDelete } from './instances.ts';
 import type { Draft, Entry, Ledger } from './ledger.ts';
-import { counted, counts, isDenied, isMissing, isProven, trustInList } from './ledger.ts';
+import { counted, counts, isDenied, isHereToStay, isMissing, isProven, trustInList } from './ledger.ts';
 
 export type Fact =
   /** A list on its way to the autoscaler. It may be only one page, so it shows no instance to be missing. */
@@ -16,7 +16,7 @@ export type Fact =
   | { type: 'deleted'; write: Delete; accepted: boolean }
   /** `interrupted`: the run of censuses has ended, as at a restart. `operator`: someone has run `accept`. */
   | { type: 'interrupted' | 'operator' }
-  /** A saved ledger that could be read only after the guard had been at work for a while. */
+  /** A saved ledger of the same group, which could be read only after the guard had been at work for a while. */
   | { type: 'loaded-late'; saved: Ledger };
 
 type FactOf<Type> = Extract<Fact, { type: Type }>;
@@ -44,14 +44,15 @@ function onList(ledger: Draft, { instances }: FactOf<'list'>, world: World): voi
   const weight = weightOf(instances.filter(({ id }) => counts(ledger, id)));
   if (weight > Math.max(ledger.target ?? 0, ledger.longestList ?? 0)) ledger.longestList = weight;
   // A raise is over when a passing list shows its instances.
-  if (joined(ledger, instances) >= (ledger.raise?.to ?? Infinity)) ledger.raise = undefined;
+  if (arrived(ledger, instances, world) >= (ledger.raise?.to ?? Infinity)) ledger.raise = undefined;
 }
 
 function onCensus(ledger: Draft, census: Census, world: World): Ledger {
-  const { identity = ledger.identity, instances, reading = 0, launchFailedAt = -Infinity } = census;
-  const { now, nodes } = world;
+  const [{ instances, reading = 0, launchFailedAt = -Infinity }, { now, nodes }] = [census, world];
+  // A census with the identity of the former group is out of date, and no sign that the group was recreated again.
+  const identity = census.identity === ledger.formerIdentity ? ledger.identity : (census.identity ?? ledger.identity);
   // A group that was recreated under the same name starts afresh.
-  if (differ(ledger.identity, identity)) ledger = { entries: new Map() };
+  if (differ(ledger.identity, identity)) ledger = { entries: new Map(), formerIdentity: ledger.identity };
   // A probe that found nothing stands until the instance is listed again. Any other answer must be repeated.
   for (const entry of ledger.entries.values()) if (!isDenied(entry, world)) entry.probe = undefined;
   applyList(ledger, instances, true, world);
@@ -68,7 +69,7 @@ function onCensus(ledger: Draft, census: Census, world: World): Ledger {
   if (isShorter) ledger.target = Math.max(target, longestList);
   const surge = census.surge.reduce((sum, { units, why }) => sum + (why === 'weight-remainder' ? 0 : units), 0);
   // A raise is over when a census shows its instances, beyond any surge.
-  if (raise && joined(ledger, instances) - surge >= raise.to) ledger.raise = undefined;
+  if (raise && arrived(ledger, instances, world) - surge >= raise.to) ledger.raise = undefined;
   // Launches take up to 10 s to begin, and the cloud's clock may be 2 s behind.
   const launchesFailed = raise && now - raise.at >= 10_000 && launchFailedAt + 2000 >= raise.at;
   // A raise is over when its launches have failed, if the census is recent enough to report the raised size.
@@ -77,8 +78,9 @@ function onCensus(ledger: Draft, census: Census, world: World): Ledger {
   return { ...ledger, identity, longestList: undefined };
 }
 
-const joined = (ledger: Ledger, rows: Census['instances']): number =>
-  weightOf(rows.filter(({ id, unjoined }) => !unjoined && counts(ledger, id)));
+/** The weight of the listed instances that a raise can count on. A Machine without a Node is not among them yet. */
+const arrived = ({ entries }: Ledger, rows: Census['instances'], world: World): number =>
+  weightOf(rows.filter((row) => !row.unjoined && isHereToStay(entries.get(row.id) ?? row, world)));
 
 function onAnswers(ledger: Draft, { answers, census }: FactOf<'answers'>, world: World): void {
   for (const entry of ledger.entries.values()) {
@@ -88,19 +90,20 @@ function onAnswers(ledger: Draft, { answers, census }: FactOf<'answers'>, world:
   if (census) conclude(ledger, census, world);
 }
 
-/** Lets go of the instances that have gone, and works out the target. It may fall only as far as they allow. */
+/** Lets go of the instances that have gone, and works out the target. It never falls below the instances that are left. */
 function conclude(ledger: Draft, census: Census, world: World): void {
-  const [{ reading = 0, instances }, { now, config }] = [census, world];
+  const [{ reading = 0, instances }, { now }, { confirmAfter }] = [census, world, world.config];
   release(ledger, world);
   const [all, believed] = [counted(ledger), trustInList(ledger, world) === 'believed'];
   const total = weightOf(all);
   // If the list is believed, the target is no more than the instances that are left.
   if (believed) ledger.target = Math.min(ledger.target ?? 0, total);
   const failed = weightOf(instances.filter((row) => row.failed && counts(ledger, row.id)));
-  const explained = believed && all.every(({ weight }) => weight > total - failed - reading);
-  ledger.shortSince = explained && failed && reading < (ledger.target ?? 0) ? (ledger.shortSince ?? now) : undefined;
-  // A size is believed if it is short by less than any instance weighs, or for confirm-after by failed instances.
-  if (explained && now - (ledger.shortSince ?? -Infinity) >= config.confirmAfter) ledger.target = reading;
+  // Two instances of weight 4 both stay at a size of 5, and an instance that failed to be created needs no room.
+  const hasRoom = believed && all.every(({ weight }) => total - failed - weight < reading);
+  ledger.shortSince = hasRoom && failed && reading < (ledger.target ?? 0) ? (ledger.shortSince ?? now) : undefined;
+  // A size is believed if it has room for every instance. Where that leaves out failed ones, it must last a while.
+  if (hasRoom && (ledger.shortSince === undefined || now - ledger.shortSince >= confirmAfter)) ledger.target = reading;
   const proven = weightOf(all.filter((entry) => isProven(entry, world)));
   // The target is never less than the reading, nor than the instances that are proven to run.
   ledger.target = Math.max(ledger.target ?? 0, reading, lessSurge(proven, ledger, census, world));
@@ -128,9 +131,8 @@ function onResize(ledger: Draft, { to, accepted, census }: FactOf<'resized'>, { 
 }
 
 /** Each of these sizes may be above the cloud's real target, so a write above the least may launch instances. */
-export function mayLaunch({ target = 0, lastAccepted = Infinity }: Ledger, to: number, census?: Census): boolean {
-  return to > Math.min(target, lastAccepted, census?.reading ?? 0);
-}
+export const mayLaunch = ({ target = 0, lastAccepted = Infinity }: Ledger, to: number, census?: Census): boolean =>
+  to > Math.min(target, lastAccepted, census?.reading ?? 0);
 
 function onDelete(ledger: Draft, { write, accepted }: FactOf<'deleted'>, world: World): void {
   for (const id of write.ids) {
@@ -145,7 +147,6 @@ function onDelete(ledger: Draft, { write, accepted }: FactOf<'deleted'>, world: 
 
 /** What this guard has seen and written is newer, but a wrong list may have hidden the saved instances from it. */
 function merge(ledger: Ledger, saved: Ledger): Ledger {
-  if (differ(ledger.identity, saved.identity)) return ledger;
   const merged = { ...(ledger.lastSent ? ledger : saved), entries: new Map([...saved.entries, ...ledger.entries]) };
   const remembered = Math.min(saved.target ?? 0, weightOf(counted(merged)));
   return { ...merged, target: ledger.target === undefined ? saved.target : Math.max(ledger.target, remembered) };

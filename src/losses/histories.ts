@@ -2,7 +2,7 @@
 import { type Instance, type InstanceId, weightOf, type World } from '../control/facts.ts';
 import type { Follower } from '../control/protocol.ts';
 import { differ } from '../kernel/facts.ts';
-import { REMEMBER_MS } from '../kernel/instances.ts';
+import { REMEMBER_MS } from '../kernel/ledger.ts';
 import { counted, type Entry, isMissing, NODE_LAG_MS } from '../kernel/ledger.ts';
 import type { Closed, Histories, History, LossState } from './state.ts';
 

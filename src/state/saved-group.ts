@@ -22,6 +22,7 @@ const INSTANCE = z.object({
   weight: size,
   identity: z.string().optional(),
   gone: z.object({ at: time, why: GONE_REASON }).optional(),
+  wasGoneAt: time.optional(),
   neverListed: z.boolean().optional(),
   deleteSent: z.object({ at: time, shrinks: z.boolean() }).optional(),
   nodeWentDown: z.boolean().optional(),
@@ -32,6 +33,7 @@ const write = z.object({ to: size, at: time });
 
 export const MEMORY = z.object({
   identity: z.string().optional(),
+  formerIdentity: z.string().optional(),
   target: size.optional(),
   longestList: size.optional(),
   lastAccepted: size.optional(),
@@ -47,6 +49,7 @@ export type SavedMemory = z.infer<typeof MEMORY>;
 export function saveMemory({ ledger, histories, observedWrite, shield, ...rest }: Memory): SavedMemory {
   const {
     identity,
+    formerIdentity,
     target,
     longestList,
     lastAccepted,
@@ -64,6 +67,7 @@ export function saveMemory({ ledger, histories, observedWrite, shield, ...rest }
   }));
   return {
     identity,
+    formerIdentity,
     target,
     longestList,
     lastAccepted,
@@ -84,8 +88,18 @@ export function loadMemory({ instances, observedWrite, shield, ...sizes }: Saved
   };
 }
 
-function savedPartOf({ id, weight, identity, gone, neverListed, deleteSent, nodeWentDown, markUsedFor }: Entry): Entry {
-  return { id, weight, identity, gone, neverListed, deleteSent, nodeWentDown, markUsedFor };
+function savedPartOf({
+  id,
+  weight,
+  identity,
+  gone,
+  wasGoneAt,
+  neverListed,
+  deleteSent,
+  nodeWentDown,
+  markUsedFor,
+}: Entry): Entry {
+  return { id, weight, identity, gone, wasGoneAt, neverListed, deleteSent, nodeWentDown, markUsedFor };
 }
 
 function saveShield({ ours, off }: Shield): z.infer<typeof SHIELD> {

@@ -3,7 +3,7 @@ import type { Census, Config, InstanceId, Write } from '../../src/control/facts.
 import type { GroupState } from '../../src/control/group.ts';
 import type { Memory } from '../../src/control/memory.ts';
 import { WAITS } from '../../src/control/protocol.ts';
-import { REMEMBER_MS } from '../../src/kernel/instances.ts';
+import { REMEMBER_MS } from '../../src/kernel/ledger.ts';
 import type { Entry, Ledger } from '../../src/kernel/ledger.ts';
 
 /** The search sets `confirm-after` and `settle` to this too, so one long wait ends every long timer. */
@@ -29,6 +29,7 @@ export function rebase(state: GroupState, now: number, { launchesLate }: Config,
   const ahead = (at: number) => Math.max(at - now, 0) + NOW;
   const rebased = (entry: Entry): Entry => ({
     ...entry,
+    wasGoneAt: entry.wasGoneAt && now - entry.wasGoneAt < LONG ? NOW : undefined,
     gone: entry.gone && { ...entry.gone, at: past(entry.gone.at) },
     // Only a Ready Node makes it matter for how long an instance has been missing.
     missingSince: entry.missingSince && (entry.kubelet ? past(entry.missingSince) : NOW),

@@ -96,7 +96,7 @@ function land(world: World, call: number, write: Write): void {
   const marked = holders(world).filter(({ mark, shown, absent }) => mark && shown === 'yes' && !absent);
   if (after < before && holders(world).filter(({ shown }) => shown === 'yes').length - after >= marked.length)
     for (const vm of marked) vm.mark = 'paid';
-  if (after > before) for (const vm of marked) vm.mark = 'fresh';
+  if (after > before) for (const vm of holders(world)) vm.mark &&= 'fresh';
   if (traits.marks || traits.launchesLate) return;
   // Only a loss within the limits gets here. The victims are those that the guard knew least about.
   const excess = holders(world).toSorted((a, b) => +(b.shown === 'yes') - +(a.shown === 'yes'));
@@ -123,7 +123,9 @@ export function noteSent(world: World, write: Write, result: WriteResult): void 
     for (const vm of world.vms.filter(({ id }) => write.ids.includes(id))) {
       const pays = !vm.named || (result === 'accepted' && !vm.reportedDeleted);
       if (pays && write.lowers !== 'never') world.raisedTo = Math.max(0, world.raisedTo - 1);
-      if (write.lowers !== 'never') vm.named ??= 'lately';
+      // The next list tells this instance from the earlier one of the same id, which the guard took the name for.
+      const mistaken = world.setup.traits.vmIds && vm.shown === 'forgotten';
+      if (write.lowers !== 'never') vm.named ??= mistaken ? 'long' : 'lately';
       vm.reportedDeleted ||= result === 'accepted' && write.lowers !== 'never';
     }
   } else if (write.kind !== 'unmark') {

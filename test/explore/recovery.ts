@@ -12,7 +12,7 @@ const PATIENCE = 30;
 
 function isHurried(world: World): boolean {
   const { impatient, leases } = world.setup.traits;
-  return impatient === true && ((leases && world.askedFor <= world.target) || holders(world).length === world.target);
+  return impatient === true && (leases ? world.askedFor <= world.target : holders(world).length === world.target);
 }
 
 const COME_TO_REST: Move = [

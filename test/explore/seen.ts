@@ -32,7 +32,7 @@ function demandOf(world: World): number {
 
 const LIFE = { none: 0, running: 1, terminating: 2, failed: 3 };
 const FAILED = { now: 1, since: 2, before: 3 };
-const LEASE = { renewed: 1, stopped: 2, unknown: 3 };
+const LEASE = { renewed: 1, stopped: 2, unknown: 3, outlasted: 4 };
 const SHOWN = { never: 0, yes: 1, forgotten: 2, leaving: 3 };
 
 function digit(value: string | undefined, first: string): number {

@@ -82,10 +82,10 @@ export const WITHOUT: Record<string, Search> = {
   ...withoutEachLimit(CENSUS_LIMITS),
   ...withoutEachLimit(DELETE_LIMITS),
 
-  'a missing instance counts': editing('!(addsUp && seemsReplaced(entry, world))', '!isMissing(entry)'),
-  'a list that adds up explains the denied instances': editing('!(addsUp && seemsReplaced(entry, world))', 'true'),
+  'a missing instance counts': editing('weightOf(mayRun)', 'listed'),
+  'a list that adds up explains the denied instances': editing('const mayRun = addsUp', 'const mayRun = false'),
   'a doubtful list may hide the whole target': editing(', hidden)', ')'),
-  'a deleted instance counts while its Node is Ready': editing('!addsUp && outlivesDelete(entry, world)', 'false'),
+  'a deleted instance counts while its Node is Ready': editing('outlivesDelete(entry, world))', 'false)'),
   'a Ready Node counts until its Lease has been read': editing('&& !awaitsLease', ''),
   'a renewed Lease proves that an instance runs': editing("(kubelet === 'renewed' ||", '('),
   'a stopped Lease is as good as a Node that is down': editing("kubelet === 'stopped' ||", ''),

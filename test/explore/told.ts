@@ -87,7 +87,7 @@ export function toldProbes(world: World, results: ReadonlyMap<string, Probe>): v
     if (result === 'gone') vm.denied = true;
     if (result === 'leaving' && world.census && world.guard.pending.sent.length === 0) vm.shown = 'leaving';
     const unlistedNode = world.setup.traits.nodesNameGroup && vm.node === 'ready' && !vm.everListed;
-    if (vm.absent && (result === 'present' || unlistedNode || vm.lease === 'renewed')) reported += 1;
+    if (vm.absent && (result === 'present' || unlistedNode || /renewed|outlasted/.test(vm.lease ?? ''))) reported += 1;
   }
   const absent = world.vms.filter((vm) => vm.absent && vm.shown === 'yes');
   const said = (probe: Probe) => absent.some(({ id }) => results.get(id) === probe);
@@ -106,7 +106,10 @@ export function toldProbes(world: World, results: ReadonlyMap<string, Probe>): v
 }
 
 export function toldKubelets(world: World, results: ReadonlyMap<string, Kubelet>): void {
-  for (const vm of world.vms) vm.lease = (results.get(vm.id) as Vm['lease']) ?? vm.lease;
+  for (const vm of world.vms) {
+    const result = results.get(vm.id) as Vm['lease'];
+    if (result && !(result === 'unknown' && vm.lease === 'outlasted')) vm.lease = result;
+  }
   toldProbes(world, new Map());
 }
 
@@ -124,6 +127,7 @@ export function longPasses(world: World): void {
     if (vm.shown === 'leaving') vm.shown = 'never';
     const lingers = vm.moved || world.setup.traits.nodesStayReady;
     if (vm.life !== 'running' && vm.node === 'ready' && !lingers) vm.node = 'down';
+    if (vm.absent && seemsAlive(vm)) vm.lease = 'outlasted';
     vm.absent &&= 'long';
     vm.named &&= 'long';
   }

@@ -32,8 +32,8 @@ export interface Vm {
   denied: boolean;
   /** Probes have denied a sample of the other missing instances, and it has a Node. */
   sampled: boolean;
-  /** What the guard was last told of its kubelet's Lease. */
-  lease: 'renewed' | 'stopped' | 'unknown' | undefined;
+  /** What the guard was last told of its kubelet's Lease. `outlasted`: its Node stayed Ready for long instead. */
+  lease: 'renewed' | 'stopped' | 'unknown' | 'outlasted' | undefined;
   writtenOff: boolean;
   /** Why it is written off, if no probe has denied it. */
   because: 'unanswered' | 'elsewhere' | undefined;
@@ -162,7 +162,7 @@ export function asRunning(vm: Vm): Running {
     ...givenUp,
     shown: shown === 'leaving' ? 'never' : shown,
     nodeReady: seemsAlive(vm),
-    leaseVouches: seemsAlive(vm) && vm.lease !== 'unknown',
+    leaseVouches: seemsAlive(vm) && vm.lease !== 'unknown' && vm.lease !== 'outlasted',
   };
 }
 

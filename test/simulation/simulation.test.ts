@@ -68,7 +68,7 @@ describe('the checker notices a change to the rule', { timeout: 180_000 }, () =>
     ['on the floor', withoutRule('The rule: no write'), LOST, {}, 6],
     ['on ambiguous marks', withoutRule('A lowering that takes only some'), LOST, CAPI, 10],
     ['on a mark in use', withoutRule('Until the controller has acted'), LOST, { ...CAPI, honest: false }, 6],
-    ['that a missing instance counts', ['!(addsUp && seemsReplaced(entry, world))', '!isMissing(entry)'], LOST, { honest: false, witness: false }, 21],
+    ['that a missing instance counts', ['weightOf(mayRun)', 'listed'], LOST, { honest: false, witness: false }, 21],
     ['that the target counts only proven instances', ['all.filter((entry) => isProven(entry, world))', 'all'], INFLATED, { witness: false }, 1],
     ['on a settling raise', withoutRule('A raise is a floor'), LOST, { careless: true }, 13],
     ['that a mark is used once', withoutRule('A lowering that takes every'), LOST, CAPI, 347],

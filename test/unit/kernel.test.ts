@@ -138,7 +138,52 @@ describe('release', () => {
   });
 });
 
+describe('an answer that is out of date', () => {
+  test('about three dead instances does not speak for others that go missing later', () => {
+    const story = new Story(20);
+    story.mark(ids(0, 10), 'down');
+    story.mark(ids(10, 20), 'ready');
+    story.probes = (id) => (ids(17, 20).includes(id) ? 'gone' : 'present');
+    story.floor(17, rows(ids(0, 17)));
+    story.now += 10_000;
+    expect(story.judge(set(11), 0, []).outcome).toBe('refused');
+  });
+
+  test('does not let a delete lower the target a second time', () => {
+    const story = new Story(10);
+    story.write(named(['i9'], 'per-name'));
+    story.floor(9, [...rows(ids(0, 9)), ...rows(['i9'], { status: 'terminating' })]);
+    story.floor(10, rows(ids(0, 10)));
+    expect(story.write(named(['i9'], 'per-name')).cutTo).toMatchObject({ lowers: 'never' });
+  });
+
+  test('does not end a raise with instances that were deleted before it', () => {
+    const story = new Story(10);
+    story.write(named(ids(7, 10)));
+    story.floor(7, rows(ids(0, 7)));
+    story.write(set(10));
+    story.floor(10, rows(ids(0, 10)));
+    story.mark(ids(7, 10), 'down');
+    expect(story.judge(set(8), 7, rows(ids(0, 7))).outcome).toBe('deferred');
+  });
+
+  test('from before the group was recreated does not clear the ledger', () => {
+    const story = new Story();
+    story.floor(0, [], { identity: 'old' });
+    story.floor(90, rows(ids(0, 90)), { identity: 'new' });
+    expect(story.judge(set(1), 0, [], { identity: 'old' }).outcome).toBe('refused');
+  });
+});
+
 describe('named deletes', () => {
+  test('do not hide a new VM that has the same id', () => {
+    const story = new Story();
+    story.floor(10, rows(ids(0, 10), { identity: 'a' }));
+    story.write(named(['i9']));
+    const list = [...rows(ids(0, 9), { identity: 'a' }), ...rows(['i9'], { identity: 'b' })];
+    expect(story.judge(set(9), 10, list).outcome).toBe('refused');
+  });
+
   test('count once however often they are sent, and outrank a stale list', () => {
     const story = new Story(9);
     story.write(named(['i0']));
