@@ -140,6 +140,11 @@ const CASES: [string, Input, RegExp, Record<string, string>?, string?][] = [
     autoscaler('azure', { env: { ARM_VM_TYPE: fromSecret('s', 'type') }, secrets: { s: { type: 'AKS' } } }),
     /ARM_VM_TYPE.* aks.*managed cluster/,
   ],
+  [
+    'an ARM deployment, with the VM type in a Secret that is not in the input',
+    autoscaler('azure', { env: { ARM_VM_TYPE: fromSecret('s', 'type'), ARM_DEPLOYMENT: fromSecret('s', 'name') } }),
+    /ARM_VM_TYPE comes from Secret s.*\n.*--lookup/,
+  ],
   ['the tag latest', autoscaler('azure', { tag: 'latest' }), /version.*\n.*--route azure-https-proxy/],
   ['a pre-release', autoscaler('azure', { tag: 'v1.35.0-beta.1' }), /version/],
   ['a route that the version ignores', BY_ROUTE['azure-environment'], /1\.32\.0 ignores/, {}, 'azure-endpoint'],

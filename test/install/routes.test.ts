@@ -82,6 +82,10 @@ describe('Azure', () => {
     expect(JSON.stringify([guard.args, metadata, objects.slice(1)])).not.toContain('hunter2');
   });
 
+  test('a VM type that cannot be seen is no obstacle without an ARM deployment', () => {
+    expect(guarded('azure', { env: { ARM_VM_TYPE: fromSecret('unseen', 'type') } }).notes).not.toContain('ARM_VM_TYPE');
+  });
+
   test('availability sets can be observed', () => {
     expect(guarded('azure', { env: { ARM_VM_TYPE: 'standard' } }, { mode: 'observe' }).notes).toContain('observe mode');
   });

@@ -74,7 +74,10 @@ export function azureSetupOf({ autoscaler, given }: Situation): AzureSetup {
   const findVmType = (): string | undefined => {
     const variable = variables.get('ARM_VM_TYPE');
     const type = variable ? variable.value : config && (field('vmType') || 'vmss');
-    return typeof type === 'string' ? type.trim().toLowerCase() : undefined;
+    if (typeof type === 'string') return type.trim().toLowerCase();
+    // The type standard needs an ARM deployment to copy, so that setting shows whether the type could be that one.
+    if (variables.get('ARM_DEPLOYMENT') ?? field('deployment')) return variables.need('ARM_VM_TYPE') ?? 'standard';
+    return config && variables.unseenSources.length === 0 ? 'vmss' : undefined;
   };
 
   return {
