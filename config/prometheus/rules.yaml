@@ -65,13 +65,13 @@ groups:
       - record: capacity_guard:losses:30m
         expr: max_over_time(capacity_guard:losses:recent{cause!="evicted"}[30m])
 
-      # The cloud replaces a node now and then. That pages only when it takes most of a group, and more than one.
+      # The cloud replaces a node now and then. That pages only when it takes more than one, and 30% of a group or more.
       - alert: CapacityGuardInstancesLost
         expr: |
           sum by (cluster, namespace, job, group) (capacity_guard:losses:30m)
           and on (cluster, namespace, job, group) (
             capacity_guard:losses:30m{cause!~"replaced|unknown"}
-            or sum by (cluster, namespace, job, group) (capacity_guard:losses:30m) > 1 > capacity_guard:instances:recent / 2
+            or sum by (cluster, namespace, job, group) (capacity_guard:losses:30m) > 1 >= capacity_guard:instances:recent * 0.3
           )
         labels: { severity: critical }
         annotations:

@@ -142,7 +142,12 @@ async function tryCensuses({ guard, history, clock }: Sources): Promise<Check[]>
     const cause = history.of(name).censusFailure;
     if (cause === undefined) return [];
     const item = /\b401\b/.test(cause) ? 'credentials' : /\b403\b/.test(cause) ? 'permissions' : 'upstream';
-    const failure: Check = { item, result: 'fail', detail: `a census of ${name} failed: ${cause}`, fix: FIXES[item] };
+    const failure: Check = {
+      item,
+      result: 'fail',
+      detail: `cannot list the instances of ${name}: ${cause}`,
+      fix: FIXES[item],
+    };
     return item === 'permissions'
       ? [failure, { item: 'credentials', result: 'ok', detail: 'the cloud accepts them' }]
       : [failure];

@@ -52,7 +52,7 @@ const WITHOUT_WITNESS: Check = {
 const WITHOUT_STATE: Check = {
   item: 'state',
   result: 'warn',
-  detail: 'ledgers are in memory only, so a restart forgets them',
+  detail: 'nothing is saved, so a restart makes the guard forget which instances run',
   fix: 'Set --state-configmap or --state-dir.',
 };
 
@@ -112,7 +112,13 @@ function wirePermissions({ registry, log }: Runtime): Permissions {
 }
 
 function wireWitness(runtime: Runtime, client: KubeClient, { needs }: Permissions): NodeWitness {
-  needs.push(...['list', 'watch'].map((verb) => ({ verb, resource: 'nodes', otherwise: 'the Node witness is off' })));
+  needs.push(
+    ...['list', 'watch'].map((verb) => ({
+      verb,
+      resource: 'nodes',
+      otherwise: "it has only the cloud's word on which instances run",
+    })),
+  );
   needs.push(
     { verb: 'get', resource: 'nodes', otherwise: 'it cannot tell that a delete is of a busy node' },
     { verb: 'list', resource: 'pods', otherwise: 'it cannot tell that a delete is of a busy node' },
@@ -151,7 +157,7 @@ export function backendOf(settings: Settings, client: KubeClient | undefined): S
 
 function needsOf(backend: ConfigMapBackend): Need[] {
   const { target } = backend;
-  const need = { resource: 'configmaps', namespace: target.namespace, otherwise: 'ledgers are not saved' };
+  const need = { resource: 'configmaps', namespace: target.namespace, otherwise: 'its state is not saved' };
   return [
     { ...need, verb: 'get', name: target.name },
     { ...need, verb: 'update', name: target.name },
@@ -161,7 +167,7 @@ function needsOf(backend: ConfigMapBackend): Need[] {
 
 async function wireStore(runtime: Runtime, backend: StateBackend | undefined): Promise<SavedState | undefined> {
   const { registry, clock, log } = runtime;
-  const failures = counter(registry, 'capacity_guard_state_errors_total', 'Failures to load or save the ledgers', {
+  const failures = counter(registry, 'capacity_guard_state_errors_total', 'Failures to load or save the state', {
     kind: STATE_ERRORS,
   });
   if (!backend) return undefined;

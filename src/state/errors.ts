@@ -6,8 +6,8 @@ export const STATE_ERRORS = ['load', 'newer', 'save', 'damaged'] as const;
 export type StateError = (typeof STATE_ERRORS)[number];
 
 const WORDS: Record<StateError, readonly [what: string, fix: string]> = {
-  load: ['cannot be loaded', 'Let the guard read it. Until then a restart forgets the ledgers.'],
-  newer: ['is left alone, and ledgers stay in memory', 'Run the newer release again, or move the state away.'],
+  load: ['cannot be loaded', 'Let the guard read it. Until then a restart makes it forget which instances run.'],
+  newer: ['is left alone, and nothing is saved', 'Run the newer release again, or move the state away.'],
   save: [
     'cannot be saved',
     'Give the guard room and permission to write it. Until then a restart forgets the latest changes.',

@@ -25,7 +25,7 @@ small { display: block; font-size: 12px }
   background: color-mix(in srgb, currentColor 13%, transparent) }
 .good { color: var(--good) } .warn { color: var(--warn) } .bad { color: var(--bad) }
 .meaning { margin-top: 8px }
-.sizes { margin: 6px 0; column-gap: 16px; font-size: 13px; color: var(--muted) }
+.sizes { margin: 6px 0; column-gap: 14px; font-size: 12px; color: var(--muted) }
 .sizes strong { font-size: 20px; color: var(--text) }
 .sizes span::before { content: ''; display: inline-block; width: 18px; margin-right: 7px; vertical-align: middle;
   border-top: var(--width) var(--dash, solid) var(--ink) }

@@ -19,7 +19,7 @@ import { standbyNotice, type Status, statusOf, summarize, trafficOf } from './st
 /** Further groups are links, and further verdicts are on the group's own page. */
 const SHOWN = { groups: 50, verdicts: 5 };
 const SEVERE = new Set(['refused', 'would_refuse', 'unverifiable', 'lost']);
-const SERIES_NAMES = { reported: 'the cloud reports', served: 'the autoscaler sees', floor: 'smallest safe size' };
+const SERIES_NAMES = { reported: 'cloud reports', served: 'autoscaler sees', floor: 'safe minimum' };
 const HEADERS = {
   'cache-control': 'no-store',
   'content-security-policy': "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'",

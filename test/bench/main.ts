@@ -1,10 +1,11 @@
 /**
  * `npm run bench [-- PART... --provider NAME --days 2 --hours 12 --pods 15000 --verbose]`. It exits with 1 if a target
- * is missed that `known-misses.ts` does not list. It needs Linux; `latency` also needs nginx, and `memory` and `pods`
- * need etcd and kube-apiserver.
+ * is missed that `known-misses.ts` does not list. It needs Linux; `latency` also needs nginx, and `memory`, `pods` and
+ * `audit` need etcd and kube-apiserver.
  */
 import { availableParallelism, cpus, loadavg } from 'node:os';
 import { parseArgs } from 'node:util';
+import { audit } from './audit.ts';
 import { big } from './big.ts';
 import { days } from './days.ts';
 import { latency } from './latency.ts';
@@ -17,7 +18,16 @@ import { misses, type Options } from './report.ts';
 import { soak } from './soak.ts';
 import { hostGuard, SOAK_GUARD } from './soak-guard.ts';
 
-const PARTS: Record<string, (options: Options) => Promise<void>> = { days, quota, latency, memory, big, pods, soak };
+const PARTS: Record<string, (options: Options) => Promise<void>> = {
+  days,
+  quota,
+  latency,
+  memory,
+  big,
+  pods,
+  soak,
+  audit,
+};
 
 function chosen<Name extends string>(what: string, names: readonly string[], all: readonly Name[]): readonly Name[] {
   const unknown = names.find((name) => !all.includes(name as Name));

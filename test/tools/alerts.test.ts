@@ -226,9 +226,13 @@ const STORIES: Record<string, Story> = {
   'an upgrade from observe mode to enforce mode': {
     pods: [living(0, 30, { ...LEADER, ...mode('observe') }), living(20, Infinity, { ...LEADER, ...mode('enforce') })],
   },
-  'the cloud replaces most of a group, undrained': {
-    leader: { 'group_floor{group="gpu"}': () => 10, ...lost('replaced', 20, 21, 22, 23, 24, 25, 26, 27) },
-    fires: { InstancesLost: [25, 25, 55] },
+  'the cloud replaces 3 of 10, undrained': {
+    leader: { 'group_floor{group="gpu"}': () => 10, ...lost('replaced', 20, 21, 22) },
+    fires: { InstancesLost: [22, 22, 55] },
+  },
+  'the cloud replaces 2 of 10': { leader: { 'group_floor{group="gpu"}': () => 10, ...lost('replaced', 20, 21) } },
+  'the cloud evicts 10 of 10': {
+    leader: { 'group_floor{group="gpu"}': () => 10, ...lost('evicted', ...span(20, 29)) },
   },
   'the cloud replaces a group of one': { leader: { 'group_floor{group="gpu"}': () => 1, ...lost('replaced', 20) } },
   'a wrong reading that lasts and draws refusals, as on gRPC': {

@@ -79,9 +79,9 @@ test('check tells what works and what is missing', async () => {
 
   const { kubeconfig } = await cluster.user([...EVENTS, { resources: ['configmaps'], verbs: ['get', 'create'] }]);
   expect(await check({ kubeconfig, stateConfigmap: 'state' })).toEqual([
-    'fail permissions: the guard may not list nodes, so the Node witness is off',
-    'fail permissions: the guard may not update configmaps in default, so ledgers are not saved',
-    'fail permissions: the guard may not watch nodes, so the Node witness is off',
+    "fail permissions: the guard may not list nodes, so it has only the cloud's word on which instances run",
+    'fail permissions: the guard may not update configmaps in default, so its state is not saved',
+    "fail permissions: the guard may not watch nodes, so it has only the cloud's word on which instances run",
     expect.stringMatching(/^fail witness: Nodes are unknown: cannot list nodes: 403/),
     'ok state: ConfigMap default/state holds 0 ledgers',
     expect.stringMatching(/^warn permissions: the guard may not get leases in kube-node-lease, so it takes/),

@@ -62,7 +62,7 @@ test('the page plots the incident, lists its verdicts, and loads nothing from ou
   const card = page.locator('.group').first();
   expect(await card.locator('header').innerText()).toMatch(/gpu-pool\s+correcting\s+91 instances/);
   expect((await card.locator('.sizes').innerText()).split(/\s+/).join(' ')).toBe(
-    'the cloud reports 0 the autoscaler sees 91 smallest safe size 91',
+    'cloud reports 0 autoscaler sees 91 safe minimum 91',
   );
   expect(await card.locator('ol').innerText()).toMatch(/refused to set gpu-pool to 1: .* 89 would be deleted/);
 
@@ -75,7 +75,11 @@ test('the page plots the incident, lists its verdicts, and loads nothing from ou
   // The axis runs from 0 at y = 136 to 100 at y = 10.
   expect(drawn).toMatchObject([21, 21, 136].map((y) => ({ x: 512, y })));
   expect(new Set(['none', ...drawn.map(({ stroke }) => stroke)]).size).toBe(4);
-  if (process.env.STATUS_PAGE_PNG) await page.screenshot({ path: process.env.STATUS_PAGE_PNG, fullPage: true });
+  if (process.env.STATUS_PAGE_PNG) {
+    const { y, height } = (await card.boundingBox())!;
+    const clip = { x: 0, y: 0, width: 1200, height: y + height + 12 };
+    await page.screenshot({ path: process.env.STATUS_PAGE_PNG, fullPage: true, clip });
+  }
 
   pool.lies = {};
   await scaler.read(GROUP);

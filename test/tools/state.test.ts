@@ -117,7 +117,7 @@ test("the autoscaler's stock permissions lack update, and the guard says so and 
   await expect.poll(() => metric('permission_denied{verb="update",resource="configmaps"}'), PATIENT).toBe(1);
   await scaler.write(GROUP, 31, 30);
   expect(pool.live()).toHaveLength(31);
-  const message = 'the guard may not update configmaps in default, so ledgers are not saved';
+  const message = 'the guard may not update configmaps in default, so its state is not saved';
   expect(logs.filter(({ msg }) => msg === message)).toHaveLength(1);
 });
 

@@ -122,7 +122,9 @@ test('without leave to watch Nodes the witness is off, and says so until that is
   const denied = () => metric('permission_denied{verb="watch",resource="nodes"}');
   await expect.poll(denied, PATIENT).toBe(1);
   await expect.poll(() => metric('witness_synced'), PATIENT).toBe(0);
-  expect(logs.map(({ msg }) => msg)).toContain('the guard may not watch nodes, so the Node witness is off');
+  expect(logs.map(({ msg }) => msg)).toContain(
+    "the guard may not watch nodes, so it has only the cloud's word on which instances run",
+  );
   await scaler.write(GROUP, 31, 30);
   expect(pool.live()).toHaveLength(31);
   await user.grant(WATCHER);
