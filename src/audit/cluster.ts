@@ -2,7 +2,7 @@
 import { statusOf } from '../kubernetes/access.ts';
 import type { KubeClient } from '../kubernetes/client.ts';
 import { causeOf } from '../lib/errors.ts';
-import type { Contexts } from '../remote/contexts.ts';
+import type { Contexts, LaptopClient } from '../remote/contexts.ts';
 import { findAutoscalers, findStates, nameOf } from '../remote/search.ts';
 import { counted } from '../engine/words.ts';
 import type { ConfigMapBackend } from '../state/backends.ts';
@@ -40,10 +40,10 @@ export function isExposed({ protection }: AutoscalerAudit): boolean {
 
 /** Never rejects. */
 export async function auditContext(contexts: Contexts, context: string): Promise<ClusterAudit> {
-  let client: KubeClient | undefined;
+  let client: LaptopClient | undefined;
   try {
     client = contexts.connect(context);
-    return { context, server: client.url.origin, ...(await auditCluster(client)) };
+    return { context, server: client.url.origin, ...(await client.unlessSilent(auditCluster(client))) };
   } catch (error) {
     const kind = !client ? 'bad kubeconfig' : [401, 403].includes(statusOf(error) ?? 0) ? 'forbidden' : 'unreachable';
     const nothing = { autoscalers: [], otherGuards: [], notCovered: [], unread: [] };

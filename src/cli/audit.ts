@@ -6,7 +6,7 @@ import { auditLines } from '../audit/terminal.ts';
 import { findContexts, NO_KUBECONFIG } from '../remote/contexts.ts';
 
 /** Each may run an exec plugin, and hold a page of Nodes in memory. */
-const CONTEXTS_AT_ONCE = 32;
+const CONTEXTS_AT_ONCE = 64;
 
 export interface AuditFlags {
   readonly kubeconfig?: string;

@@ -44,9 +44,11 @@ export async function reachGuards<T>(flags: Flags, ways: Ways<T>): Promise<T> {
   const context = textAt(flags, 'context') || contexts.current();
   const client = contexts.connect(context);
   try {
-    const backends = await statesOf(client, textAt(flags, 'namespace'), stateConfigmap).catch((error: unknown) => {
-      throw new Error(`context ${context}: ${causeOf(error)}`, { cause: error });
-    });
+    const backends = await client
+      .unlessSilent(statesOf(client, textAt(flags, 'namespace'), stateConfigmap))
+      .catch((error: unknown) => {
+        throw new Error(`context ${context}: ${causeOf(error)}`, { cause: error });
+      });
     return await ways.remote(backends.map((backend) => ({ context, client, backend })));
   } finally {
     await client.close();

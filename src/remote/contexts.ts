@@ -4,20 +4,38 @@ import { homedir } from 'node:os';
 import { delimiter, join } from 'node:path';
 import { KubeClient } from '../kubernetes/client.ts';
 import { type ClusterConfig, Kubeconfig, loadConfig } from '../kubernetes/config.ts';
+import { rereading } from '../kubernetes/credentials.ts';
 import { naming } from '../lib/errors.ts';
 import { isExempt, targetOf } from '../transport/connect-hosts.ts';
 import { isLoopback } from '../transport/listener.ts';
 
-/** For each request. A cluster that is slower counts as down. */
-const API_TIMEOUT_MS = 10_000;
+/** A page of a big list may be slow, but a cluster that answers nothing at all is given up on sooner. */
+const TIMEOUT_MS = { request: 30_000, anyAnswer: 7000 };
 const IN_CLUSTER = 'in-cluster';
+
+export class LaptopClient extends KubeClient {
+  constructor(private readonly cluster: ClusterConfig) {
+    super(cluster, { timeoutMs: TIMEOUT_MS.request });
+  }
+
+  /** Rejects early if the server does not answer. It is asked with no credentials, since signing in may take a while. */
+  async unlessSilent<T>(work: Promise<T>): Promise<T> {
+    const anonymous = { ...this.cluster, credentials: rereading(() => ({})) };
+    const probe = new KubeClient(anonymous, { timeoutMs: TIMEOUT_MS.request });
+    const limit = AbortSignal.timeout(TIMEOUT_MS.anyAnswer);
+    const answered = probe.send({ method: 'GET', path: '/version', headers: {} }, limit).catch(() => {
+      if (limit.aborted) throw new Error(`${this.url.host} gave no answer within ${TIMEOUT_MS.anyAnswer / 1000} s`);
+    });
+    return Promise.race([work, answered.then(() => work)]).finally(() => probe.close());
+  }
+}
 
 export interface Contexts {
   readonly names: readonly string[];
   /** Throws if the kubeconfig selects none. */
   current(): string;
   /** Close the client when done. Throws if the context is unknown or incomplete. */
-  connect(name: string): KubeClient;
+  connect(name: string): LaptopClient;
 }
 
 /** From `file`, or else `KUBECONFIG`, `~/.kube/config` or the pod's service account. Undefined if there is none. */
@@ -30,22 +48,22 @@ export function findContexts(file: string | undefined): Contexts | undefined {
     return {
       names: kubeconfig.contexts,
       current: () => kubeconfig.defaultContext,
-      connect: (name) => clientOf(kubeconfig.configOf(name)),
+      connect: (name) => new LaptopClient(withProxy(kubeconfig.configOf(name))),
     };
   }
   const own = loadConfig(undefined);
-  const connect = (name: string): KubeClient => {
+  const connect = (name: string): LaptopClient => {
     if (!own || name !== IN_CLUSTER)
       throw new Error(`there is no kubeconfig with a context named ${JSON.stringify(name)}`);
-    return new KubeClient(own, { timeoutMs: API_TIMEOUT_MS });
+    return new LaptopClient(own);
   };
   return own && { names: [IN_CLUSTER], current: () => IN_CLUSTER, connect };
 }
 
 export const NO_KUBECONFIG = 'there is no kubeconfig with a context. Give --kubeconfig, or set KUBECONFIG';
 
-function clientOf(config: ClusterConfig): KubeClient {
-  return new KubeClient(config, { timeoutMs: API_TIMEOUT_MS, proxy: config.proxy ?? proxyFor(config.server) });
+function withProxy(config: ClusterConfig): ClusterConfig {
+  return { ...config, proxy: config.proxy ?? proxyFor(config.server) };
 }
 
 /** kubectl follows `HTTPS_PROXY` and `NO_PROXY` where a cluster has no `proxy-url`. */

@@ -1,10 +1,11 @@
 /** How the commands for a laptop find and merge kubeconfigs. */
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
-import { expect, test, vi } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { stringify } from 'yaml';
 import { Kubeconfig } from '../../src/kubernetes/config.ts';
 import { findContexts } from '../../src/remote/contexts.ts';
+import { json, serveHttp } from '../../src/simulator/http.ts';
 import { scratch } from '../support/stage.ts';
 import { runAlone } from './support.ts';
 
@@ -62,4 +63,17 @@ test('what an exec plugin tells the user is shown, and an unknown context is a r
 test('with neither a guard nor a kubeconfig, the error names both', async () => {
   const { code, stderr } = await runAlone(['status'], { KUBECONFIG: join(scratch(), 'missing') });
   expect([code, stderr]).toEqual([1, expect.stringMatching(/no guard is listening.*there is no kubeconfig/)]);
+});
+
+test('a cluster that never answers is a row, and the others are still read', async () => {
+  const [silent, working] = await Promise.all([
+    serveHttp(() => new Promise(() => {})),
+    serveHttp(({ url }) => json(url.pathname.endsWith('-status') ? 404 : 200, { items: [] })),
+  ]);
+  for (const { close } of [silent, working]) onTestFinished(close);
+  const files = [fileOf(configFor('silent', silent.url)), fileOf(configFor('working', working.url))];
+  const { code, stdout } = await runAlone(['audit', '--all-contexts'], { KUBECONFIG: files.join(delimiter) });
+  expect(code).toBe(0);
+  expect(stdout).toMatch(/\nsilent +unreachable\nworking +no autoscaler [^]*gave no answer within 7 s/);
+  expect(working.calls.filter((call) => !call.startsWith('GET '))).toEqual([]);
 });
