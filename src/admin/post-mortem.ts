@@ -26,13 +26,15 @@ export function reportLines(timeline: Timeline): string[] {
 }
 
 function summaryRows({ cluster = 'not recorded', since, now, lastMode = 'not recorded', summary }: Timeline): Row[] {
-  const { nodesLost, losses, nodesRemoved, wrongSizes, writesRefused, unsafeWritesForwarded, overrides } = summary;
+  const { nodesLost, podsLost, losses, nodesRemoved, wrongSizes, writesRefused, unsafeWritesForwarded, overrides } =
+    summary;
   return [
     ['Cluster', cluster],
     ['Period', `${stamp(since)} to ${stamp(now)}`],
     ['Mode', lastMode],
     ['Nodes lost', nodesLost],
     ...losses.map(({ group, cause, nodes }): Row => ['', `  ${counted(nodes, 'node')} of ${group}: ${cause}`]),
+    ...(podsLost > 0 ? [['Pods lost', podsLost]] : []),
     ['Writes refused', writesRefused],
     ...(unsafeWritesForwarded > 0 ? [['Unsafe writes forwarded', unsafeWritesForwarded]] : []),
     ['Wrong sizes from the cloud', wrongSizes],

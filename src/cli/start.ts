@@ -58,11 +58,21 @@ export async function start(settings: Settings, overrides: Overrides = {}): Prom
     if (overrides.report) runtime.subscribe(overrides.report);
 
     const cluster = await wireCluster(runtime);
-    const { witness, inspector, store, obstacles } = cluster;
+    const { witness, inspector, outages, store, obstacles } = cluster;
     const report: Report = (event) => runtime.report(event);
     const { provider } = adapter;
     const isFrozen = (group: string): boolean => freezing.brake.isFrozen(group);
-    const guard = new Guard({ policy: settings, provider, witness, inspector, isFrozen, store, clock, report });
+    const guard = new Guard({
+      policy: settings,
+      provider,
+      witness,
+      inspector,
+      outages,
+      isFrozen,
+      store,
+      clock,
+      report,
+    });
     const freezing = await wireFreeze(runtime, guard, cluster);
     const sweep = setInterval(() => guard.sweep(), SWEEP_MS);
     runtime.onStop(() => clearInterval(sweep));

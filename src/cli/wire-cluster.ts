@@ -1,11 +1,20 @@
 /** Connects the guard to its cluster and its saved state. */
 import { hostname } from 'node:os';
-import { type Check, type Inspector, NO_STORE, NO_WITNESS, type Store, type Witness } from '../engine/ports.ts';
+import {
+  type Check,
+  type Inspector,
+  NO_STORE,
+  NO_WITNESS,
+  type Outages,
+  type Store,
+  type Witness,
+} from '../engine/ports.ts';
 import { SYSTEM_CLOCK, waitAtMost } from '../lib/clock.ts';
 import { KubeClient } from '../kubernetes/client.ts';
 import { loadConfig } from '../kubernetes/config.ts';
 import { Events, type Notice } from '../kubernetes/events.ts';
 import { NodeInspector } from '../kubernetes/inspector.ts';
+import { NodeOutages } from '../kubernetes/outages.ts';
 import { LEASE_NAMESPACE } from '../kubernetes/leases.ts';
 import { type Named, parseName } from '../kubernetes/names.ts';
 import { postNotices } from '../kubernetes/notices.ts';
@@ -29,6 +38,7 @@ export interface Cluster {
   /** The same view, for features that need more of the Nodes. Undefined without a cluster. */
   readonly nodes: NodeWitness | undefined;
   readonly inspector: Inspector | undefined;
+  readonly outages: Outages | undefined;
   readonly store: Store;
   /** Undefined without a cluster. A 403 to one of its own requests is logged, and shown in a metric. */
   readonly client: KubeClient | undefined;
@@ -84,6 +94,7 @@ export async function wireCluster(runtime: Runtime): Promise<Cluster> {
   return {
     witness: witness ?? NO_WITNESS,
     nodes: witness,
+    outages: witness && new NodeOutages(client, witness, runtime.adapter.provider.drainsOnDelete ?? false),
     inspector: witness && new NodeInspector(client, witness),
     store: store ?? NO_STORE,
     client,

@@ -1,6 +1,6 @@
 /** Whether a write names an instance whose Node nobody has drained. */
 import { counted } from '../kernel/ledger.ts';
-import { countRunning } from '../losses/histories.ts';
+import { countRunning } from '../losses/nodes.ts';
 import type { Inspection, Naming, World } from './facts.ts';
 import type { GroupState } from './group.ts';
 import type { Judgement, Undrained } from './judgement.ts';

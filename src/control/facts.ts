@@ -24,8 +24,8 @@ export interface Config extends kernel.Config {
 
 export interface Instance extends kernel.Instance {
   readonly createdAt?: number | undefined;
-  /** `running` unless given. `joined`: the cloud knows a healthy Node of it. */
-  readonly health?: 'starting' | 'unhealthy' | 'running' | 'joined' | undefined;
+  /** `running` unless given. `joined`: the cloud knows a healthy Node of it. `stopped`: it is switched off. */
+  readonly health?: 'starting' | 'unhealthy' | 'running' | 'joined' | 'stopped' | undefined;
   /** AWS: whether it is protected from scale-in. `pending` is off and `locked` is on, and neither can be changed now. */
   readonly protection?: 'on' | 'off' | 'pending' | 'locked' | undefined;
 }
@@ -45,14 +45,29 @@ export interface Census extends kernel.Census {
   readonly heldBack?: string | undefined;
   /** The cloud may take these instances back. */
   readonly spot?: boolean;
+  /** Azure: an eviction deallocates a spot VM, and leaves it in the group. */
+  readonly evictionsOnlyStop?: boolean;
+}
+
+/** A Node as it was last seen. */
+export interface KnownNode {
+  readonly name: string;
+  /** By the API server's clock. Infinity if it does not say. */
+  readonly createdAt: number;
+  readonly instanceType?: string | undefined;
+  readonly spot: boolean;
+  /** Its Ready condition is true, whatever its taints. */
+  readonly ready: boolean;
+  /** Cordoned, or tainted for removal. */
+  readonly closed: boolean;
+  /** The cloud's controller has found its VM switched off. */
+  readonly shutDown?: boolean;
+  readonly deleted: boolean;
 }
 
 export interface Nodes extends kernel.Nodes {
-  /** Has an entry wherever `states` has. `closed`: cordoned or tainted for removal, when it was last seen. */
-  readonly known?: ReadonlyMap<
-    InstanceId,
-    { readonly name: string; readonly spot: boolean; readonly closed: boolean; readonly deleted: boolean }
-  >;
+  /** Has an entry wherever `states` has. */
+  readonly known?: ReadonlyMap<InstanceId, KnownNode>;
 }
 
 /** A fresh look at the Nodes of the instances that a write names. */
@@ -73,10 +88,39 @@ export const LOSS_CAUSES = [
 ] as const;
 export type LossCause = (typeof LOSS_CAUSES)[number];
 
-/** What the cluster and the cloud can tell of an instance that has gone. */
+/** What a report can add to the cause of a loss. */
+export type Circumstance =
+  'group-deleted' | 'stopped' | 'unreachable' | 'deleted-after-it-stopped' | 'in-place-of-named';
+
+/** `name` is `NAMESPACE/NAME`, and `owner` is `KIND/NAME`. */
+export interface Pod {
+  readonly name: string;
+  readonly owner?: string | undefined;
+}
+
+/** The pods on one Node that a drain would have to move: how many, and the first of them. */
+export interface Work {
+  readonly count: number;
+  readonly pods: readonly Pod[];
+}
+
+export interface Loss {
+  readonly id: InstanceId;
+  readonly node: string | undefined;
+  readonly instanceType: string | undefined;
+  readonly work: Work | undefined;
+  /** The cloud's own words. */
+  readonly quote: string | undefined;
+}
+
+/** What the cluster and the cloud can tell of an instance that may have been lost. */
 export interface Account {
-  /** When its Node was closed to new pods, if it was and has no work left on it. */
-  readonly drainedSince?: number | undefined;
+  /** Its kubelet may still be alive, so nothing else was asked. */
+  readonly serving?: boolean;
+  /** When its Node stopped serving. Undefined if it has no Node, or the pods could not be listed. */
+  readonly work?: Work | undefined;
+  /** When its Node was cordoned, on a cloud that drains each Node that it removes. */
+  readonly workAtCordon?: Work | undefined;
   /** The cloud's own record of why it ended the instance. */
   readonly said?: { readonly at: number; readonly cause: LossCause | undefined; readonly quote: string } | undefined;
 }

@@ -3,7 +3,7 @@ import type { Ledger } from '../kernel/ledger.ts';
 import type { Permit } from '../kernel/permit.ts';
 import type { Memory } from './memory.ts';
 import type { Account, Census, Inspection, Instance, InstanceId, Kubelet, LossCause, Probe } from './facts.ts';
-import type { Protection, World, Write, WriteResult } from './facts.ts';
+import type { Circumstance, Loss, Protection, World, Write, WriteResult } from './facts.ts';
 import type { Floor } from './floor-terms.ts';
 import type { Judgement } from './judgement.ts';
 import type { Held } from '../shield/state.ts';
@@ -87,25 +87,36 @@ export type Happening =
   | { readonly type: 'saved'; readonly call: CallId; readonly failed?: boolean }
   | { readonly type: 'caller-left'; readonly call: CallId }
   | { readonly type: 'write-ended'; readonly call: CallId; readonly result: WriteResult }
-  | { readonly type: 'census-ended'; readonly epoch: number; readonly census?: Census; readonly cause?: string }
+  /** `notFound`: it failed because the cloud says that there is no such group. */
+  | {
+      readonly type: 'census-ended';
+      readonly epoch: number;
+      readonly census?: Census;
+      readonly cause?: string;
+      readonly notFound?: boolean;
+    }
   | { readonly type: 'probes-ended'; readonly results: ReadonlyMap<InstanceId, Probe> }
   | { readonly type: 'kubelets-checked'; readonly results: ReadonlyMap<InstanceId, Kubelet> }
-  | { readonly type: 'inquiry-ended'; readonly accounts: ReadonlyMap<InstanceId, Account> }
+  | { readonly type: 'inquiry-ended'; readonly accounts: ReadonlyMap<string, Account> }
   | { readonly type: 'protection-ended'; readonly write: Protection; readonly result: 'accepted' | 'failed' | 'denied' }
   | { readonly type: 'shield-switched'; readonly on: boolean }
   | { readonly type: 'paused'; readonly until: number }
   /** `late`: it could not be read at first, and the guard has been at work without it. */
   | { readonly type: 'restored'; readonly memory: Memory; readonly late?: boolean }
-  /** `swept`: a minute has passed in which this guard has led. */
-  | { readonly type: 'accepted' | 'tick' | 'swept' };
+  /** A minute has passed, or a Node has failed. `calledAt` is when the autoscaler last called about any group. */
+  | { readonly type: 'swept'; readonly calledAt: number }
+  | { readonly type: 'accepted' | 'tick' };
 
 export type Event = Happening & { readonly at: number } & Pick<World, 'nodes' | 'frozen'>;
 
-export interface Loss {
+/** An instance that may have been lost. Its account is given under `key`. */
+export interface Question {
+  readonly key: string;
   readonly id: InstanceId;
   readonly node: string | undefined;
-  /** The cloud's own words. */
-  readonly quote: string | undefined;
+  readonly nodeCreatedAt: number | undefined;
+  /** Its Node is still Ready, so the rest is asked only if its kubelet has stopped. */
+  readonly ifSilent: boolean;
 }
 
 export type Effect =
@@ -147,8 +158,13 @@ export type Effect =
   /** The group holds `size` though it was lowered to `reading`. A `proposal` comes back as a write of the guard's. */
   | { readonly type: 'late-launch'; readonly size: number; readonly reading: number; readonly proposal?: Write }
   /** Find out what became of these instances, and answer with an account of each. */
-  | { readonly type: 'inquire'; readonly ids: readonly InstanceId[] }
-  | { readonly type: 'lost'; readonly cause: LossCause; readonly instances: readonly Loss[] }
+  | { readonly type: 'inquire'; readonly questions: readonly Question[] }
+  | {
+      readonly type: 'lost';
+      readonly cause: LossCause;
+      readonly circumstance: Circumstance | undefined;
+      readonly instances: readonly Loss[];
+    }
   | { readonly type: 'unmatched' }
   /** The `proposal` comes back as a write of the guard's, and then as `protection-ended`. */
   | { readonly type: 'protect'; readonly proposal: Protection }

@@ -2,7 +2,8 @@
  * Handles one event of one group. It is pure: the engine dates the event, stores the new state and carries out the
  * effects. The kernel says what is safe. The code in this folder decides when to ask it, and what to ask the cloud.
  */
-import { followLosses, noteSent } from '../losses/losses.ts';
+import { followLosses } from '../losses/losses.ts';
+import { noteSent } from '../losses/writes.ts';
 import { followShield } from '../shield/shield.ts';
 import type { Census, Config } from './facts.ts';
 import type { GroupState, Turn } from './group.ts';

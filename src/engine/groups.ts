@@ -74,7 +74,8 @@ export class Groups {
   private readonly lastListedBy = new Map<InstanceId, Group>();
   private ticks = 0;
   private loading: Promise<void> | undefined;
-  private lastTraffic = -Infinity;
+  /** When the autoscaler last called. */
+  lastTraffic = -Infinity;
 
   constructor(context: Context) {
     const { policy, witness, provider } = (this.context = context);

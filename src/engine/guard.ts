@@ -17,8 +17,14 @@ import { describe, type GroupStatus } from './status.ts';
 import { writeUsingUpSurplus } from './surplus.ts';
 import { onLateLaunch, ownWrite } from './writes.ts';
 
+/** Nodes tend to fail together, so the guard waits this long after the first before it looks for losses. */
+const AFTER_OUTAGE_MS = 1000;
+
 export class Guard {
   private readonly engine: Engine;
+  private cancelSweep: (() => void) | undefined;
+  /** Since the autoscaler's last call. Only its next call shows that this replica still leads, and may ask the cloud. */
+  private nodeHasFailed = false;
 
   constructor(context: Context) {
     const deps = { ...context, groups: new Groups(context), budget: new Budget(context) };
@@ -28,6 +34,10 @@ export class Guard {
         : onLateLaunch(this.engine, group, effect));
     });
     this.engine = { ...deps, runner, relay: new Relay(deps) };
+    context.outages?.onOutage(() => {
+      this.nodeHasFailed = true;
+      this.sweepSoon();
+    });
   }
 
   /** Answers one call. Never rejects. */
@@ -36,6 +46,8 @@ export class Guard {
     const { provider, relay } = engine;
     try {
       await this.noteTraffic(call);
+      if (this.nodeHasFailed) this.sweepSoon();
+      this.nodeHasFailed = false;
       const intent = await classify(engine, call, { sender: 'caller' });
       if (intent.kind === 'pass') return await relay.pass(call);
       if (intent.kind === 'read') return await read(engine, call, intent);
@@ -156,16 +168,25 @@ export class Guard {
     return liftAll(this.engine, group, plan, evenIfItTerminates);
   }
 
-  /** Called once a minute. Only the leader looks for losses, because what a standby remembers is old. */
+  /** Called once a minute, and when a Node fails. Only the leader looks for losses, because what a standby remembers is old. */
   sweep(): void {
     const { groups, runner } = this.engine;
     groups.forgetUnseen();
-    if (groups.leads()) for (const group of groups.all()) runner.tell(group, { type: 'swept' });
+    if (groups.leads())
+      for (const group of groups.all()) runner.tell(group, { type: 'swept', calledAt: groups.lastTraffic });
   }
 
   stop(): void {
+    this.cancelSweep?.();
     this.engine.runner.stop();
     this.engine.budget.stop();
+  }
+
+  private sweepSoon(): void {
+    this.cancelSweep ??= this.engine.clock.after(AFTER_OUTAGE_MS, () => {
+      this.cancelSweep = undefined;
+      this.sweep();
+    });
   }
 
   /** Returns something to wait for if the call has made the guard load its saved state. */

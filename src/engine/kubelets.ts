@@ -9,7 +9,10 @@ const STOPPED_AFTER_MS = 15_000;
 const LOOK_EVERY_MS = 2500;
 
 /** Takes a little over 15 s at most, and no time at all if the API server shows that the Leases are old. Never rejects. */
-export async function checkKubelets({ inspector, clock }: Context, ids: readonly InstanceId[]): Promise<Happening> {
+export async function checkKubelets(
+  { inspector, clock }: Context,
+  ids: readonly InstanceId[],
+): Promise<Extract<Happening, { type: 'kubelets-checked' }>> {
   const results = new Map<InstanceId, Kubelet>();
   const firstSeen = new Map<InstanceId, { renewTime: string; at: number }>();
   for (let open = ids; open.length > 0;) {

@@ -2,10 +2,11 @@
 import type { Clock } from '../lib/clock.ts';
 import type { Account, Config, GroupId, Inspection, InstanceId, Nodes } from '../control/facts.ts';
 import type { Memory } from '../control/memory.ts';
+import type { Question } from '../control/protocol.ts';
 import type { DisagreementEvent } from './disagreements.ts';
 import type { Evidence } from './evidence.ts';
 import type { WriteEvent } from './explain.ts';
-import type { LossEvent } from './losses.ts';
+import type { LossEvent } from './loss-event.ts';
 import type { Call, Provider, Reply } from './provider.ts';
 import type { ShieldEvent } from './shield-events.ts';
 
@@ -37,9 +38,16 @@ export interface Inspector {
     ms: number,
     isKnown: (id: InstanceId) => boolean,
   ): Promise<Inspection | undefined>;
-  drainedSince(id: InstanceId): Promise<Account['drainedSince']>;
   /** One look, of 3 s at most. An instance that has no Node is left out. */
   kubelets(ids: readonly InstanceId[]): Promise<Map<InstanceId, Kubelet>>;
+}
+
+/** What the cluster shows of Nodes that stop serving. */
+export interface Outages {
+  /** The listener is called whenever a Node turns unready, is switched off or is deleted. */
+  onOutage(listener: () => void): void;
+  /** The pods that were on a Node when it stopped serving, or that are on it now if it has not. Never rejects. */
+  workOn(question: Question): Promise<Pick<Account, 'work' | 'workAtCordon'>>;
 }
 
 export interface SavedGroup {
@@ -147,6 +155,7 @@ export interface Context {
   readonly provider: Provider;
   readonly witness: Witness;
   readonly inspector?: Inspector | undefined;
+  readonly outages?: Outages | undefined;
   /** Whether an operator has stopped all removals from a group. The id is empty for a call that names no known group. */
   readonly isFrozen?: ((group: GroupId) => boolean) | undefined;
   readonly store: Store;

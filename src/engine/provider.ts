@@ -134,6 +134,9 @@ export interface Cloud {
   mayOwn?(group: GroupId, id: InstanceId): boolean;
 }
 
+/** Thrown by a census of a group that the cloud says does not exist. */
+export class GroupNotFound extends Error {}
+
 /** Thrown by a `Cloud` that was told to slow down. */
 export class Throttled extends Error {
   /** 0 if the cloud did not say for how long. */

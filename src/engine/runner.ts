@@ -7,7 +7,8 @@ import { step } from '../control/step.ts';
 import { evidenceOf } from './evidence.ts';
 import type { Group } from './groups.ts';
 import { checkKubelets } from './kubelets.ts';
-import { inquire, lossEvent, unmatchedIn } from './losses.ts';
+import { lossEvent, unmatchedIn } from './loss-event.ts';
+import { inquire } from './losses.ts';
 import type { Call } from './provider.ts';
 import type { Relay } from './relay.ts';
 import { heldEvent, leftOnEvent } from './shield-events.ts';
@@ -100,9 +101,9 @@ export class Runner {
       case 'check-kubelets':
         return this.tell(group, await checkKubelets(this.context, effect.ids));
       case 'inquire':
-        return this.tell(group, await inquire(this.context, group, effect.ids));
+        return this.tell(group, await inquire(this.context, group, effect.questions));
       case 'lost':
-        return report(lossEvent(this.context, group.name, effect.cause, effect.instances));
+        return report(lossEvent(group.name, effect, this.context.provider.auditLog));
       case 'unmatched':
         return report({ ...effect, group: group.name, message: unmatchedIn(group.name) });
       case 'census-failed':

@@ -24,6 +24,8 @@ export interface GroupStatus {
   readonly suspect: boolean;
   /** No running instance has a Node that the guard knows. */
   readonly unmatched: boolean;
+  /** The cloud says that the group does not exist. */
+  readonly gone: boolean;
   readonly pausedUntil: number | undefined;
   /** AWS: how many instances are protected from scale-in, by anyone. */
   readonly shielded: number | undefined;
@@ -53,6 +55,7 @@ export function describe(groups: Groups, group: Group): GroupStatus {
     pendingDeletes: members.filter(({ deleteSent }) => deleteSent).map((member) => member.id),
     suspect: floor.suspect,
     unmatched: state.losses.unmatched ?? false,
+    gone: state.losses.notFound ?? false,
     pausedUntil: state.pausedUntil > world.now ? state.pausedUntil : undefined,
     shielded: state.shield.protection && [...state.shield.protection.values()].filter(isProtected).length,
     shieldedByGuard: state.shield.claims && stillProtected(state.shield, state.ledger).length,

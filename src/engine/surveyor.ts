@@ -8,7 +8,7 @@ import { counted } from '../kernel/ledger.ts';
 import type { Budget } from './budget.ts';
 import type { Group, Groups } from './groups.ts';
 import type { Context } from './ports.ts';
-import { type Cloud, Throttled } from './provider.ts';
+import { type Cloud, GroupNotFound, Throttled } from './provider.ts';
 
 /** A write's census is taken again if looking up the owners of Nodes has made it older than this. */
 const CENSUS_STALE_MS = 2000;
@@ -45,7 +45,7 @@ export async function takeCensus(
     group.censusTaken = true;
     return { type: 'census-ended', epoch, census: { ...census, elsewhere: listedElsewhere(deps, group, census) } };
   } catch (error) {
-    return { type: 'census-ended', epoch, cause: causeOf(error) };
+    return { type: 'census-ended', epoch, cause: causeOf(error), notFound: error instanceof GroupNotFound };
   }
 }
 

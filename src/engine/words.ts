@@ -7,8 +7,8 @@ export function counted(count: number, noun: string): string {
   return `${count} ${noun}${count === 1 ? '' : 's'}`;
 }
 
-/** The first few names, each as one bounded line. */
-export function someOf(names: readonly string[]): string {
-  const more = names.length - NAMES_SHOWN;
+/** The first few names, each as one bounded line. `count` is how many there are, if not all of them are given. */
+export function someOf(names: readonly string[], count: number = names.length): string {
+  const more = count - NAMES_SHOWN;
   return names.slice(0, NAMES_SHOWN).map(causeOf).join(', ') + (more > 0 ? ` and ${more} more` : '');
 }

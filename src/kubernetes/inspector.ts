@@ -1,4 +1,4 @@
-/** Looks at the Nodes and pods behind instances that are about to be deleted, or have gone. */
+/** Looks at the Nodes and pods behind instances that are about to be deleted, or that the cloud no longer lists. */
 import { setMaxListeners } from 'node:events';
 import PQueue from 'p-queue';
 import type { Inspector, Kubelet } from '../engine/ports.ts';
@@ -11,29 +11,15 @@ import type { Node, NodeWitness } from './witness.ts';
 import { isServing, workOn } from './workloads.ts';
 
 const LOOKUPS_AT_ONCE = 16;
-/** For all the lookups about one loss. A closed Node whose pods are not known by then counts as drained. */
-const DRAIN_CHECK_MS = 10_000;
 const KUBELETS_MS = 3000;
 /** One look at the kubelets lists the pods of at most this many Nodes. */
 const MAX_DRAIN_CHECKS = 100;
 
 export class NodeInspector implements Inspector {
-  /** Whether a closed Node had work left when it went down. Its pods are cleared away soon after. */
-  private readonly hadWork = new WeakMap<Node, Promise<boolean>>();
-  private readonly background = new PQueue({ concurrency: LOOKUPS_AT_ONCE });
-
   constructor(
     private readonly client: KubeClient,
     private readonly witness: NodeWitness,
-  ) {
-    witness.subscribe((next, previous) => {
-      const kept = previous && this.hadWork.get(previous);
-      const last = next ?? previous;
-      if (!last?.closed || next?.ready) return;
-      if (kept) this.hadWork.set(last, kept);
-      else if (previous?.ready) this.hadWork.set(last, this.hasWork(last));
-    });
-  }
+  ) {}
 
   async inspect(
     ids: readonly InstanceId[],
@@ -61,12 +47,6 @@ export class NodeInspector implements Inspector {
       vouches && worker && !(instance && isKnown(instance.id));
     const strays = named.every(({ node }) => node) ? [] : all.filter(isStray).map(({ createdAt }) => createdAt);
     return { serving, strays };
-  }
-
-  async drainedSince(id: InstanceId): Promise<number | undefined> {
-    const node = this.witness.nodeOf(id);
-    if (!node?.closed) return undefined;
-    return (await (this.hadWork.get(node) ?? this.hasWork(node))) ? undefined : (node.closedAt ?? 0);
   }
 
   async kubelets(ids: readonly InstanceId[]): Promise<Map<InstanceId, Kubelet>> {
@@ -100,16 +80,6 @@ export class NodeInspector implements Inspector {
     };
     await new PQueue({ concurrency: LOOKUPS_AT_ONCE }).addAll(chosen.map((node) => (): Promise<void> => look(node)));
     return drained;
-  }
-
-  private hasWork({ name }: Node): Promise<boolean> {
-    const signal = AbortSignal.timeout(DRAIN_CHECK_MS);
-    return this.background.add(() =>
-      workOn(this.client, name, signal).then(
-        (pods) => pods.length > 0,
-        () => false,
-      ),
-    );
   }
 }
 

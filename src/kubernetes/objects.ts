@@ -3,7 +3,8 @@ import { at, isObject, listAt, textAt } from '../transport/json.ts';
 
 /** A cordon or `DeletionCandidateOfClusterAutoscaler` is no such sign: that Node may well stay. */
 const REMOVAL_TAINTS = ['ToBeDeletedByClusterAutoscaler', 'karpenter.sh/disrupted', 'karpenter.sh/disruption'];
-const LEAVING_TAINTS = new Set([...REMOVAL_TAINTS, 'node.cloudprovider.kubernetes.io/shutdown']);
+export const SHUTDOWN_TAINT = 'node.cloudprovider.kubernetes.io/shutdown';
+const LEAVING_TAINTS = new Set([...REMOVAL_TAINTS, SHUTDOWN_TAINT]);
 const SPOT_LABELS = [
   'kubernetes.azure.com/scalesetpriority',
   'eks.amazonaws.com/capacityType',
@@ -43,9 +44,15 @@ export function isWorker(node: unknown): boolean {
 }
 
 export function isReady(node: unknown): boolean {
-  return listAt(node, 'status', 'conditions').some(
-    (each) => at(each, 'type') === 'Ready' && at(each, 'status') === 'True',
-  );
+  return at(readyCondition(node), 'status') === 'True';
+}
+
+export function readyChangedAt(node: unknown): number {
+  return Date.parse(textAt(readyCondition(node), 'lastTransitionTime') ?? '') || Infinity;
+}
+
+function readyCondition(node: unknown): unknown {
+  return listAt(node, 'status', 'conditions').find((each) => at(each, 'type') === 'Ready');
 }
 
 /** A copy of an object with these annotations set. One that is undefined is left out of its JSON. */

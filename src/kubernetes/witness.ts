@@ -14,7 +14,9 @@ import {
   isReady,
   isSpot,
   isWorker,
+  readyChangedAt,
   SCALE_DOWN_DISABLED,
+  SHUTDOWN_TAINT,
   taintKeys,
 } from './objects.ts';
 
@@ -34,6 +36,8 @@ export interface Node {
   /** Undefined if its provider id is missing or another provider's. */
   readonly instance: Located | undefined;
   readonly ready: boolean;
+  /** When `ready` last changed, by the control plane's clock. Infinity if the Node does not say. */
+  readonly readyChangedAt: number;
   /** Ready, and not being removed. */
   readonly vouches: boolean;
   /** Being deleted, or tainted for removal or shutdown. */
@@ -46,8 +50,9 @@ export interface Node {
   readonly spot: boolean;
   /** Cordoned, or tainted for removal. */
   readonly closed: boolean;
-  /** When the guard saw that happen, if it did. */
-  closedAt?: number | undefined;
+  /** The cloud's controller has found its VM switched off. */
+  readonly shutDown: boolean;
+  readonly instanceType: string | undefined;
   deleted: boolean;
 }
 
@@ -76,6 +81,7 @@ export class NodeWitness implements Witness {
         uid: textAt(node, 'metadata', 'uid') ?? '',
         createdAt: Date.parse(textAt(node, 'metadata', 'creationTimestamp') ?? '') || Infinity,
         ready: isReady(node),
+        readyChangedAt: readyChangedAt(node),
         leaving: isLeaving(node),
         taints: taintKeys(node),
         scaleDownDisabled: textAt(node, 'metadata', 'annotations', SCALE_DOWN_DISABLED) === 'true',
@@ -83,6 +89,8 @@ export class NodeWitness implements Witness {
         worker: isWorker(node),
         spot: isSpot(node),
         closed: isClosed(node),
+        shutDown: taintKeys(node).includes(SHUTDOWN_TAINT),
+        instanceType: textAt(node, 'metadata', 'labels', 'node.kubernetes.io/instance-type'),
         deleted: false,
         instance: providerId ? provider.locate(providerId) : undefined,
         vouches: isReady(node) && !isLeaving(node),
@@ -152,7 +160,6 @@ export class NodeWitness implements Witness {
   }
 
   private index(next: Node | undefined, previous: Node | undefined): void {
-    if (next?.closed && previous) next.closedAt = previous.closed ? previous.closedAt : SYSTEM_CLOCK.now();
     if (previous && !next) previous.deleted = true;
     for (const listener of this.listeners) listener(next, previous);
     if (previous?.instance) {

@@ -22,7 +22,7 @@ export function workOn(client: KubeClient, node: string, signal: AbortSignal): P
   return podsOn(client, node, nameOf, signal);
 }
 
-function isWork(pod: unknown): boolean {
+export function isWork(pod: unknown): boolean {
   const [metadata, phase] = [at(pod, 'metadata'), textAt(pod, 'status', 'phase')];
   const ended = phase === 'Succeeded' || phase === 'Failed' || Boolean(at(metadata, 'deletionTimestamp'));
   const belongsToNode =

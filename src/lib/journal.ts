@@ -1,8 +1,22 @@
-/** The record that outlives the pod: what happened, oldest first, within a bound. Replicas merge theirs. */
+/**
+ * The record that outlives the pod: what happened, oldest first. Replicas merge theirs.
+ *
+ * It has three parts with room of their own, so that a flood of routine writes or wrong readings cannot push a loss
+ * out. A part that is full drops its oldest entries, and leaves a note of how far it has dropped them.
+ */
 
-/** Beyond either, entries are dropped: the least weighty first, and of those the oldest. */
-export const JOURNAL_LIMITS = { entries: 1000, bytes: 512 * 1024 } as const;
+/** For each part. */
+export const JOURNAL_LIMITS = { entries: 500, bytes: 256 * 1024, ageMs: 90 * 24 * 3_600_000 } as const;
 export const WEIGHTS = ['routine', 'notable', 'grave'] as const;
+/** The kind of the note that a part leaves. Its time is that of the newest entry that was dropped. */
+export const DROPPED = 'dropped';
+
+const PARTS = {
+  losses: 'losses',
+  routine: 'routine writes and readings',
+  other: 'refusals, wrong readings and overrides',
+} as const;
+type Part = keyof typeof PARTS;
 
 export interface JournalEntry {
   readonly id: string;
@@ -19,11 +33,20 @@ export interface JournalEntry {
   readonly reason?: string | undefined;
   /** Of a loss. `instances` may hold only the first of them. */
   readonly count?: number | undefined;
-  readonly instances?: readonly { readonly id: string; readonly node?: string | undefined }[] | undefined;
+  readonly instances?: readonly RecordedInstance[] | undefined;
   /** Of a reading: the call, the cloud's id for it, and the part of the reply that gives the size. */
   readonly call?: string | undefined;
   readonly requestId?: string | undefined;
   readonly quote?: string | undefined;
+}
+
+export interface RecordedInstance {
+  readonly id: string;
+  readonly node?: string | undefined;
+  readonly instanceType?: string | undefined;
+  /** How many pods died with the Node, if they could be listed, and the first of them. */
+  readonly podCount?: number | undefined;
+  readonly pods?: readonly { readonly name: string; readonly owner?: string | undefined }[] | undefined;
 }
 
 export class Journal {
@@ -32,9 +55,12 @@ export class Journal {
   revision = 0;
   onChange: (() => void) | undefined;
   private readonly sizes = new WeakMap<JournalEntry, number>();
+  /** Ages go by this guard's own latest entry, so that another replica's wrong clock cannot empty the record. */
+  private now = -Infinity;
 
   /** An entry with a known id replaces the earlier form of it. */
   put(entry: JournalEntry): void {
+    this.now = entry.lastAt;
     this.merge([entry]);
     this.revision += 1;
     this.onChange?.();
@@ -42,18 +68,26 @@ export class Journal {
 
   merge(others: readonly JournalEntry[]): void {
     const byId = new Map(this.entries.map((entry) => [entry.id, entry]));
-    for (const entry of others) if (entry.times > (byId.get(entry.id)?.times ?? 0)) byId.set(entry.id, entry);
-    const all = [...byId.values()].sort((a, b) => a.at - b.at);
+    const addIfNewer = (entry: JournalEntry): void => {
+      const known = byId.get(entry.id);
+      if (!known || entry.times > known.times || entry.lastAt > known.lastAt) byId.set(entry.id, entry);
+    };
+    others.forEach(addIfNewer);
+    const newestFirst = [...byId.values()].sort((a, b) => a.lastAt - b.lastAt).reverse();
     // The latest mode is always kept, since the next change is told by it.
-    const mode = all.findLast(({ kind }) => kind === 'mode');
-    const rank = (entry: JournalEntry): number => (entry === mode ? WEIGHTS.length : WEIGHTS.indexOf(entry.weight));
-    let bytes = all.reduce((sum, entry) => sum + this.sizeOf(entry), 0);
-    for (const entry of all.toSorted((a, b) => rank(a) - rank(b) || a.lastAt - b.lastAt)) {
-      if (byId.size <= JOURNAL_LIMITS.entries && bytes <= JOURNAL_LIMITS.bytes) break;
+    const mode = newestFirst.find(({ kind }) => kind === 'mode');
+    const used = new Map<Part, { entries: number; bytes: number }>();
+    for (const entry of newestFirst) {
+      if (entry === mode || entry.kind === DROPPED) continue;
+      const part = partOf(entry);
+      const newer = used.get(part) ?? { entries: 0, bytes: 0 };
+      used.set(part, { entries: newer.entries + 1, bytes: newer.bytes + this.sizeOf(entry) });
+      const fits = newer.entries < JOURNAL_LIMITS.entries && newer.bytes + this.sizeOf(entry) <= JOURNAL_LIMITS.bytes;
+      if ((fits || newer.entries === 0) && this.now - entry.lastAt <= JOURNAL_LIMITS.ageMs) continue;
       byId.delete(entry.id);
-      bytes -= this.sizeOf(entry);
+      addIfNewer(noteOfDropped(part, entry.lastAt));
     }
-    this.entries = all.filter(({ id }) => byId.has(id));
+    this.entries = [...byId.values()].sort((a, b) => a.at - b.at);
   }
 
   private sizeOf(entry: JournalEntry): number {
@@ -61,4 +95,20 @@ export class Journal {
     this.sizes.set(entry, size);
     return size;
   }
+}
+
+/** Says what the record lacks of the time from `since` on. */
+export function gapsIn(entries: readonly JournalEntry[], since: number): string[] {
+  return entries.filter(({ kind, lastAt }) => kind === DROPPED && lastAt >= since).map(({ message }) => message);
+}
+
+function partOf({ kind, weight }: JournalEntry): Part {
+  if (kind === 'lost') return 'losses';
+  return weight === 'routine' ? 'routine' : 'other';
+}
+
+function noteOfDropped(part: Part, at: number): JournalEntry {
+  const until = new Date(at).toISOString().replace(/\.\d+/, '');
+  const message = `The record has dropped its ${PARTS[part]} up to ${until}, because of their age or number. The guard's log has them.`;
+  return { id: `${DROPPED}-${part}`, at, lastAt: at, times: 1, group: '', kind: DROPPED, weight: 'routine', message };
 }

@@ -1,142 +1,134 @@
-/** Each instance's history from first sight to its end, so that a loss is reported once. */
-import { type Instance, type InstanceId, weightOf, type World } from '../control/facts.ts';
+/** Keeps each instance's history up to date with the cloud's lists, and with what the kernel concludes from them. */
+import { holdsSlot, type Instance, type InstanceId, weightOf } from '../control/facts.ts';
 import type { Follower } from '../control/protocol.ts';
 import { differ } from '../kernel/facts.ts';
-import { REMEMBER_MS } from '../kernel/ledger.ts';
-import { counted, type Entry, isMissing, NODE_LAG_MS } from '../kernel/ledger.ts';
-import type { Closed, Histories, History, LossState } from './state.ts';
+import { counted, counts, type GoneReason, isMissing, REMEMBER_MS } from '../kernel/ledger.ts';
+import { ended, successorOf, withNode } from './nodes.ts';
+import { type End, type History, idOf, isDecided, keyOfPredecessor, type LossState } from './state.ts';
+import { isRecent } from './writes.ts';
 
-/** An instance that still has no Node after this long is not just booting. */
-const JOIN_MS = 15 * 60_000;
+type Turn = Follower<LossState>;
 
-/** Follows the change from one ledger to the next. `rows` are those of the list that has just come in. */
-export function followHistories(
-  world: Follower<LossState>,
-  rows: ReadonlyMap<InstanceId, Instance>,
-): Map<InstanceId, History> {
-  const { now, census, before, ledger: after, state } = world;
-  const recreated = differ(before.identity, after.identity);
-  const owed = counted(before).filter(({ deleteSent }) => deleteSent?.shrinks);
-  const fell = census?.reading !== undefined && census.reading < (before.target ?? 0) - weightOf(owed);
-  const histories = new Map<InstanceId, History>();
-  for (const id of new Set([...before.entries.keys(), ...after.entries.keys(), ...state.histories.keys()])) {
-    const [was, is, row] = [before.entries.get(id), after.entries.get(id), rows.get(id)];
-    let history = state.histories.get(id) ?? (isCounted(was) ? { ran: true } : undefined);
-    if (history && !history.end) history = withNode(history, id, world);
-    if (history && !history.end && isCounted(is) && differ(history.identity, row?.identity)) {
-      // The id is another VM's now, so the one that had it needs a key of its own until it is reported.
-      histories.set(`${id}${SUCCEEDED}`, ended({ ...history, targetFell: history.targetFell || fell }, was, now));
-      history = undefined;
+/** The list that an event has brought. It is empty if the event brought none. */
+export interface List {
+  readonly rows: ReadonlyMap<InstanceId, Instance>;
+  /** It has every page, and no write has outdated it. */
+  readonly whole: boolean;
+}
+
+const SHOWN: Record<GoneReason, End['shown']> = {
+  'node-down': 'absent',
+  'absent-long-enough': 'absent',
+  'delete-accepted': 'leaving',
+  'deleted-by-name': 'leaving',
+  'seen-leaving': 'leaving',
+  'left-group': 'ended',
+  operator: 'ended',
+};
+
+export function followCloud(turn: Turn, list: List): void {
+  const { state, before, ledger, now } = turn;
+  const fell = hasTargetFallen(turn);
+  const histories = new Map<string, History>();
+  for (const key of new Set([...before.entries.keys(), ...ledger.entries.keys(), ...state.histories.keys()])) {
+    const row = list.rows.get(key);
+    let history = state.histories.get(key) ?? firstSight(key, turn);
+    if (!history || isForgotten(history, key, turn)) continue;
+    if (row && counts(ledger, key) && isAnotherVm(row, history)) {
+      if (!isDecided(history)) {
+        histories.set(keyOfPredecessor(key, now), { ...ended(history, now), targetFell: history.targetFell ?? fell });
+      }
+      history = withNode(successorOf(history, now), key, turn);
     }
-    if (history?.end && isListed(is) && row) history = backAgain(history, row, now);
-    if (!history && isCounted(is))
-      history = withNode({ arrivedAt: before.target === undefined ? undefined : now }, id, world);
-    if (!history || (!is && !recreated && !isPending(history))) continue;
-
-    history = { ...history, spot: census?.spot || history.spot };
-    if (isListed(is) && !history.end) {
-      // A restart lists every member again, so only a row ends the doubt.
-      if (row)
-        history = {
-          ...history,
-          ...seenIn(row, history),
-          listedAt: now,
-          missingSince: undefined,
-          targetFell: undefined,
-        };
-    } else {
-      const targetFell = census && (history.targetFell || fell);
-      history = { ...history, missingSince: history.missingSince ?? now, targetFell: targetFell ?? history.targetFell };
-      if (!history.end && !isCounted(is))
-        history = is?.gone?.why === 'left-group' ? closed(history, now) : ended(history, was, now);
-    }
-    histories.set(id, history);
+    const entry = ledger.entries.get(key);
+    if (!entry || entry.gone || isMissing(entry) || state.notFound) history = unlisted(history, key, list, fell, turn);
+    // After a restart no instance is missing yet, so only a row shows that it is there.
+    else if (row) history = listed(history, row, now);
+    histories.set(key, turn.census?.spot && !history.spot ? { ...history, spot: true } : history);
   }
-  return histories;
+  const left = [...histories].filter(
+    ([id, { missingSince, named }]) =>
+      missingSince !== undefined && !named && state.histories.get(id)?.missingSince === undefined,
+  );
+  if (left.length <= ignoredNames(list, turn)) {
+    for (const [id, history] of left) histories.set(id, { ...history, inPlaceOfNamed: true });
+  }
+  state.histories = histories;
 }
 
-/** For a group that no list speaks of any more, as when someone has deleted it: a Node that is deleted ends its history. */
-export function endByNodes(histories: Histories, world: World): Histories {
-  const { now, nodes } = world;
-  const withNodes = [...histories].filter(([, { node, end }]) => node !== undefined && !end);
-  const deleted = withNodes.filter(([id]) => nodes && (nodes.known?.get(id)?.deleted ?? !nodes.states.has(id)));
-  const [end, targetFell] = [{ at: now, stage: 'due' } as const, deleted.length === withNodes.length || undefined];
-  const over = deleted.map(([id, history]): [InstanceId, History] => [
-    id,
-    { ...withNode(history, id, world), targetFell, end },
-  ]);
-  return over.length > 0 ? new Map([...histories, ...over]) : histories;
+/** Whether the target has fallen by more than the guard's own deletes explain. Undefined unless the cloud was just asked. */
+function hasTargetFallen({ census, before, state }: Turn): boolean | undefined {
+  if (state.notFound) return true;
+  const deleted = counted(before).filter(({ deleteSent }) => deleteSent?.shrinks);
+  return census && (census.reading ?? Infinity) < (before.target ?? 0) - weightOf(deleted);
 }
 
-/** Ends the key of a history whose id another VM has taken. */
-export const SUCCEEDED = '\n(earlier)';
-
-function isCounted(entry: Entry | undefined): boolean {
-  return entry !== undefined && !entry.gone;
+function firstSight(id: InstanceId, turn: Turn): History | undefined {
+  const { before, ledger, now } = turn;
+  // Saved state may have an instance without its history.
+  if (counts(before, id)) return withNode({ ran: true }, id, turn);
+  if (!counts(ledger, id)) return undefined;
+  return withNode({ arrivedAt: before.target === undefined ? undefined : now }, id, turn);
 }
 
-function isListed(entry: Entry | undefined): boolean {
-  return entry !== undefined && !entry.gone && !isMissing(entry);
+/** The ledger has dropped the instance, as when a Machine gets its real id, and no question about it is open. */
+function isForgotten(history: History, key: string, { before, ledger, now }: Turn): boolean {
+  if (ledger.entries.has(key)) return false;
+  const groupWasRecreated = differ(before.identity, ledger.identity);
+  return (
+    isDecided(history) || !(history.end || groupWasRecreated || (history.named?.loss && isRecent(history.named, now)))
+  );
 }
 
-/** While the instance is missing, a Node under its id may be a successor's. */
-function withNode(history: History, id: InstanceId, { nodes }: World): History {
-  const { named, missingSince } = history;
-  const node = nodes?.known?.get(id);
-  const back = named?.node === 'closed' ? node?.closed === false : nodes?.states.get(id) === 'ready';
+/** With neither an identity nor a Node to go by, an instance that has gone and is now starting is a new one. */
+function isAnotherVm({ identity, health }: Instance, history: History): boolean {
+  if (identity !== undefined && identity === history.predecessor?.identity) return false;
+  return differ(history.identity, identity) || (health === 'starting' && !!history.end && history.node === undefined);
+}
+
+function listed(history: History, { identity, health = 'running' }: Instance, now: number): History {
+  const { inquiry, named, predecessor, downSince, closed } = history;
+  // A stale list can show an instance that has gone, and that must not make it count twice.
+  const isStale = inquiry?.result === 'reported' && now - inquiry.at < REMEMBER_MS;
+  if (isDecided(history) && (isStale || downSince !== undefined)) return history;
   return {
     ...history,
-    node: missingSince === undefined ? (node?.name ?? history.node) : (history.node ?? node?.name),
-    spot: node?.spot || history.spot,
-    closed: node ? node.closed || undefined : history.closed,
-    named: named?.node && back ? { ...named, node: 'back' } : named,
+    identity: identity === predecessor?.identity ? history.identity : (identity ?? history.identity),
+    health,
+    ran: history.ran || health === 'running' || health === 'joined',
+    listedAt: now,
+    closedBeforePicked: closed,
+    named: isRecent(named, now) ? named : undefined,
+    inquiry: isDecided(history) ? undefined : inquiry,
+    missingSince: undefined,
+    targetFell: undefined,
+    inPlaceOfNamed: undefined,
+    end: undefined,
   };
 }
 
-function seenIn({ identity, health = 'running' }: Instance, { ran }: History): History {
-  return { identity, health, ran: ran || health === 'running' || health === 'joined' };
+function unlisted(history: History, key: string, list: List, fell: boolean | undefined, turn: Turn): History {
+  const { ledger, state, now } = turn;
+  if (isDecided(history)) return history;
+  const entry = ledger.entries.get(key);
+  const { end, missingSince = now, named } = history;
+  // An instance may go long after it was picked, and what the target does in between says nothing about it.
+  const targetFell = end && history.targetFell !== undefined ? history.targetFell : history.targetFell || fell;
+  const next = { ...history, missingSince, targetFell: targetFell ?? history.targetFell };
+  if (!entry && !end && named?.loss) return history;
+  if (entry && !entry.gone && !state.notFound) return { ...next, end: undefined };
+
+  let shown = entry?.gone ? SHOWN[entry.gone.why] : entry ? 'absent' : (end?.shown ?? 'ended');
+  const deletionIsOver = shown === 'leaving' && list.whole && !list.rows.has(idOf(key));
+  if (deletionIsOver || end?.shown === 'ended') shown = 'ended';
+  // An instance that was detached, or has moved to another group, still runs.
+  const inquiry = entry?.gone?.why === 'left-group' ? ({ at: now, result: 'no-loss' } as const) : history.inquiry;
+  return { ...next, inquiry, end: { at: end?.at ?? now, shown } };
 }
 
-/** A stale list may show an instance that has gone, and it must not be counted twice. Undefined: a new history begins. */
-function backAgain(history: History, { identity, health }: Instance, now: number): History | undefined {
-  const isNew =
-    differ(history.identity, identity) || health === 'starting' || now - (history.end?.at ?? 0) >= REMEMBER_MS;
-  if (isNew) return isPending(history) ? history : undefined;
-  return history.end?.stage === 'asked' || history.end?.stage === 'reported' ? history : { ...history, end: undefined };
-}
-
-/** A delete that was saved first may be all that a restart knows of the write. */
-function ended(history: History, was: Entry | undefined, now: number): History {
-  const named = history.named ?? (was?.deleteSent ? { at: was.deleteSent.at } : undefined);
-  return { ...history, named, end: { at: now, stage: 'due' } };
-}
-
-export function closed(history: History, now: number, stage: Closed = 'excused'): History {
-  return { ...history, end: { at: history.end?.at ?? now, stage } };
-}
-
-/** It has gone, and whether that is a loss is still open. */
-export function isPending({ end }: History): boolean {
-  return end?.stage === 'due' || end?.stage === 'asked';
-}
-
-/** The list has lacked it for longer than a dead instance's Node stays Ready, and its Node is Ready. */
-export function outlivesItsAbsence(id: InstanceId, histories: Histories, { now, nodes }: World): boolean {
-  return nodes?.states.get(id) === 'ready' && now - (histories.get(id)?.missingSince ?? now) >= NODE_LAG_MS;
-}
-
-/** The instances that run, and how many of them have no Node that the witness knows. */
-export function countRunning(histories: Histories, { nodes }: World): { running: number; unmatched: number } {
-  const running = [...histories].filter(([, history]) => !history.end && history.ran);
-  return { running: running.length, unmatched: running.filter(([id]) => nodes && !nodes.states.has(id)).length };
-}
-
-/** No running instance matches a Node, though some have had their time to join. */
-export function isUnmatched(histories: Histories, world: World): boolean {
-  const { running, unmatched } = countRunning(histories, world);
-  return unmatched === running && [...histories.values()].some((history) => !history.end && hasLongRun(history, world));
-}
-
-export function hasLongRun({ ran, arrivedAt = -Infinity }: History, { now }: World): boolean {
-  return ran === true && now - arrivedAt >= JOIN_MS;
+/** How many names of the last delete the provider cannot have acted on. It may have ended others in their place. */
+function ignoredNames({ rows }: List, { state: { lastDelete }, now }: Turn): number {
+  if (!lastDelete || !isRecent(lastDelete, now)) return 0;
+  const stays = (row: Instance | undefined): boolean => row !== undefined && holdsSlot(row);
+  return lastDelete.ids.filter((id) => lastDelete.unlisted.includes(id) || stays(rows.get(id))).length;
 }

@@ -1,207 +1,137 @@
-/** Which of the instances that have gone are losses, and why each went. */
-import type { Account, Instance, InstanceId, LossCause, World } from '../control/facts.ts';
-import type { Effect, Event, Follower, Loss } from '../control/protocol.ts';
-import { differ } from '../kernel/facts.ts';
-import { NODE_LAG_MS } from '../kernel/ledger.ts';
-import {
-  closed,
-  endByNodes,
-  followHistories,
-  hasLongRun,
-  isUnmatched,
-  outlivesItsAbsence,
-  SUCCEEDED,
-} from './histories.ts';
-import type { Histories, History, LossState, Name } from './state.ts';
+/**
+ * Finds the losses of one group. After each event it brings every instance's history up to date. When an instance has
+ * stopped serving for good, it asks what ran on its Node and why it went, and then reports it once or not at all.
+ */
+import type { Account, Loss } from '../control/facts.ts';
+import type { Effect, Follower, Question } from '../control/protocol.ts';
+import { type Case, causeOfLoss, circumstanceOf } from './causes.ts';
+import { followCloud, type List } from './histories.ts';
+import { followNodes, isUnmatched } from './nodes.ts';
+import { type History, idOf, isDecided, type LossState } from './state.ts';
+import { nextStep } from './timing.ts';
+import { isHarmStillOpen, isRecent, noteRejected, noteSavedDeletes, reviewObservedWrite } from './writes.ts';
 
 type Turn = Follower<LossState>;
 
-/** A write explains the end of an instance for this long. */
-const EXPLAINS_MS = 10 * 60_000;
-/** How long a loss waits for the census that would tell its cause. */
+/** While censuses fail, a loss waits this long for one that would tell its cause. */
 const CENSUS_WAIT_MS = 60_000;
-/** While a write is known to be ending busy instances, a read takes a census if the last is older. */
-const FOLLOW_UP_MS = 15_000;
-/** After this long with no list of a group, its Nodes alone tell which instances have gone. */
-const SILENT_MS = 5 * 60_000;
-
-/** What is known of one instance that has gone. */
-interface Case {
-  readonly id: InstanceId;
-  readonly history: History;
-  readonly account: Account;
-  readonly turn: Turn;
-}
-
-/** The first rule that gives a cause decides. `none`: it is no loss. */
-export const CAUSES: Record<string, (of: Case) => LossCause | 'none' | false | undefined> = {
-  'it was named though it was busy': ({ history }) => history.named?.loss === 'busy-delete' && 'busy-delete',
-
-  // Cluster API, and a lifecycle hook on AWS, drain the victims of a resize once they are picked.
-  'its Node was drained first': ({ history, account: { drainedSince: since, said }, turn: { config } }) => {
-    if (since === undefined) return false;
-    if (said?.cause === 'outside-resize') return since <= said.at && 'none';
-    return (!config.drainsOnDelete || !history.targetFell || since <= (history.listedAt ?? -1)) && 'none';
-  },
-
-  'its Node was closed, and deleted too long ago to ask': ({ history, id, turn: { nodes } }) =>
-    history.closed && !nodes?.states.has(id) && 'none',
-
-  'it was named, and may have been busy': ({ history }) => history.named?.loss,
-
-  'an unsafe write was let through': ({ history, turn }) => {
-    const { at = -Infinity, harmful = false } = turn.state.observedWrite ?? {};
-    return harmful && (history.end?.at ?? 0) >= at && 'observed-write';
-  },
-
-  // The target is the one that the guard let through, so the cloud made room for a launch that landed late.
-  'it fell to a lowering that passed': ({ history, account: { said }, turn: { state, ledger, config, now } }) => {
-    const lowered =
-      config.launchesLate &&
-      now - (state.loweredAt ?? -Infinity) < EXPLAINS_MS &&
-      ledger.target === ledger.lastAccepted;
-    return lowered && (said ? said.cause === 'outside-resize' : history.targetFell) && 'unknown';
-  },
-
-  'the cloud says why': ({ account: { said } }) => said?.cause,
-
-  'it was a spot instance': ({ history, turn }) =>
-    history.spot && (!history.targetFell || turn.config.evictionsShrink) && 'evicted',
-
-  'the target fell with it': ({ history }) => history.targetFell && 'outside-resize',
-
-  'the target stayed, and no write had named it': ({ history }) =>
-    history.targetFell === false && !history.named && 'replaced',
-};
+/** The pause between two censuses while busy instances are known to be ending, and between two looks at a Lease. */
+const URGENT_MS = 15_000;
+/** The pause between two lists while a Node is down, or an instance is leaving, and its end is not decided yet. */
+const WATCHFUL_MS = 60_000;
+/** A group that the autoscaler has not read for this long may have been deleted. */
+const UNREAD_MS = 3 * 60_000;
 
 /** Runs after each event, once the ledger has taken it in. */
 export function followLosses(turn: Turn): void {
-  const { state, event, census, ended, effects } = turn;
-  if (event.type === 'restored') return;
-  if (event.type === 'inquiry-ended') return onInquiry(turn, event.accounts);
-  if (event.type === 'write-ended' && event.result === 'rejected' && ended?.kind === 'delete') {
-    editHistories(turn, ended.ids, () => ({ named: undefined }));
+  const { state, event, ended } = turn;
+  if (event.type === 'restored') return noteSavedDeletes(turn);
+  if (event.type === 'write-ended' && event.result === 'rejected' && ended && 'ids' in ended) {
+    noteRejected(turn, ended.ids);
   }
+  const list = takeList(turn);
   const earlier = state.histories;
-  const shown = event.type === 'list-seen' || event.type === 'census-ended' ? rowsOf(event) : [];
-  if (turn.ledger !== turn.before) {
-    state.histories = followHistories(turn, new Map(shown.map((row) => [row.id, row])));
+  reviewObservedWrite(turn, turn.census || (event.type === 'list-seen' && !event.outdated) ? list.rows : new Map());
+  followNodes(turn);
+  if (turn.ledger !== turn.before || (event.type === 'census-ended' && event.notFound)) {
+    followCloud(turn, list);
     const unmatched = isUnmatched(state.histories, turn);
-    if (unmatched && !state.unmatched) effects.push({ type: 'unmatched' });
+    if (unmatched && !state.unmatched) turn.effects.push({ type: 'unmatched' });
     state.unmatched = unmatched;
+    const departed = [...state.histories].filter(
+      ([key, { end, named, ran }]) => end && ran && !earlier.get(key)?.end && (!named || named.loss),
+    );
+    state.departures = (state.departures ?? 0) + departed.length;
   }
-  if (census || event.type === 'list-seen' || state.heardAt === undefined) state.heardAt = turn.now;
-  if (event.type === 'swept' && turn.now - state.heardAt >= SILENT_MS)
-    state.histories = endByNodes(state.histories, turn);
-  const outdated = event.type === 'list-seen' ? event.outdated : !census;
-  weighObservedWrite(turn, earlier, outdated ? [] : shown);
-  askAboutEnds(turn, event.type === 'size-read' && event.fresh);
+  if (event.type === 'inquiry-ended') decide(turn, event.accounts);
+  inquire(turn);
+  if (event.type === 'swept' && mayHaveBeenDeleted(turn)) turn.wantsCensus = true;
 }
 
-function rowsOf(event: Extract<Event, { type: 'list-seen' | 'census-ended' }>): readonly Instance[] {
-  return event.type === 'list-seen' ? event.instances : (event.census?.instances ?? []);
+/** Notes what the event shows of the group as a whole, and gives its list. */
+function takeList({ state, event, census, now }: Turn): List {
+  const notFound = event.type === 'census-ended' && event.notFound === true;
+  const whole = census !== undefined || (event.type === 'list-seen' && event.whole && !event.outdated);
+  if (event.type === 'size-read' || event.type === 'list-seen') state.readAt = state.calledAt = now;
+  if (event.type === 'swept') [state.readAt, state.calledAt] = [state.readAt ?? now, event.calledAt];
+  if (whole || notFound) [state.listedAt, state.notFound] = [now, notFound];
+  if (event.type === 'size-read' && event.fresh) state.notFound = false;
+  if (census) state.evictionsOnlyStop = census.evictionsOnlyStop;
+  const instances =
+    event.type === 'census-ended' ? event.census?.instances : event.type === 'list-seen' ? event.instances : [];
+  return { rows: new Map(instances?.map((row) => [row.id, row])), whole };
 }
 
-/** For each write as it goes out. */
-export function noteSent(turn: Turn, { write, verdict, enforced }: Extract<Effect, { type: 'forward' }>): void {
-  const { state, now } = turn;
-  const { outcome, reason, target = Infinity, undrained = [] } = verdict;
-  const lossOf = new Map(undrained.map(({ id, loss }) => [id, loss]));
-  if ('ids' in write)
-    editHistories(turn, write.ids, (id) => ({
-      named: { at: now, loss: lossOf.get(id), node: outOfService(id, turn) },
-    }));
-  if (write.kind === 'unmark') editHistories(turn, [write.instance.id], () => ({ named: undefined }));
-  const lowers = target < (turn.trusted ?? 0);
-  if (lowers && write.kind !== 'delete') state.loweredAt = now;
-  const unsafe = outcome !== 'forwarded' && outcome !== 'deferred' && reason !== 'busy-node';
-  if (enforced || !unsafe || (reason === 'census-failed' && !lowers)) return;
-  const harmful = !verdict.harmlessIfGone || state.observedWrite?.harmful === true;
-  state.observedWrite = { at: now, harmful };
+/** The longer a group has gone unread, the more rarely the cloud is asked whether it still exists. */
+function mayHaveBeenDeleted({ state: { readAt = Infinity, notFound }, censusAge, now }: Turn): boolean {
+  return !notFound && now - readAt >= UNREAD_MS && censusAge >= (now - readAt) / 2;
 }
 
-/** A write that counted on missing instances being gone was harmful after all, if one of them shows itself. */
-function weighObservedWrite(turn: Turn, before: Histories, rows: readonly Instance[]): void {
-  const { state, now } = turn;
-  const { observedWrite: write, histories } = state;
-  if (!write) return;
-  const doubted = (history: History | undefined): boolean =>
-    (history?.missingSince ?? Infinity) <= write.at && !history?.end;
-  const showsItself =
-    rows.some(({ id, identity }) => doubted(before.get(id)) && !differ(before.get(id)?.identity, identity)) ||
-    [...histories].some(([id, history]) => doubted(history) && outlivesItsAbsence(id, histories, turn));
-  if (now - write.at >= EXPLAINS_MS) state.observedWrite = undefined;
-  else if (showsItself && !write.harmful) state.observedWrite = { ...write, harmful: true };
-}
+/** Starts an inquiry into the instances whose time has come, and asks for a census where one would help. */
+function inquire(turn: Turn): void {
+  const { state, event, censusAge, now } = turn;
+  const onRead = event.type === 'size-read' && event.fresh;
+  const mustWait = isHarmStillOpen(turn);
+  const changed = new Map<string, History>();
+  const questions: Question[] = [];
+  if (onRead && state.observedWrite?.harmful && censusAge >= URGENT_MS) turn.wantsCensus = true;
 
-function askAboutEnds(turn: Turn, onRead: boolean): void {
-  const { state, config, now, nodes, effects } = turn;
-  const { histories, observedWrite: write } = state;
-  const all = [...histories];
-  const ending = write?.harmful || all.some(([, history]) => !history.end && nameOf(history, now)?.loss);
-  if (onRead && ending && turn.censusAge >= FOLLOW_UP_MS) turn.wantsCensus = true;
-  const due = all.filter(([, { end }]) => end?.stage === 'due');
-  if (due.length === 0) return;
-
-  const isReady = ([id, history]: [InstanceId, History]): boolean =>
-    !history.end && history.missingSince !== undefined && nodes?.states.get(id) === 'ready';
-  const undecided = write && !write.harmful && now - write.at < NODE_LAG_MS && all.some(isReady);
-  // Where no Node shows which instances ran, the cloud's word does.
-  const blind = !config.hasWitness || !nodes || all.every(([, { node }]) => node === undefined);
-  const next = new Map(histories);
-  const asked: InstanceId[] = [];
-  for (const [id, history] of due) {
-    const { at = now } = history.end ?? {};
-    const named = nameOf(history, Math.min(at, history.missingSince ?? at));
-    const ran =
-      history.node !== undefined || history.health === 'joined' || (blind && history.ran) || hasLongRun(history, turn);
-    if (named && named.node !== 'back' ? !named.loss : !ran) next.set(id, closed(history, now));
-    else if (!named?.loss && history.targetFell === undefined && now - at < CENSUS_WAIT_MS)
-      turn.wantsCensus ||= at === now;
-    else if (!undecided) {
-      next.set(id, { ...history, named, end: { at, stage: 'asked' } });
-      asked.push(id);
-    }
+  for (const [key, history] of state.histories) {
+    const { inquiry, node, nodeCreatedAt, named, end, downSince } = history;
+    if (isDecided(history) || inquiry?.result === 'under-way') continue;
+    // If no call has come since the Node failed, another replica may lead by now, and may have removed it on purpose.
+    if (!end && (downSince ?? -Infinity) > (state.calledAt ?? -Infinity)) continue;
+    if (onRead && !end && named?.loss && isRecent(named, now) && censusAge >= URGENT_MS) turn.wantsCensus = true;
+    const step = nextStep(history, key, turn);
+    if (step === 'no-loss') changed.set(key, { ...history, inquiry: { at: now, result: step } });
+    if (step === 'no-loss' || awaitsCensus(history, turn) || step === 'wait' || mustWait) continue;
+    const ifSilent = step === 'judge-if-silent';
+    if (ifSilent && inquiry && now - inquiry.at < URGENT_MS) continue;
+    changed.set(key, { ...history, inquiry: { at: now, result: 'under-way' } });
+    questions.push({ key, id: idOf(key), node, nodeCreatedAt, ifSilent });
   }
-  state.histories = next;
-  if (asked.length > 0) effects.push({ type: 'inquire', ids: asked.map(idOf) });
-  if (asked.length > 0) state.departures = (state.departures ?? 0) + asked.length;
+  if (changed.size > 0) state.histories = new Map([...state.histories, ...changed]);
+  if (questions.length > 0) turn.effects.push({ type: 'inquire', questions });
 }
 
-function onInquiry(turn: Turn, accounts: ReadonlyMap<InstanceId, Account>): void {
-  const { state, now, effects } = turn;
+/** Asks for a census if one would help with this instance, and says whether its inquiry should wait for that. */
+function awaitsCensus({ end, downSince, served, targetFell, named }: History, turn: Turn): boolean {
+  const { state, censusAge, now } = turn;
+  if (named?.loss || (!end && (downSince === undefined || !served))) return false;
+  const { listedAt = -Infinity } = state;
+  // Only a list that is newer than the Node's failure can show what has become of the instance.
+  const listIsTooOld = (!end || end.shown === 'absent') && listedAt < (downSince ?? -Infinity);
+  const needed = listIsTooOld || (end !== undefined && targetFell === undefined);
+  const since = Math.max(end?.at ?? 0, downSince ?? 0);
+  const wasAsked = now - censusAge >= since;
+  const waits = needed && (!wasAsked || now - since < CENSUS_WAIT_MS);
+  const isDue = waits ? !wasAsked || censusAge >= URGENT_MS : Math.min(censusAge, now - listedAt) >= WATCHFUL_MS;
+  if (isDue) turn.wantsCensus = true;
+  return waits;
+}
+
+/** Reports the losses among the instances of an inquiry, in one report for each cause. */
+function decide(turn: Turn, accounts: ReadonlyMap<string, Account>): void {
+  const { state, now } = turn;
   const histories = new Map(state.histories);
-  const losses = new Map<LossCause, Loss[]>();
-  for (const [key, history] of histories) {
-    const account = history.end?.stage === 'asked' && accounts.get(idOf(key));
-    if (!account) continue;
-    const causes = Object.values(CAUSES).map((rule) => rule({ id: idOf(key), history, account, turn }));
-    const cause = causes.find(Boolean) || 'unknown';
-    histories.set(key, closed(history, now, cause === 'none' ? 'excused' : 'reported'));
-    if (cause === 'none') continue;
-    if (!losses.has(cause)) losses.set(cause, []);
-    losses.get(cause)?.push({ id: idOf(key), node: history.node, quote: account.said?.quote });
+  const reports = new Map<string, Extract<Effect, { type: 'lost' }> & { instances: Loss[] }>();
+  for (const [key, account] of accounts) {
+    const history = histories.get(key);
+    if (history?.inquiry?.result !== 'under-way') continue;
+    // The Node may have recovered meanwhile, or the list may show the instance again.
+    const isServing = account.serving || nextStep(history, key, turn) === 'wait';
+    const of: Case = { key, history, account, turn };
+    const cause = isServing ? undefined : causeOfLoss(of);
+    const result = isServing ? 'serving' : cause ? 'reported' : 'no-loss';
+    histories.set(key, { ...history, inquiry: { at: now, result } });
+    if (!cause) continue;
+    const circumstance = circumstanceOf(of);
+    const report = reports.get(`${cause} ${circumstance}`) ?? { type: 'lost', cause, circumstance, instances: [] };
+    const { node, instanceType } = history;
+    const work = account.work?.count ? account.work : (account.workAtCordon ?? account.work);
+    report.instances.push({ id: idOf(key), node, instanceType, work, quote: account.said?.quote });
+    reports.set(`${cause} ${circumstance}`, report);
   }
   state.histories = histories;
-  for (const [cause, instances] of losses) effects.push({ type: 'lost', cause, instances });
-}
-
-function outOfService(id: InstanceId, { nodes }: World): Name['node'] {
-  if (nodes?.known?.get(id)?.closed) return 'closed';
-  return nodes?.states.get(id) === 'down' ? 'down' : undefined;
-}
-
-/** The write that named it, unless that is too long before `at` to be why it went. */
-function nameOf({ named }: History, at: World['now']): History['named'] {
-  return named && at - named.at < EXPLAINS_MS ? named : undefined;
-}
-
-function idOf(key: string): InstanceId {
-  return key.replace(SUCCEEDED, '');
-}
-
-function editHistories({ state }: Turn, ids: readonly InstanceId[], edit: (id: InstanceId) => History): void {
-  const histories = new Map(state.histories);
-  for (const id of ids) if (!histories.get(id)?.end) histories.set(id, { ...histories.get(id), ...edit(id) });
-  state.histories = histories;
+  turn.effects.push(...reports.values());
 }

@@ -1,42 +1,70 @@
 /** What loss reports remember of one group. The kernel never reads it. */
 import type { Instance, InstanceId } from '../control/facts.ts';
 
-/** A write through the guard has named the instance for removal. */
-export interface Name {
-  readonly at: number;
-  /** What its end counts as, if its Node was not drained. */
-  readonly loss?: 'busy-delete' | 'unknown' | undefined;
-  /** How its Node was out of service then. `back`: it is in service again, so the name excuses nothing any more. */
-  readonly node?: 'closed' | 'down' | 'back' | undefined;
-}
-
+/** One instance, from first sight until the guard has decided whether its end was a loss. */
 export interface History {
+  // ---- What the cloud has shown.
+  /** Tells apart two VMs that had the same id in turn. */
   readonly identity?: string | undefined;
   /** Undefined if it was there when the guard first saw the group. */
   readonly arrivedAt?: number | undefined;
-  /** The name of its Node. */
-  readonly node?: string | undefined;
-  readonly spot?: boolean | undefined;
-  /** Its Node was cordoned or tainted for removal when it was last seen. */
-  readonly closed?: boolean | undefined;
-  /** When a list last showed it in its slot. */
+  /** When a list last showed it as a member of the group, and how. */
   readonly listedAt?: number | undefined;
-  /** What the latest list said. */
   readonly health?: Instance['health'];
   /** Some list has shown it running. */
   readonly ran?: boolean | undefined;
-  readonly named?: Name | undefined;
+  readonly spot?: boolean | undefined;
   /** Since when the list has lacked it, or shown it leaving. */
   readonly missingSince?: number | undefined;
-  /** Whether the group's target has fallen since then, though no write through the guard lowered it. */
+  /** Whether the group's target fell along with it, though no write through the guard lowered the target. */
   readonly targetFell?: boolean | undefined;
-  /** `due`: it has gone, and may be a loss. `asked`: the inquiry is under way. */
-  readonly end?: { readonly at: number; readonly stage: 'due' | 'asked' | Closed } | undefined;
+  /** It left just after a delete that named another instance, which stayed. */
+  readonly inPlaceOfNamed?: boolean | undefined;
+  readonly end?: End | undefined;
+
+  // ---- What the cluster has shown.
+  /** The name of its Node. */
+  readonly node?: string | undefined;
+  readonly nodeCreatedAt?: number | undefined;
+  readonly instanceType?: string | undefined;
+  /** Its Node was in service while a guard watched. One that was already down at first sight was not. */
+  readonly served?: boolean | undefined;
+  /** Since when its Node has been unready or deleted. */
+  readonly downSince?: number | undefined;
+  /** Its Node is cordoned or tainted for removal. Once the Node is down, this stays as it was. */
+  readonly closed?: boolean | undefined;
+  /** The same, when the cloud last showed that it had not picked the instance for removal. */
+  readonly closedBeforePicked?: boolean | undefined;
+  /** The VM that had this id before. Its Node, and a stale list, can still show it for a while. */
+  readonly predecessor?: Pick<History, 'identity' | 'nodeCreatedAt'> | undefined;
+
+  // ---- What the guard has done.
+  /** A write through the guard has named it for removal. `loss` is what its end counts as, if it was not drained. */
+  readonly named?: { readonly at: number; readonly loss?: 'busy-delete' | 'unknown' | undefined } | undefined;
+  /** The latest inquiry into it. `serving`: its kubelet was still alive, so it will be asked about again. */
+  readonly inquiry?: { readonly at: number; readonly result: 'under-way' | 'serving' | Decision } | undefined;
 }
 
-export type Closed = 'excused' | 'reported';
+export type Decision = 'reported' | 'no-loss';
 
-export type Histories = ReadonlyMap<InstanceId, History>;
+/** The cloud no longer counts the instance. */
+export interface End {
+  readonly at: number;
+  /**
+   * `absent`: the cloud only lacks it, which may be a fault of the cloud's API. `leaving`: it is being deleted, and may
+   * still be drained first. `ended`: it has surely gone.
+   */
+  readonly shown: 'absent' | 'leaving' | 'ended';
+}
+
+/** By instance id. A VM whose id another has taken is kept under a key of its own, until its end is decided. */
+export type Histories = ReadonlyMap<string, History>;
+
+export const keyOfPredecessor = (id: InstanceId, now: number): string => `${id}\n${now}`;
+export const idOf = (key: string): InstanceId => key.split('\n', 1)[0] ?? key;
+
+export const isDecided = ({ inquiry }: History): boolean =>
+  inquiry?.result === 'reported' || inquiry?.result === 'no-loss';
 
 /** The part that outlives a restart. */
 export interface SavedLosses {
@@ -48,8 +76,19 @@ export interface SavedLosses {
 export interface LossState extends SavedLosses {
   /** When a write last went out that lowered the target. */
   readonly loweredAt?: number;
-  /** When the cloud last gave a list of the group. */
-  readonly heardAt?: number;
+  /** The last delete that a gRPC provider was sent. `unlisted` are the instances in it that its list already lacked. */
+  readonly lastDelete?:
+    { readonly at: number; readonly ids: readonly InstanceId[]; readonly unlisted: readonly InstanceId[] } | undefined;
+  /** When the autoscaler last called about any group, as far as this group has been told. */
+  readonly calledAt?: number;
+  /** When the autoscaler last read the group's size or its list. */
+  readonly readAt?: number;
+  /** When the cloud last gave a whole list of the group, or said that there is no such group. */
+  readonly listedAt?: number;
+  /** The cloud says that the group does not exist. */
+  readonly notFound?: boolean;
+  /** An eviction only stops this group's spot instances, so it cannot explain one that was deleted. */
+  readonly evictionsOnlyStop?: boolean | undefined;
   /** How many instances have gone that no write had named as drained. */
   readonly departures?: number;
   /** No running instance has a Node that the guard knows. */

@@ -12,6 +12,8 @@ export interface Machine {
   /** When its deletion began. */
   deletedAt?: number;
   evictedAt?: number;
+  /** It is switched off, and stays in its group. Only the Azure simulator shows that. */
+  deallocated?: boolean;
   /** When it shows in lists, runs and is gone. Each follows from the fleet's delays unless it is set. */
   listedAt?: number;
   runsAt?: number;

@@ -14,6 +14,7 @@ import { at, listAt, parseJson } from '../transport/json.ts';
 import type { StateBackend } from './backends.ts';
 import { list, MAX_STATE_BYTES, size, time } from './fields.ts';
 import { loadMemory, MEMORY, saveMemory } from './saved-group.ts';
+import { LOST_INSTANCE } from './saved-losses.ts';
 import { GROUP_OF_VERSION_1 } from './version-1.ts';
 
 const VERSION = 2;
@@ -41,7 +42,7 @@ const JOURNAL_ENTRY = z.object({
   requestId: text,
   quote: text,
   count: size.optional(),
-  instances: list(z.object({ id: z.string(), node: text })).optional(),
+  instances: list(LOST_INSTANCE).optional(),
 });
 const GROUP = MEMORY.extend({ id: z.string(), changedAt: time, seenAt: time });
 const journal = list(JOURNAL_ENTRY).optional();

@@ -1,7 +1,7 @@
 /** What `capacity-guard report` and the status page tell: the record of a period. */
 import { modeName } from '../control/mode.ts';
 import type { GroupStatus } from '../engine/status.ts';
-import type { JournalEntry } from '../lib/journal.ts';
+import { DROPPED, gapsIn, type JournalEntry, type RecordedInstance } from '../lib/journal.ts';
 import { OBSERVE, type Observed, observedIn, WATCHING } from './observed.ts';
 import { type Source, type Sources, standbyNotice } from './status.ts';
 import { type Summary, summaryOf } from './summary.ts';
@@ -57,14 +57,15 @@ export function subjectOf({ guard, history, clock, journal, info, cluster, obsta
 
 /** Of every group, or of the one named. Throws if neither the journal nor the guard knows it. */
 export function timelineOf(subject: Subject, sinceMs: number, asked?: string): Timeline {
-  const { cluster, now, groups, gaps } = subject;
+  const { cluster, now, groups } = subject;
   const names = new Set([...groups.map(({ name }) => name), ...subject.entries.flatMap(({ group }) => group || [])]);
   const chosen = asked === undefined ? [...names].sort() : [resolve(asked.trim(), names, groups)];
   const since = Math.max(0, now - sinceMs);
   const all = subject.entries.filter(({ group, lastAt }) => lastAt >= since && (!group || chosen.includes(group)));
   const lastMode = subject.runningMode ?? subject.entries.findLast(({ kind }) => kind === 'mode')?.reason;
   const observed = lastMode === OBSERVE ? observedIn(all, since) : undefined;
-  const entries = all.filter(({ kind }) => kind !== WATCHING);
+  const entries = all.filter(({ kind }) => kind !== WATCHING && kind !== DROPPED);
+  const gaps = [...subject.gaps, ...gapsIn(all, since)];
   return { cluster, now, since, lastMode, summary: summaryOf(entries), entries, observed, gaps };
 }
 
@@ -78,7 +79,7 @@ function resolve(asked: string, names: ReadonlySet<string>, groups: Subject['gro
 
 /** The lines under an entry's message. */
 export function detailsOf({ call, requestId, quote, instances = [], count = 0 }: JournalEntry): string[] {
-  const named = instances.map(({ id, node }) => (node ? `${node}  ${id}` : id));
+  const named = instances.map(describeInstance);
   return [
     ...Object.entries({ call, 'request id': requestId, reply: quote }).flatMap(([key, value]) =>
       value ? `${key}: ${value}` : [],
@@ -86,6 +87,12 @@ export function detailsOf({ call, requestId, quote, instances = [], count = 0 }:
     ...named,
     ...(count > named.length ? [`and ${count - named.length} more, which the log names`] : []),
   ];
+}
+
+function describeInstance({ id, node, instanceType, pods = [], podCount = 0 }: RecordedInstance): string {
+  const names = pods.map(({ name, owner }) => (owner ? `${name} (${owner})` : name)).join(', ');
+  const more = podCount > pods.length ? ` and ${podCount - pods.length} more` : '';
+  return [node, id, instanceType, podCount > 0 && `pods: ${names}${more}`].filter(Boolean).join('  ');
 }
 
 export function stamp(at: number): string {

@@ -13,6 +13,7 @@ export function explainState({ state, reported, served, floor, instances, missin
     confirming: `The cloud no longer lists ${counted(missing.length, 'instance')}. The guard counts them until it can confirm that they are gone.`,
     protected: 'The group has more instances than its desired capacity. Only scale-in protection keeps them running.',
     retired: "The group's maximum is 0. Only scale-in protection keeps its instances running.",
+    gone: 'The cloud says that this group no longer exists. The numbers are the last that the guard saw.',
     'lost nodes': 'Nodes were lost in the last hour. "capacity-guard report" names them.',
     unmatched:
       'No running instance matches a Node, so the autoscaler may try to delete them all. "capacity-guard audit" checks the provider ids.',

@@ -39,6 +39,7 @@ export interface GroupView extends GroupStatus {
     | 'confirming'
     | 'protected'
     | 'retired'
+    | 'gone'
     | 'lost nodes'
     | 'unmatched'
     | 'frozen'
@@ -80,7 +81,7 @@ export interface Source {
 export function statusOf(sources: Sources, name?: string): Status {
   const { guard, history, journal, clock, info } = sources;
   const losses = journal.entries.filter(
-    ({ kind, weight, at }) => kind === 'lost' && weight === 'grave' && clock.now() - at < LOSS_SHOWN_MS,
+    ({ kind, reason, at }) => kind === 'lost' && reason !== 'evicted' && clock.now() - at < LOSS_SHOWN_MS,
   );
   const hit = new Set(losses.map(({ group }) => group));
   const groups = (name === undefined ? guard.status() : [groupNamed(sources, name)])
@@ -111,6 +112,7 @@ export function groupNamed({ guard, history, clock }: Sources, name: string): Gr
 }
 
 function stateOf(group: GroupStatus, lostNodes: boolean, frozen: boolean): GroupView['state'] {
+  if (group.gone) return 'gone';
   if (group.pausedUntil !== undefined) return 'paused';
   if (group.held) return group.held.retired ? 'retired' : 'protected';
   if (group.correcting) return group.served === group.reported ? 'would correct' : 'correcting';

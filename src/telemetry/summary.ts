@@ -8,6 +8,8 @@ const OVERRIDES = new Set(['accept', 'pause', 'shield', 'unshield', 'freeze', 'u
 export interface Summary {
   /** Instances that ran, and went without a drain. */
   readonly nodesLost: number;
+  /** The pods that died with them, as far as the record knows. */
+  readonly podsLost: number;
   readonly losses: readonly { readonly group: string; readonly cause: string; readonly nodes: number }[];
   /** Instances that the autoscaler deleted by name, as in a scale-down. */
   readonly nodesRemoved: number;
@@ -29,6 +31,7 @@ export function summaryOf(entries: readonly JournalEntry[]): Summary {
   }
   return {
     nodesLost: total(/^lost$/, ({ count = 0 }) => count),
+    podsLost: total(/^lost$/, ({ instances = [] }) => instances.reduce((sum, { podCount = 0 }) => sum + podCount, 0)),
     losses: [...losses.values()].sort((a, b) => b.nodes - a.nodes),
     nodesRemoved: fold(entries.filter(({ kind }) => kind === 'forwarded')).reduce(
       (sum, { count = 0 }) => sum + count,

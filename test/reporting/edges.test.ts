@@ -69,7 +69,7 @@ test.for([
     ShouldDecrementDesiredCapacity: String(lowers),
   });
   await fetch(staged.cloud.url, { method: 'POST', headers: signedHeaders(), body });
-  await staged.loops(1);
+  await staged.loops(2);
   expect(await lossesIn(staged)).toEqual({ [cause]: 1 });
   expect(logged(staged, 'instances-lost')[0]!.msg).toMatch(/a user request.*CloudTrail/);
 });

@@ -8,12 +8,12 @@ import { logged, loops, lossesIn, working } from './support.ts';
 
 describe.for(EVERY_CLOUD)('on %s', (name) => {
   test('an outside resize is counted once, with its Nodes, while the instances are still listed', async () => {
-    const staged = await working(name, { delays: { delete: 90_000 } });
+    const staged = await working(name, { delays: { delete: 5 * MINUTE } });
     staged.pool.resize(3);
-    await staged.loops(1);
+    await staged.loops(2);
     expect(await lossesIn(staged)).toEqual({ 'outside-resize': 7 });
     expect(staged.guard.status()).toMatchObject([{ served: 3 }]);
-    await staged.loops(7);
+    await staged.loops(5);
     expect(await lossesIn(staged)).toEqual({ 'outside-resize': 7 });
 
     const [line, ...more] = logged(staged, 'instances-lost');
@@ -79,19 +79,6 @@ describe.for(EVERY_CLOUD)('on %s', (name) => {
     staged.api.pods = [];
     await staged.loops(4);
     expect(logged(staged, 'instances-lost').flatMap(({ instances }) => instances)).toMatchObject([{ node: 'n1' }]);
-  });
-
-  test('a group that someone deletes whole is a loss', async () => {
-    const staged = await working(name);
-    const gone = staged.pool.live();
-    staged.fleet.pools.delete(GROUP);
-    await staged.nodes.leave(gone);
-    for (let minute = 0; minute < 8; minute += 1) {
-      await staged.scaler.read(GROUP).catch(() => {});
-      staged.guard.sweep();
-      await staged.clock.pass(MINUTE, MINUTE / 2);
-    }
-    expect(await lossesIn(staged)).toEqual({ 'outside-resize': 10 });
   });
 
   test('a loss while no guard ran is counted by the next one, and not by the one after', async () => {

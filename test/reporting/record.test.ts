@@ -2,9 +2,6 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { Journal, JOURNAL_LIMITS, type JournalEntry } from '../../src/lib/journal.ts';
-import { SYSTEM_CLOCK } from '../../src/lib/clock.ts';
-import { recordEvents } from '../../src/telemetry/recorder.ts';
 import { runAlone } from '../admin/support.ts';
 import { CLOUDS, EVERY_CLOUD, scene } from '../harm/support.ts';
 import { GROUP, scratch, startGuard } from '../support/stage.ts';
@@ -131,40 +128,4 @@ test('two replicas that share a state keep the entries of both', async () => {
     .catch(() => {});
   await second.stop();
   expect(savedIn(stateDir).map(({ message }) => /to (\d):/.exec(message)?.[1])).toEqual(['1', '2']);
-});
-
-test('a reading that keeps flapping pushes neither a loss nor its own start out of the record', () => {
-  const journal = new Journal();
-  const record = recordEvents(journal, SYSTEM_CLOCK, 'enforce');
-  const about = { group: GROUP, message: '' };
-  record({ ...about, type: 'instances-lost', cause: 'outside-resize', instances: [], quote: undefined });
-  for (let flap = 0; flap < JOURNAL_LIMITS.entries + 10; flap += 1) {
-    record({
-      ...about,
-      type: 'disagreement',
-      stage: flap % 2 ? 'healed' : 'wrong',
-      wasWrong: true,
-      message: `${flap}`,
-    });
-  }
-  expect(journal.entries.slice(0, 3)).toMatchObject([{ kind: 'lost' }, { message: '0' }, { message: '1' }]);
-});
-
-test.for([10, 2000])('with messages of %i bytes it stays in its bounds, and drops routine entries first', (length) => {
-  const journal = new Journal();
-  const entry = (at: number, weight: JournalEntry['weight'], kind = 'x'): JournalEntry => {
-    return { id: `${at}`, at, lastAt: at, times: 1, group: GROUP, kind, weight, message: 'm'.repeat(length) };
-  };
-  const flood = (from: number, weight: JournalEntry['weight']) =>
-    journal.merge(Array.from({ length: 1500 }, (_, index) => entry(from + index, weight)));
-  journal.merge([entry(0, 'grave', 'mode'), entry(1, 'grave'), entry(2, 'notable'), entry(3, 'routine')]);
-  const kept = () => journal.entries.map(({ at }) => at).filter((at) => at < 4);
-  flood(10, 'routine');
-  expect(kept()).toEqual([0, 1, 2]);
-  flood(2000, 'notable');
-  expect(kept()).toEqual([0, 1]);
-  flood(4000, 'grave');
-  expect([kept(), journal.entries.at(-1)!.at]).toEqual([[0], 5499]);
-  expect(journal.entries.length).toBeLessThanOrEqual(JOURNAL_LIMITS.entries);
-  expect(JSON.stringify(journal.entries).length).toBeLessThanOrEqual(JOURNAL_LIMITS.bytes + JOURNAL_LIMITS.entries);
 });

@@ -38,7 +38,12 @@ export async function working(name: CloudName, setup: Setup = {}) {
     api.pods = api.pods.filter((pod) => pod.spec.nodeName !== `n${id}`);
     return edit(id, spec);
   };
-  return { ...staged, api, edit, drain, loops: (minutes?: number) => loops(staged, minutes) };
+  const setReady = (ids: number[], status: 'True' | 'Unknown') => {
+    const conditions = [{ type: 'Ready', status, lastTransitionTime: new Date(clock.now()).toISOString() }];
+    for (const id of ids) api.put({ ...api.nodes.get(`n${id}`), status: { conditions } });
+    return clock.wait(500);
+  };
+  return { ...staged, api, edit, drain, setReady, loops: (minutes?: number) => loops(staged, minutes) };
 }
 
 /** The autoscaler reads the group once a minute. */

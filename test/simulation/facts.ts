@@ -1,6 +1,6 @@
 /** The simulated world in the policy's terms, as each real adapter and the witness would put it. */
-import type { Inspector } from '../../src/engine/ports.ts';
-import type { Census, Instance, Nodes, NodeState, Probe } from '../../src/control/facts.ts';
+import type { Inspector, Outages } from '../../src/engine/ports.ts';
+import type { Census, Instance, KnownNode, Nodes, NodeState, Probe } from '../../src/control/facts.ts';
 import { weigh } from '../../src/simulator/fleet.ts';
 import type { Row } from './api.ts';
 import type { Kubelets } from './kubelets.ts';
@@ -66,15 +66,19 @@ export function censusOf(world: World, reading: number | undefined, rows: Row[],
 
 const isDrained = (vm: Vm | undefined) => (vm?.nodeAtEnd ?? vm?.node) === 'tainted';
 
+export const nodeNameOf = ({ id }: Vm) => `node-${id}`;
+
 export function nodesOf({ vms, traits }: World): Nodes {
   const states = new Map<string, NodeState>();
-  const known = new Map<string, { name: string; spot: boolean; closed: boolean; deleted: boolean }>();
+  const known = new Map<string, KnownNode>();
   for (const vm of vms) {
     const { name: id, node } = vm;
     if (node === 'none') continue;
     if (states.get(id) !== 'ready') states.set(id, node === 'ready' ? 'ready' : 'down');
     known.set(id, {
-      name: `node-${vm.name}`,
+      name: nodeNameOf(vm),
+      createdAt: vm.runsAt!,
+      ready: node === 'ready' || node === 'tainted',
       spot: traits.flavour === 'grpc',
       closed: isDrained(vm),
       deleted: node === 'deleted',
@@ -90,12 +94,23 @@ export function inspectorOf({ vms }: World, kubelets: Kubelets): Inspector {
   return {
     async inspect(ids) {
       const ready = ids.flatMap((id) => holderOf(id) ?? []).filter(({ node }) => node === 'ready');
-      return { serving: new Map(ready.map((vm) => [vm.name, { node: `node-${vm.name}`, pods: ['pod'] }])), strays: [] };
+      return { serving: new Map(ready.map((vm) => [vm.name, { node: nodeNameOf(vm), pods: ['pod'] }])), strays: [] };
     },
-    drainedSince: async (id) => (isDrained(holderOf(id)) ? 0 : undefined),
     async kubelets(ids) {
       const registered = ids.flatMap((id) => holderOf(id) ?? []).filter(({ node }) => node !== 'deleted');
       return new Map(registered.map((vm) => [vm.name, { drained: isDrained(vm), lease: kubelets.leaseOf(vm) }]));
+    },
+  };
+}
+
+/** It never tells of an outage, so the guard finds each only at its next call, which is the harder case. */
+export function outagesOf({ vms }: World): Outages {
+  return {
+    onOutage() {},
+    async workOn({ node }) {
+      const vm = vms.find((each) => nodeNameOf(each) === node);
+      const pods = isDrained(vm) ? [] : [{ name: 'pod' }];
+      return { work: vm && { count: pods.length, pods } };
     },
   };
 }

@@ -4,7 +4,7 @@ import { type Ledgers, NO_STORE, NO_WITNESS, type Store } from '../../src/engine
 import { decode, encode } from '../../src/state/format.ts';
 import { Audit } from './audit.ts';
 import type { Answer, Op } from './cloud.ts';
-import { inspectorOf, nodesOf } from './facts.ts';
+import { inspectorOf, nodesOf, outagesOf } from './facts.ts';
 import { answerOf, callOf, providerOf } from './provider.ts';
 import type { Stage } from './stage.ts';
 import { CONFIRM_MS, type Memory, SETTLE_MS } from './told.ts';
@@ -87,6 +87,7 @@ export class Harness {
       provider: providerOf(this.stage, this.audit, alive, (op, answer) => alive() && this.onSent(op, answer)),
       witness: traits.witness ? { ready: async () => {}, nodes: () => nodesOf(world) } : NO_WITNESS,
       inspector: traits.witness ? inspectorOf(world, this.stage.kubelets) : undefined,
+      outages: traits.witness ? outagesOf(world) : undefined,
       store: traits.saves ? this.store(alive) : NO_STORE,
       report: (event) => {
         if (alive()) this.audit.heard(event);

@@ -1,6 +1,6 @@
 import { afterEach, describe, expect, test, vi } from 'vitest';
 import { Relay } from '../../src/engine/relay.ts';
-import { CAUSES } from '../../src/losses/losses.ts';
+import { CAUSES } from '../../src/losses/causes.ts';
 import { type Edit, mutant, withoutRule } from '../explore/mutants.ts';
 import { randomOf } from '../support/random.ts';
 import { failuresOf, totalOf } from './report.ts';
@@ -105,8 +105,8 @@ describe('the checker notices an engine that', () => {
   });
 
   test('reports no loss', async () => {
-    const fault = () => vi.spyOn(CAUSES, 'it was named though it was busy').mockReturnValue('none');
-    expect(await seedShowing('losses not reported', { witness: true }, 0, fault)).toBeDefined();
+    const faulty = await mutant('test/simulation/run.ts', ['if (!cause) continue;', 'continue;']);
+    expect(await seedShowing('losses not reported', { witness: true }, 0, () => {}, faulty.simulate)).toBeDefined();
   });
 
   test('pages for an eviction', async () => {

@@ -9,6 +9,7 @@ export const BREACHES = [
   'calls changed in observe mode',
   'losses not reported',
   'losses counted twice',
+  'running instances reported lost, on an honest cloud',
   'pages for nothing',
   'lost through the shield',
 ] as const;
@@ -41,11 +42,14 @@ export const HARMS = Object.keys(HARM_CEILINGS) as Harm[];
 
 /** In the seeds with a witness. */
 export const REPORTING = [
-  'lost with a Ready Node',
+  'ended with work on it',
   'lost and reported',
-  'lost before any list showed it',
-  'lost to a VM with the same id',
-  'reported, though it runs',
+  'not reported: no list had shown it',
+  'not reported: a restart forgot it',
+  'reported again, after a restart that forgot the report',
+  'reported, though it runs: the cloud denied it, and its Node was down',
+  'reported, though it runs: the cloud denied it, and its Node was Ready',
+  'reported, though it runs: the cloud denied it, and it had no Node',
   'Ready, and scaled in without the shield',
   'Ready, and scaled in before it was protected',
 ] as const;

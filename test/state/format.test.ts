@@ -83,8 +83,11 @@ test('every optional field of version 1 opens, and survives the next save', () =
       ),
     },
     histories: new Map<string, object>([
-      ['a', { node: 'node-a', ran: true, spot: true, arrivedAt: 2, named: { at: 3, loss: 'busy-delete' } }],
-      ['c', { node: 'node-c', targetFell: true, end: { at: 5, stage: 'due' } }],
+      [
+        'a',
+        { node: 'node-a', served: true, ran: true, spot: true, arrivedAt: 2, named: { at: 3, loss: 'busy-delete' } },
+      ],
+      ['c', { node: 'node-c', served: true, missingSince: 5, targetFell: true, end: { at: 5, shown: 'ended' } }],
     ]),
     observedWrite: { at: 4, harmful: true },
     shield: {

@@ -62,8 +62,11 @@ async function working(settings: object = {}, { deleteMs = 0, idOf = providerId 
 test('an outside resize is told while its instances are still listed, with their Nodes and the cause', async () => {
   const { pool, loses, posts, adminSocket } = await working({}, { deleteMs: 5 * 60_000 });
   pool.resize(3);
+  await removeNodes(7);
   await loses({ 'outside-resize': 7 });
-  await posts(/^Warning CapacityGuardInstancesLost: gpu-pool lost 7 .* n0 \(i-.*desired and actual.*CloudTrail/);
+  await posts(
+    /^Warning CapacityGuardInstancesLost: gpu-pool lost 7 .* n0 \(i-.*7 pods ran there: default\/job-n0.*desired and actual.*CloudTrail/,
+  );
   expect((await run(['status', `--admin-socket=${adminSocket}`])).stdout).toMatch(/gpu-pool .* lost nodes/);
 });
 
@@ -81,8 +84,6 @@ test('a Node that someone else drained is no loss, and one that was only cordone
   const staged = await working();
   for (const name of ['n0', 'n1']) await cluster.api('PATCH', `${NODES}/${name}`, { spec: { unschedulable: true } });
   await cluster.api('DELETE', `${PODS}/job-n0`);
-  // The simulated cloud dates the resize by this clock, and the drain must come first.
-  staged.clock.skip(5 * 60_000);
   staged.pool.resize(8);
   await removeNodes(2);
   await staged.loses({ 'outside-resize': 1 });

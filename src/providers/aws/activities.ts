@@ -7,11 +7,18 @@ const LISTING_LAG_MS = 2 * 60_000;
 /** How long after its launch ended a replacement may wait for the old instance to go. */
 const HANDOVER_MS = 15 * 60_000;
 
-/** Whole phrases, because a cause also quotes the names of alarms and policies. */
+/** From where a cause quotes the name of an alarm, a policy or a scheduled action, to where AWS's own words go on. */
+const CHOSEN_NAMES =
+  /(?:monitor alarm|executed policy|scheduled action) .*?(?= changing the desired capacity| executed\. Setting|$)/gs;
 const REPLACEMENT =
   /to aid in balancing|to balance instances|rebalance recommendation|an instance refresh|an unhealthy instance needing/;
 const SCALE_IN = /difference between desired and actual capacity/;
 const BY_NAME = /taken out of service in response to a user request/;
+
+/** The cause without the names that users choose, since an alarm may well be named `api-health-check-idle`. */
+export function causeInAwsWords({ Cause: text = '' }: Activity): string {
+  return text.replace(CHOSEN_NAMES, '');
+}
 
 export function does(verb: 'Launching' | 'Terminating' | 'Detaching', { Description: text = '' }: Activity): boolean {
   return text.startsWith(verb) && !text.includes('into warm pool');
@@ -62,7 +69,7 @@ export function launchedAhead(activities: readonly Activity[], counted: readonly
   // Slots that were emptied first. The launch that fills one stands above nothing.
   let emptied = 0;
   for (const activity of activities.filter(tookEffect).toReversed()) {
-    const cause = activity.Cause ?? '';
+    const cause = causeInAwsWords(activity);
     if (does('Launching', activity)) {
       if (emptied > 0) emptied -= 1;
       else if (REPLACEMENT.test(cause)) ahead.push(activity);

@@ -2,7 +2,7 @@
 import type { Activity } from '@aws-sdk/client-auto-scaling';
 import { causeOf } from '../../lib/errors.ts';
 import type { Account, InstanceId, LossCause } from '../../control/facts.ts';
-import { does, subjectOf, tookEffect } from './activities.ts';
+import { causeInAwsWords, does, subjectOf, tookEffect } from './activities.ts';
 
 /** The first that matches counts: a rebalance ends with the very clauses that a resize does. */
 const PHRASES: readonly (readonly [RegExp, LossCause])[] = [
@@ -17,7 +17,7 @@ export function endsIn(activities: readonly Activity[]): Map<InstanceId, Account
   const ends = new Map<InstanceId, Account['said']>();
   for (const activity of activities.filter((each) => does('Terminating', each) && tookEffect(each)).toReversed()) {
     const { Cause: text = '', StartTime } = activity;
-    const cause = PHRASES.find(([phrase]) => phrase.test(text))?.[1];
+    const cause = PHRASES.find(([phrase]) => phrase.test(causeInAwsWords(activity)))?.[1];
     ends.set(subjectOf(activity) ?? '', { at: Number(StartTime), cause, quote: causeOf(text) });
   }
   return ends;

@@ -11,7 +11,7 @@ import {
 } from '../../control/facts.ts';
 import type { Log } from '../../engine/ports.ts';
 import type { Clock } from '../../lib/clock.ts';
-import type { Ask, Cloud, Reply } from '../../engine/provider.ts';
+import { type Ask, type Cloud, GroupNotFound, type Reply } from '../../engine/provider.ts';
 import { Pages } from '../../transport/pages.ts';
 import { isLaunching, lastFailure, launchedAhead, wasDetached } from './activities.ts';
 import { endsIn, heldBackIn } from './causes.ts';
@@ -47,8 +47,8 @@ export class AwsCloud implements Cloud {
 
   async census(group: GroupId, ask: Ask, forWrite: boolean): Promise<Census> {
     const described = await (forWrite ? this.describe([group], ask) : this.describeWithOthers(group, ask));
-    const { census = `AWS lists no group of that name in ${this.connection.region}` } =
-      described.find((each) => each.group === group) ?? {};
+    const census = described.find((each) => each.group === group)?.census;
+    if (census === undefined) throw new GroupNotFound(`AWS lists no group of that name in ${this.connection.region}`);
     if (typeof census === 'string') throw new Error(census);
     const counted = census.instances.filter(holdsSlot);
     // A group at rest has nothing under way to ask about.
@@ -66,8 +66,9 @@ export class AwsCloud implements Cloud {
   }
 
   async whyEnded(group: GroupId, ids: readonly InstanceId[], ask: Ask): Promise<Map<InstanceId, Account['said']>> {
-    // Each end may have brought a launch with it.
-    return endsIn((await this.activities(group, ask, Math.min(2 * ids.length, MAX_ACTIVITIES))) ?? []);
+    // Each end may have brought a launch with it, and instances that were picked together may be asked about singly.
+    const count = Math.min(ACTIVITIES_PER_PAGE * Math.ceil((2 * ids.length) / ACTIVITIES_PER_PAGE), MAX_ACTIVITIES);
+    return endsIn((await this.activities(group, ask, count)) ?? []);
   }
 
   async owner(id: InstanceId, ask: Ask): Promise<GroupId | undefined> {

@@ -13,11 +13,13 @@ import { bodyOf, field } from './body.ts';
 import { partsOf, poolOf, ROUTES } from './paths.ts';
 import { poolCensus, poolNameIn } from './pools.ts';
 import { instancesOf, isState } from './replies.ts';
-import { ArmError, openSession, type Session } from './session.ts';
+import { ArmError, explainNotFound, openSession, type Session } from './session.ts';
 
 interface Vm {
   readonly id?: string | undefined;
-  readonly properties: Pick<VirtualMachineScaleSetVM, 'provisioningState' | 'vmId' | 'latestModelApplied'>;
+  readonly properties: Pick<VirtualMachineScaleSetVM, 'provisioningState' | 'vmId' | 'latestModelApplied'> & {
+    readonly instanceView?: unknown;
+  };
 }
 
 /** One that has `maxSurge`. Autoscalers up to 1.34 use an older one. */
@@ -109,28 +111,31 @@ async function census(
   writtenVmSize: string | undefined,
 ): Promise<Census> {
   const { resourceGroup, name } = partsOf(group);
-  const set = await client.virtualMachineScaleSets.get(resourceGroup, name);
+  const set = await client.virtualMachineScaleSets.get(resourceGroup, name).catch(explainNotFound);
   if (set.id?.toLowerCase() !== group) throw new Error('the reply is about another scale set');
   // The autoscaler sends back the VM size that it last read. If that is out of date, the write may replace every VM.
   if (writtenVmSize && set.sku?.name && writtenVmSize.toLowerCase() !== set.sku.name.toLowerCase()) {
     throw new Error(`the write would also change the set's VM size from ${set.sku.name} to ${writtenVmSize}`);
   }
+  const spot = /^(spot|low)$/i.test(set.virtualMachineProfile?.priority ?? '');
+  // Deallocation is the default policy. Only a VM's power state shows such an eviction.
+  const evictionsOnlyStop = spot && !isState(set.virtualMachineProfile?.evictionPolicy, 'delete');
+  const expand = evictionsOnlyStop ? 'instanceView' : undefined;
   // A filter that names no real set gives an empty list, so the id is copied from the set's own body.
   const vms: AsyncIterable<Pick<Vm, 'id'> & Vm['properties']> = isState(set.orchestrationMode, 'flexible')
-    ? client.virtualMachines.list(resourceGroup, { filter: `'virtualMachineScaleSet/id' eq '${set.id}'` })
-    : client.virtualMachineScaleSetVMs.list(resourceGroup, name);
+    ? client.virtualMachines.list(resourceGroup, { filter: `'virtualMachineScaleSet/id' eq '${set.id}'`, expand })
+    : client.virtualMachineScaleSetVMs.list(resourceGroup, name, { expand });
 
   const listed: Vm[] = [];
-  for await (const { id, provisioningState, vmId, latestModelApplied } of vms) {
-    listed.push({ id, properties: { provisioningState, vmId, latestModelApplied } });
+  for await (const { id, provisioningState, vmId, latestModelApplied, instanceView } of vms) {
+    listed.push({ id, properties: { provisioningState, vmId, latestModelApplied, instanceView } });
   }
   const { instances, unnamed } = instancesOf(listed);
   const rolling = set.upgradePolicy?.rollingUpgradePolicy;
   if (rolling && instances.filter(holdsSlot).length > (set.sku?.capacity ?? 0))
     rolling.maxSurge ??= await askMaxSurge();
   const surge = [{ units: surgeOf(set, listed), why: 'replacement' } as const, unnamed];
-  const spot = /^(spot|low)$/i.test(set.virtualMachineProfile?.priority ?? '');
-  return { identity: set.uniqueId, reading: asSize(set.sku?.capacity), instances, surge, spot };
+  return { identity: set.uniqueId, reading: asSize(set.sku?.capacity), instances, surge, spot, evictionsOnlyStop };
 }
 
 /** Spare VMs of overprovisioning go once the others have started. Those of an upgrade stay until their batch is done. */

@@ -3,7 +3,7 @@ import type { Census, GroupId } from '../../control/facts.ts';
 import { at, textAt } from '../../transport/json.ts';
 import { partsOf, sizeIn } from './paths.ts';
 import { countsIn, instancesOf, isState, itemsOf, sizeListsOf, STATUS } from './replies.ts';
-import type { Session } from './session.ts';
+import { explainNotFound, type Session } from './session.ts';
 
 const AKS_VERSION = 'api-version=2025-10-01';
 const COMPUTE_VERSION = 'api-version=2024-11-01';
@@ -43,16 +43,20 @@ export async function surveyPool(session: Session, pool: string, body: unknown):
   }
 
   const spot = isState(at(body, 'properties', 'scaleSetPriority'), 'spot');
+  const evictionsOnlyStop = spot && isState(at(body, 'properties', 'scaleSetEvictionPolicy'), 'deallocate');
   const censusOf = (group: GroupId): [GroupId, Census] => {
     const { instances, unnamed } = instancesOf(vms.get(group) ?? []);
     const units = surgeOf(body, instances.length);
-    return [group, { reading: readings.get(group), instances, spot, surge: [{ units, why: 'rollout' }, unnamed] }];
+    return [
+      group,
+      { reading: readings.get(group), instances, spot, evictionsOnlyStop, surge: [{ units, why: 'rollout' }, unnamed] },
+    ];
   };
   return new Map([...readings.keys(), ...vms.keys()].map(censusOf));
 }
 
 export async function poolCensus(session: Session, pool: string, group: GroupId): Promise<Census> {
-  const body = await getPool(session, pool);
+  const body = await getPool(session, pool).catch(explainNotFound);
   if (!isVmsPool(body)) throw new Error('the agent pool is not of type VirtualMachines');
   return (await surveyPool(session, pool, body)).get(group) ?? { reading: 0, instances: [], surge: [] };
 }

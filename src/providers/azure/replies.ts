@@ -56,6 +56,13 @@ export function readVms(reply: Reply, group: GroupId | undefined, whole: boolean
   return { listings: [{ group, instances, page: { first: whole, last: !at(page, 'nextLink') } }] };
 }
 
+/** A list has the power state only if it was asked for the instance view. */
+function healthOf(vm: unknown): Instance['health'] {
+  const codes = listAt(vm, 'properties', 'instanceView', 'statuses').map((status) => textAt(status, 'code') ?? '');
+  const isOff = codes.some((code) => /^PowerState\/(stopped|deallocating|deallocated)$/i.test(code));
+  return HEALTH.get(textAt(vm, 'properties', 'provisioningState')?.toLowerCase()) ?? (isOff ? 'stopped' : undefined);
+}
+
 /** A list that shifts between pages can show a VM twice. Rows without an id count, but up to a tenth more may be no VMs at all. */
 export function instancesOf(vms: readonly unknown[]): { instances: Instance[]; unnamed: Census['surge'][number] } {
   const instances = new Map<InstanceId, Instance>();
@@ -67,7 +74,7 @@ export function instancesOf(vms: readonly unknown[]): { instances: Instance[]; u
       id,
       weight: 1,
       status,
-      health: HEALTH.get(textAt(vm, 'properties', 'provisioningState')?.toLowerCase()),
+      health: healthOf(vm),
       identity: textAt(vm, 'properties', 'vmId')?.toLowerCase() || undefined,
     });
   }

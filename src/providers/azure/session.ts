@@ -1,5 +1,5 @@
 /** The guard's own GETs for one census or probe, on the caller's token. */
-import type { Ask, Call } from '../../engine/provider.ts';
+import { type Ask, type Call, GroupNotFound } from '../../engine/provider.ts';
 import { header } from '../../transport/headers.ts';
 import { parseJson } from '../../transport/json.ts';
 import { Pages } from '../../transport/pages.ts';
@@ -16,6 +16,11 @@ export class ArmError extends Error {
   ) {
     super(`Azure answered ${status}${code ? ` ${code}` : ''}`);
   }
+}
+
+/** For an error in reading a scale set or an agent pool. */
+export function explainNotFound(error: unknown): never {
+  throw error instanceof ArmError && error.status === 404 ? new GroupNotFound(error.message) : error;
 }
 
 /** Gets a URL or a path on the upstream. Throws unless the reply is a 200 with a JSON body. */

@@ -1,10 +1,19 @@
 /** Cluster API's MachineDeployments, MachineSets and MachinePools, through the management cluster's API server. */
 import type { Census } from '../../control/facts.ts';
-import { type Call, type Cloud, type Outcome, type Provider, type Refusal, Throttled } from '../../engine/provider.ts';
+import {
+  type Call,
+  type Cloud,
+  GroupNotFound,
+  type Outcome,
+  type Provider,
+  type Refusal,
+  Throttled,
+} from '../../engine/provider.ts';
 import type { Ask, Reply } from '../../engine/provider.ts';
-import { ApiError } from '../../kubernetes/access.ts';
+import { ApiError, statusOf } from '../../kubernetes/access.ts';
 import { KubeClient } from '../../kubernetes/client.ts';
 import { type ClusterConfig, loadConfig } from '../../kubernetes/config.ts';
+import { causeOf } from '../../lib/errors.ts';
 import { retryAfterMs } from '../../transport/headers.ts';
 import { jsonReply } from '../../transport/json.ts';
 import { split } from '../../transport/target.ts';
@@ -53,7 +62,7 @@ export function connect(options: Options): Adapter {
       return {
         async census(id, ask): Promise<Census> {
           const group = scalableOf(id, version);
-          return censusOf(await snapshotOf(client, group, heeding(ask)), group);
+          return censusOf(await snapshotOf(client, group, heeding(ask)).catch(explainNotFound), group);
         },
       };
     },
@@ -106,4 +115,8 @@ function refusal({ kind, message, group }: Refusal): Reply {
   const details = about && { group: about.api, kind: about.plural, name: about.name };
   const status = { kind: 'Status', apiVersion: 'v1', metadata: {}, status: 'Failure', message, reason, details, code };
   return jsonReply(code, status);
+}
+
+function explainNotFound(error: unknown): never {
+  throw statusOf(error) === 404 ? new GroupNotFound(causeOf(error)) : error;
 }

@@ -1,7 +1,7 @@
 /** The guard's own questions to the provider. The interface has no way to probe one instance. */
 import type { Census, GroupId, InstanceId } from '../../control/facts.ts';
 import { causeOf } from '../../lib/errors.ts';
-import { type Ask, type Cloud, type Headers, Throttled } from '../../engine/provider.ts';
+import { type Ask, type Cloud, GroupNotFound, type Headers, Throttled } from '../../engine/provider.ts';
 import type { Channel, SendOptions } from '../../transport/grpc-channel.ts';
 import { CODE, codeOf, frame, GRPC_HEADERS, GrpcError, messageOf, metadataOf } from '../../transport/grpc.ts';
 import type { Memberships } from './memberships.ts';
@@ -37,7 +37,9 @@ export function grpcCloud(channel: Channel, caller: Headers, memberships: Member
       const get = (method: string): Promise<Buffer> =>
         ask((signal) => query(channel, caller, [method, groupRequest(group)], { signal }));
       // Side by side, because the census and the write share one deadline.
-      const [size, list] = await Promise.all([get('NodeGroupTargetSize'), get('NodeGroupNodes')]);
+      const [size, list] = await Promise.all([get('NodeGroupTargetSize'), get('NodeGroupNodes')]).catch(
+        explainNotFound,
+      );
       const instances = readInstances(list);
       memberships.listed(group, instances);
       // Some providers list an instance that they could not create beside the target, and not within it.
@@ -56,6 +58,13 @@ export function grpcCloud(channel: Channel, caller: Headers, memberships: Member
       return owners;
     },
   };
+}
+
+/** The protocol fixes no code for an unknown group. The autoscaler's example provider sends `Unknown`, with these words. */
+function explainNotFound(error: unknown): never {
+  const isUnknownGroup =
+    error instanceof GrpcError && (error.code === CODE.notFound || /NodeGroup .*, not found/.test(error.message));
+  throw isUnknownGroup ? new GroupNotFound(error.message) : error;
 }
 
 /** Many providers answer with an error for a node of another cloud. Asking again would not help. */

@@ -10,6 +10,8 @@ export interface AzureOptions {
   flexible?: boolean;
   overprovision?: boolean;
   spot?: boolean;
+  /** Of spot sets; `Delete` unless given. */
+  evictionPolicy?: 'Delete' | 'Deallocate';
   /** Items to a page; 50 unless given. */
   pageSize?: number;
   /** Milliseconds from accepting a named delete until it starts. */
@@ -53,7 +55,7 @@ export function setModel(pool: Pool, options: AzureOptions): object {
       overprovision: options.overprovision ?? false,
       uniqueId: pool.uid,
       virtualMachineProfile: {
-        ...(options.spot && { priority: 'Spot', evictionPolicy: 'Delete' }),
+        ...(options.spot && { priority: 'Spot', evictionPolicy: options.evictionPolicy ?? 'Delete' }),
         osProfile: { computerNamePrefix: pool.name, linuxConfiguration: {} },
         storageProfile: { osDisk: { osType: 'Linux', createOption: 'FromImage', diskSizeGB: 128 } },
       },
@@ -66,7 +68,7 @@ export function vmModel(pool: Pool, machine: Machine, options: AzureOptions): ob
   const provisioningState = PROVISIONING[state];
   const statuses = [
     { code: `ProvisioningState/${provisioningState.toLowerCase()}` },
-    { code: `PowerState/${state === 'deleting' ? 'stopping' : state}` },
+    { code: `PowerState/${state === 'deleting' ? 'stopping' : machine.deallocated ? 'deallocated' : state}` },
   ];
   return {
     name: `${pool.name}_${machine.id}`,
