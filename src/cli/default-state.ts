@@ -1,5 +1,6 @@
 /** Chooses where `serve` saves its state when no setting says so: in the cluster where it may, otherwise in a folder. */
 import { createHash } from 'node:crypto';
+import { existsSync, readdirSync } from 'node:fs';
 import { createServer } from 'node:net';
 import { homedir, hostname } from 'node:os';
 import { dirname, isAbsolute, join } from 'node:path';
@@ -112,9 +113,8 @@ function configMap(client: KubeClient, target: Named): Place {
   };
 }
 
-/** The user's folder for state, then a temporary one for a container whose root is read-only. */
 function folders(name: string): Place[] {
-  return [stateHome(), dirname(defaultSocket())].map((base) => {
+  return folderBases().map((base) => {
     const backend = new FolderBackend(join(base, name));
     return {
       setting: { stateDir: join(base, name) },
@@ -126,6 +126,19 @@ function folders(name: string): Place[] {
         ),
     };
   });
+}
+
+/** The folders in which guards on this host have saved their state with no setting. */
+export function defaultFolders(): string[] {
+  const all = folderBases().flatMap((base) =>
+    existsSync(base) ? readdirSync(base).map((name) => join(base, name)) : [],
+  );
+  return all.filter((folder) => existsSync(new FolderBackend(folder).name));
+}
+
+/** The user's folder for state, then a temporary one for a container whose root is read-only. */
+function folderBases(): string[] {
+  return [stateHome(), dirname(defaultSocket())];
 }
 
 function stateHome(): string {

@@ -8,6 +8,7 @@ import { FolderBackend } from '../state/backends.ts';
 import { recordIn } from '../remote/record.ts';
 import { type Timeline, timelineOf, UnknownGroup } from '../telemetry/report.ts';
 import { type Source, standbyNotice, type Status } from '../telemetry/status.ts';
+import { defaultFolders } from './default-state.ts';
 import { reachGuards, type RemoteGuard } from './remote.ts';
 import { type Flags, loadSettings } from './settings.ts';
 import { parseSince } from './values.ts';
@@ -37,26 +38,32 @@ export async function report(group: string | undefined, flags: Flags): Promise<T
     };
   };
   // It only reads, so a damaged state stays where it is.
-  const fromFolder = async (folder: string): Promise<Timeline[]> => {
+  const fromFolder = async (folder: string): Promise<Timeline> => {
     const backend = new FolderBackend(folder);
     const data = await backend.read().catch((error: unknown) => {
       throw new Error(`cannot read ${backend.name}: ${causeOf(error)}`);
     });
-    return [fromSaved(recordIn(data, backend), { state: backend.name, savedAt: undefined })];
+    return fromSaved(recordIn(data, backend), { state: backend.name, savedAt: undefined });
   };
   const folder = stateConfigmap === undefined ? stateDir : undefined;
-  if (flags.stateDir && folder) return fromFolder(folder);
+  if (flags.stateDir && folder) return [await fromFolder(folder)];
   return reachGuards(flags, {
-    beside: (socket) =>
-      ask(socket, 'report', { group, since }).then(
-        (timeline) => [timeline],
-        (error: unknown) => (error instanceof NoGuard && folder ? fromFolder(folder) : Promise.reject(error)),
-      ),
+    beside: async (socket) => [
+      await ask(socket, 'report', { group, since }).catch((error: unknown) => {
+        if (error instanceof NoGuard && folder) return fromFolder(folder);
+        throw error;
+      }),
+    ],
     remote: (guards) =>
       ofEach(guards, (guard) => {
         const published = unpackIfWhole(guard.backend.status);
         return fromSaved(recordIn(guard.backend.stored(), guard.backend), sourceOf(guard, published), published);
       }),
+  }).catch((error: unknown) => {
+    // With no guard here and no cluster to ask, a guard that has stopped may have left its state on this host.
+    const left = error instanceof NoGuard ? defaultFolders() : [];
+    if (left.length === 0) throw error;
+    return Promise.all(left.map(fromFolder));
   });
 }
 

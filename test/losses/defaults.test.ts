@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { awsRig, providerId } from '../../src/simulator/aws/index.ts';
 import type { Rig } from '../../src/simulator/rig.ts';
+import { runAlone } from '../admin/support.ts';
 import { fakeApi, PATIENT } from '../kubernetes/fake-api.ts';
 import { podOn } from '../reporting/support.ts';
 import { serve } from '../support/command.ts';
@@ -89,6 +90,14 @@ describe('saved state', () => {
       expect({ served, lost: pool.lost }).toEqual({ served: 10, lost: 0 });
     },
   );
+
+  test('report finds it when the guard has stopped', async () => {
+    const { guard, home } = await site('AWS');
+    const { scaler, stop } = await guard();
+    await outcomeOf(scaler.write(GROUP, 1, 0));
+    await stop();
+    expect((await runAlone(['report'], { XDG_STATE_HOME: home })).stdout).toMatch(/Writes refused +1\n/);
+  });
 
   test('it goes to the cluster where the guard may write there, and outlives the pod', async () => {
     const { pool, guard, home } = await site('AWS');
