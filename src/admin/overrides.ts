@@ -1,8 +1,9 @@
 /** `accept` and `pause`: what each puts at risk, and doing it once the operator has confirmed. */
+import type { GroupStatus } from '../engine/status.ts';
 import { counted } from '../engine/words.ts';
 import { onlyObserves } from '../control/mode.ts';
 import { groupNamed, type Sources, span, standbyNotice, summarize } from '../telemetry/status.ts';
-import { someOf } from './terminal.ts';
+import { heldLines, someOf } from './terminal.ts';
 
 export interface Override {
   readonly lines: readonly string[];
@@ -14,28 +15,45 @@ export async function accept(sources: Sources, asked: string, yes: boolean): Pro
   const { guard, history, clock } = sources;
   const { id, name } = groupNamed(sources, asked);
   // Its ledger is old, and saving it would overwrite the leader's.
-  const standby = standbyNotice(history, clock.now());
-  if (standby) throw new Error(`${standby} Nothing was changed. Run accept in the leader's pod.`);
+  if (!guard.leads()) {
+    const standby =
+      standbyNotice(history, clock.now()) ?? 'This guard has had no recent call, so it may be a standby replica.';
+    throw new Error(`${standby} Nothing was changed. Run accept in the leader's pod.`);
+  }
 
   const fresh = await guard.census(id);
-  const { missing, instances, floor, suspect, evidence } = groupNamed(sources, id);
+  const group = groupNamed(sources, id);
   const lines = fresh ? [] : ['A fresh census failed, so this rests on an earlier one.'];
-  if (missing.length === 0) {
-    return {
-      lines: [...lines, `Nothing to accept: no instance of ${name} is missing from its list.`],
-      unconfirmed: false,
-    };
+  if (group.missing.length === 0 && group.heldDeletes.length === 0) {
+    const nothing = `Nothing to accept: no instance of ${name} is missing from its list, and no delete is held.`;
+    return { lines: [...lines, nothing], unconfirmed: false };
   }
-  lines.push(
+  if (group.missing.length > 0) {
+    lines.push(...aboutMissing(group));
+    if (yes) lines.push(`Released ${counted(guard.accept(id).length, 'instance')}.`);
+  }
+  if (group.heldDeletes.length > 0) {
+    lines.push(
+      `The guard is holding back the delete of ${counted(group.heldDeletes.length, 'instance')} of ${name}:`,
+      ...heldLines(group, clock.now()),
+      'At risk: whatever runs on them. A Node that the guard knows to be Ready and busy is still kept.',
+    );
+    if (yes)
+      lines.push(`${counted(guard.releaseDeletes(id).length, 'instance')} will go when the autoscaler next asks.`);
+  }
+  return { lines, unconfirmed: !yes };
+}
+
+function aboutMissing({ name, missing, instances, floor, suspect, evidence }: GroupStatus): string[] {
+  const lines = [
     `The cloud no longer lists ${missing.length} of the ${counted(instances, 'instance')} of ${name}:`,
     ...someOf(missing),
     ...(evidence ? [`Latest census: ${summarize(evidence)}`] : []),
     `At risk: the floor of ${floor} stops counting them. If they still run, the next write can delete them.`,
-  );
+  ];
   if (suspect) lines.push('Warning: the list is suspect. Probes have not shown that they are gone.');
   if (evidence && evidence.vouched > evidence.listed) lines.push('Warning: some of them still have a Ready Node.');
-  if (yes) lines.push(`Released ${counted(guard.accept(id).length, 'instance')}.`);
-  return { lines, unconfirmed: !yes };
+  return lines;
 }
 
 /** Ending a pause, with 0, puts nothing at risk and needs no confirmation. */

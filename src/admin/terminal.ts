@@ -1,5 +1,6 @@
 /** `status` and `check` as lines for a terminal. */
 import { modeName } from '../control/mode.ts';
+import { WAITS_BECAUSE } from '../engine/delete-messages.ts';
 import type { Check } from '../engine/ports.ts';
 import { describeFreeze } from '../freeze/freezes.ts';
 import type { Entry } from '../telemetry/history.ts';
@@ -43,7 +44,8 @@ export function statusLines(status: Status, detailed: boolean): string[] {
   ];
 }
 
-function details({ id, evidence, missing, pendingDeletes, verdicts }: GroupView, now: number): string[] {
+function details(group: GroupView, now: number): string[] {
+  const { id, evidence, missing, pendingDeletes, verdicts } = group;
   const numbers = evidence && [
     ['', 'floor', evidence.floor, `the smallest size that deletes no instance (decided by ${evidence.decidedBy})`],
     ['', 'reported', evidence.reading, 'the size that the cloud reported'],
@@ -62,9 +64,22 @@ function details({ id, evidence, missing, pendingDeletes, verdicts }: GroupView,
       numbers ? table(numbers) : ['  None yet.'],
     ),
     ...section("Instances that the guard still counts, though the cloud's list lacks them", someOf(missing)),
+    ...section('Deletes that are held or paced', heldLines(group, now)),
     ...section('Deletes that the cloud has not confirmed', someOf(pendingDeletes)),
     ...section('Recent decisions', verdicts.length > 0 ? verdictLines(verdicts, now) : ['  None.']),
   ];
+}
+
+/** All of them, since `accept` lets all of them go. */
+export function heldLines({ heldDeletes }: Pick<GroupView, 'heldDeletes'>, now: number): string[] {
+  return table(
+    heldDeletes.map(({ id, reason, since, node }) => [
+      '',
+      id,
+      `${reason === 'paced' ? 'paced' : 'held'} for ${span(now - since)}`,
+      WAITS_BECAUSE[reason] + (node === undefined ? '' : ` (Node ${node})`),
+    ]),
+  );
 }
 
 function verdictLines(verdicts: readonly Entry[], now: number): string[] {

@@ -13,6 +13,7 @@ import { SYSTEM_CLOCK, waitAtMost } from '../lib/clock.ts';
 import { KubeClient } from '../kubernetes/client.ts';
 import { loadConfig } from '../kubernetes/config.ts';
 import { Events, type Notice } from '../kubernetes/events.ts';
+import { cutoffReader } from '../kubernetes/expendable.ts';
 import { NodeInspector } from '../kubernetes/inspector.ts';
 import { NodeOutages } from '../kubernetes/outages.ts';
 import { LEASE_NAMESPACE } from '../kubernetes/leases.ts';
@@ -55,7 +56,7 @@ export interface Cluster {
 const WITHOUT_WITNESS: Check = {
   item: 'witness',
   result: 'warn',
-  detail: 'there is no cluster to ask, so all evidence comes from the cloud',
+  detail: 'there is no cluster to ask, so all evidence comes from the cloud, and deletes by name pass unchecked',
   fix: 'Run the guard in a pod with a service account, or set --kubeconfig.',
 };
 
@@ -95,7 +96,7 @@ export async function wireCluster(runtime: Runtime): Promise<Cluster> {
     witness: witness ?? NO_WITNESS,
     nodes: witness,
     outages: witness && new NodeOutages(client, witness, runtime.adapter.provider.drainsOnDelete ?? false),
-    inspector: witness && new NodeInspector(client, witness),
+    inspector: witness && new NodeInspector(client, witness, cutoffReader(client, podOf(runtime.settings, client))),
     store: store ?? NO_STORE,
     client,
     post: (notice) => events?.post(notice),
@@ -131,23 +132,27 @@ function wireWitness(runtime: Runtime, client: KubeClient, { needs }: Permission
     })),
   );
   needs.push(
-    { verb: 'get', resource: 'nodes', otherwise: 'it cannot tell that a delete is of a busy node' },
-    { verb: 'list', resource: 'pods', otherwise: 'it cannot tell that a delete is of a busy node' },
+    { verb: 'get', resource: 'nodes', otherwise: 'it judges a delete by a view of the Node that may be seconds old' },
+    { verb: 'list', resource: 'pods', otherwise: 'it holds the delete of every Ready Node that has no removal taint' },
   );
   const leases = { group: 'coordination.k8s.io', resource: 'leases', namespace: LEASE_NAMESPACE };
   const otherwise = 'it takes about 50 s longer to confirm that a node has died';
   needs.push(...['get', 'list'].map((verb) => ({ ...leases, verb, otherwise })));
   const witness = new NodeWitness(client, runtime.adapter.provider, runtime.log);
   runtime.onStop(() => witness.stop());
-  const help = '1 while the view of the Nodes is current; at 0 the guard goes on without it';
+  const help = '1 while the view of the Nodes is current; at 0 the guard holds deletes by name';
   gauge(runtime.registry, 'capacity_guard_witness_synced', help, [], () => [[{}, Number(witness.synced)]]);
   return witness;
 }
 
+/** The autoscaler's pod, which is the guard's own unless --pod says otherwise. */
+function podOf({ pod }: Settings, client: KubeClient): Named {
+  return pod ? named('--pod', pod, client) : { namespace: client.namespace, name: encodeURIComponent(hostname()) };
+}
+
 function wireEvents(runtime: Runtime, client: KubeClient, { needs }: Permissions): Events {
   const { settings, clock, log } = runtime;
-  const { namespace } = client;
-  const pod = settings.pod ? named('--pod', settings.pod, client) : { namespace, name: encodeURIComponent(hostname()) };
+  const pod = podOf(settings, client);
   needs.push(
     { verb: 'create', resource: 'events', namespace: pod.namespace, otherwise: 'it posts no events' },
     { verb: 'get', resource: 'pods', ...pod, otherwise: 'kubectl describe does not show its events' },

@@ -1,12 +1,12 @@
 /** Asks the kernel for a write's Permit. The checks here can hold back a write that has one, but never let one out. */
 import { authorize, type Permit } from '../kernel/permit.ts';
 import { objectToProtection } from '../shield/lifting.ts';
-import { judgeBusy } from './busy.ts';
 import type { Write } from './facts.ts';
 import type { Turn } from './group.ts';
 import { type Case, type Judgement, withDetails } from './judgement.ts';
 import { enforces } from './mode.ts';
 import type { AskedWrite } from './protocol.ts';
+import { judgeNamed, takesMarkedNode } from './removals.ts';
 import { isSurelyEmpty } from './repair.ts';
 
 export interface Decision {
@@ -34,13 +34,13 @@ export function passes({ outcome }: Judgement): boolean {
   return outcome === 'forwarded' || outcome === 'clamped';
 }
 
-function checkFurther(turn: Turn, { write, inspection }: AskedWrite, { census }: Case, verdict: Judgement): Judgement {
+function checkFurther(turn: Turn, { write, inspection }: AskedWrite, of: Case, verdict: Judgement): Judgement {
   const { state } = turn;
   if (write.kind === 'mark' && !isSurelyEmpty(write.instance, turn))
     return { outcome: 'refused', reason: 'may-be-running' };
   if ('instances' in write)
-    return objectToProtection(write, state.shield.claims, state.ledger, census, turn) ?? verdict;
-  if (!('ids' in write)) return verdict;
-  if (turn.frozen) return { outcome: 'refused', reason: 'frozen' };
-  return judgeBusy(write, inspection, verdict, state, turn);
+    return objectToProtection(write, state.shield.claims, state.ledger, of.census, turn) ?? verdict;
+  if ('ids' in write) return judgeNamed(turn, write, inspection, verdict);
+  if (turn.frozen && takesMarkedNode(turn, of, verdict)) return { ...verdict, outcome: 'deferred', reason: 'frozen' };
+  return verdict;
 }

@@ -70,12 +70,26 @@ export interface Nodes extends kernel.Nodes {
   readonly known?: ReadonlyMap<InstanceId, KnownNode>;
 }
 
+export interface NodeWithPods {
+  readonly name: string;
+  /** The pods that a drain would move, as `NAMESPACE/NAME`. Undefined if they could not be listed. */
+  readonly pods: readonly string[] | undefined;
+}
+
+export interface InspectedNode extends NodeWithPods {
+  readonly ready: boolean;
+  /** The autoscaler has tainted it for removal, which it does before a drain. */
+  readonly tainted: boolean;
+  /** The cloud's controller has found its instance to be stopped. */
+  readonly shutDown: boolean;
+}
+
 /** A fresh look at the Nodes of the instances that a write names. */
 export interface Inspection {
-  /** The Nodes that are Ready and not being removed, with the pods that would be lost, if those could be listed. */
-  readonly serving: ReadonlyMap<InstanceId, { readonly node: string; readonly pods: readonly string[] | undefined }>;
-  /** When each Ready worker Node was created that belongs to no known instance. */
-  readonly strays: readonly number[];
+  /** Has no entry for an instance that has no Node. */
+  readonly nodes: ReadonlyMap<InstanceId, InspectedNode>;
+  /** If some instance has none: the newest Ready worker Node that matches no instance, and may have work. */
+  readonly unmatched?: (NodeWithPods & { readonly createdAt: number }) | undefined;
 }
 
 export const LOSS_CAUSES = [
@@ -140,8 +154,8 @@ export interface Naming {
   readonly ids: readonly InstanceId[];
   /** The group runs whole or not at all. */
   readonly allOrNothing?: boolean;
-  /** The cloud knows a healthy Node of each. */
-  readonly joined?: boolean;
+  /** Cluster API: the name of the one instance's Node, from its Machine's `nodeRef`. */
+  readonly nodeName?: string | undefined;
 }
 
 export interface Delete extends Naming, kernel.Delete {}

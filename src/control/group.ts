@@ -1,4 +1,5 @@
 /** The state of one group between two events. */
+import { type DeleteState, NO_DELETES } from '../deletes/state.ts';
 import type { Ledger } from '../kernel/ledger.ts';
 import type { Permit } from '../kernel/permit.ts';
 import type { LossState } from '../losses/state.ts';
@@ -29,6 +30,7 @@ export interface WaitingWrite extends AskedWrite {
 export interface GroupState {
   /** Changed only by the kernel's `observe`. */
   readonly ledger: Ledger;
+  readonly deletes: DeleteState;
   readonly losses: LossState;
   readonly shield: ShieldState;
   /** The size that is served. It follows the ledger, and the kernel never sees it. Undefined before the first census. */
@@ -64,6 +66,7 @@ export interface GroupState {
 
 export const NEW_GROUP: GroupState = {
   ledger: { entries: new Map() },
+  deletes: { memory: NO_DELETES },
   losses: { histories: new Map() },
   shield: {},
   pausedUntil: 0,

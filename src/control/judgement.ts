@@ -1,19 +1,20 @@
 /** The kernel's verdict on a write, with what messages, metrics and the queue of writes need to know about it. */
+import type { Ruling } from '../deletes/rule.ts';
 import { floorOf, settlingRaise, without } from '../kernel/floor.ts';
 import { namedBy, setsSize, targetOf, type Verdict } from '../kernel/judge.ts';
 import { counted, type Entry, isMissing, isProven, type Ledger, nodeOf, trustInList } from '../kernel/ledger.ts';
 import type { Census, InstanceId, World, Write } from './facts.ts';
 import { describeFloor, type Floor } from './floor-terms.ts';
 
-/** A named instance that may be in service. */
+/** A named instance that may have work on it. If the delete goes out, its end is a loss. */
 export interface Undrained {
   readonly id: InstanceId;
-  /** Undefined: its Node cannot be told from the others, or the guard has no view of the Nodes. */
-  readonly node?: string;
+  /** Undefined: it matches no Node, or the guard has no view of the Nodes. */
+  readonly node?: string | undefined;
   /** The pods that would be lost. Undefined if they are not known. */
   readonly pods?: readonly string[] | undefined;
-  /** What its end counts as. Undefined: nothing shows that it has work to lose. */
-  readonly loss: 'busy-delete' | 'unknown' | undefined;
+  /** What its end counts as. */
+  readonly loss: 'busy-delete' | 'unknown';
 }
 
 export interface Judgement extends Verdict {
@@ -27,7 +28,9 @@ export interface Judgement extends Verdict {
   readonly inRollout?: boolean;
   /** The write would pass, if the instances that the cloud has just stopped listing were known to be gone. */
   readonly harmlessIfGone?: boolean;
-  readonly undrained?: readonly Undrained[];
+  /** For a delete by name: what was decided about each instance. */
+  readonly rulings?: readonly Ruling[];
+  readonly undrained?: readonly Undrained[] | undefined;
 }
 
 /** A write with what it is judged on. */

@@ -28,7 +28,7 @@ export const WAITS = {
   leaseRecheck: 30_000,
   /** The first pause before the cloud is asked again about an earlier delete. Each later pause is twice as long. */
   recheck: 250,
-  /** For the Nodes and pods behind a named delete. It then passes unchecked. */
+  /** For the Nodes and pods behind a named delete. It is then judged without them. */
   inspection: 5000,
   /** For the cloud's word on why instances went. The cause is then judged without it. */
   inquiry: 20_000,
@@ -103,6 +103,8 @@ export type Happening =
   | { readonly type: 'paused'; readonly until: number }
   /** `late`: it could not be read at first, and the guard has been at work without it. */
   | { readonly type: 'restored'; readonly memory: Memory; readonly late?: boolean }
+  /** An operator lets the deletes go that are being held or paced. */
+  | { readonly type: 'deletes-released' }
   /** A minute has passed, or a Node has failed. `calledAt` is when the autoscaler last called about any group. */
   | { readonly type: 'swept'; readonly calledAt: number }
   | { readonly type: 'accepted' | 'tick' };
@@ -174,7 +176,7 @@ export type Effect =
   /** Send a `tick` by then. It replaces any earlier one. */
   | { readonly type: 'wake-at'; readonly at: number };
 
-/** What loss reports and the shield are given for one event. They can read the ledger, and change only their own state. */
+/** What the rule for deletes, loss reports and the shield are given for one event. They can read the ledger, and change only their own state. */
 export interface Follower<State> extends World {
   readonly event: Event;
   /** The ledger before the event, and after it. */

@@ -1,4 +1,5 @@
 /** What the guard saves of a group, and what it makes of that after a restart. */
+import { restoreDeletes } from '../deletes/state.ts';
 import { differ } from '../kernel/facts.ts';
 import type { Ledger } from '../kernel/ledger.ts';
 import { observe } from '../kernel/observe.ts';
@@ -16,8 +17,8 @@ export function toSave(state: GroupState, world: World): Memory {
   return { ...memoryOf(state), ledger: facts.reduce((each, fact) => observe(each, fact, world), state.ledger) };
 }
 
-export function memoryOf({ ledger, losses: { histories, observedWrite }, shield }: GroupState): Memory {
-  return { ledger, histories, observedWrite, shield: shield.claims };
+export function memoryOf({ ledger, deletes, losses: { histories, observedWrite }, shield }: GroupState): Memory {
+  return { ledger, deletes: deletes.memory, histories, observedWrite, shield: shield.claims };
 }
 
 /** `late`: the saved state could not be read at first, and the guard has been at work without it. */
@@ -29,6 +30,7 @@ export function restore(turn: Turn, memory: Memory, late: boolean): void {
   else [state.ledger, state.trusted] = [saved, saved.target];
   // Nobody watched the size meanwhile, so a late launch after the saved write can only be reported.
   if (state.ledger.lastSent === saved.lastSent) state.lowering = saved.raise ? undefined : 'contested';
+  state.deletes = restoreDeletes(state.deletes, memory.deletes, late);
   state.losses = restoreLosses(state.losses, memory, late, now);
   state.shield = { ...state.shield, claims: late ? mergeClaims(memory.shield, state.shield.claims) : memory.shield };
   state.latest = undefined;

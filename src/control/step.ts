@@ -2,6 +2,7 @@
  * Handles one event of one group. It is pure: the engine dates the event, stores the new state and carries out the
  * effects. The kernel says what is safe. The code in this folder decides when to ask it, and what to ask the cloud.
  */
+import { followDeletes } from '../deletes/follow.ts';
 import { followLosses } from '../losses/losses.ts';
 import { noteSent } from '../losses/writes.ts';
 import { followShield } from '../shield/shield.ts';
@@ -26,13 +27,17 @@ export function step(config: Config, before: GroupState, event: Event): { state:
   dispatch(turn, event);
 
   const seen = whatFollowersSee(turn, before, event, census);
+  const deletes: Follower<GroupState['deletes']> = { ...seen, state: { ...state.deletes } };
   const losses: Follower<GroupState['losses']> = { ...seen, state: { ...state.losses } };
   const shield: Follower<GroupState['shield']> = { ...seen, state: { ...state.shield } };
+  followDeletes(deletes);
   followLosses(losses);
   const shieldLooksAt = followShield(shield);
-  [state.losses, state.shield] = [losses.state, shield.state];
+  [state.deletes, state.losses, state.shield] = [deletes.state, losses.state, shield.state];
   if (losses.wantsCensus || shield.wantsCensus) state.wantsCensus = true;
 
+  // A write is judged only now, so that the rule for deletes goes by the Nodes as they are.
+  if (event.type === 'write-asked') onWrite(turn, event);
   advanceWrites(turn);
   for (const effect of effects) if (effect.type === 'forward') noteSent(losses, effect);
   askProbes(turn);
@@ -80,8 +85,6 @@ function dispatch(turn: Turn, event: Event): void {
       return onReadFailed(turn, event.call);
     case 'list-seen':
       return onList(turn, event);
-    case 'write-asked':
-      return onWrite(turn, event);
     case 'saved':
       return onSaved(turn, event.call, event.failed === true);
     case 'write-ended':

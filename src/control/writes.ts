@@ -1,4 +1,5 @@
 /** A write's way through its group: it waits its turn, takes a census, is judged, is saved if need be, and goes out. */
+import { noteRulings } from '../deletes/follow.ts';
 import { setsSize, targetOf } from '../kernel/judge.ts';
 import { counted, type Ledger } from '../kernel/ledger.ts';
 import { type Fact, mayLaunch } from '../kernel/observe.ts';
@@ -169,13 +170,16 @@ function askAgain(turn: Turn, { call, deadline }: WaitingWrite): void {
 function act(turn: Turn, waiting: WaitingWrite, { verdict, permit }: Decision, census?: Census): void {
   const { state, now, effects } = turn;
   const { call, write, deadline } = waiting;
+  if (verdict.rulings) state.deletes = noteRulings(state.deletes, verdict.rulings, permit !== undefined, now);
   if (!permit || (!passes(verdict) && now >= deadline)) return refuse(turn, call, verdict);
   const to = targetAfter(verdict.cutTo ?? write, state.ledger.target ?? 0, census);
   const ready = { ...waiting, verdict, permit, resize: to === undefined ? undefined : { to, census } };
   // A restart must forget neither a raise, nor a name that could lower the target a second time.
   const savedFirst =
     to === undefined ? write.kind === 'delete' && write.lowers === 'per-name' : mayLaunch(state.ledger, to, census);
-  if (!savedFirst) return forward(turn, ready, false);
+  // Nor may it forget a paced delete, or the next one would go at once.
+  const paced = verdict.rulings?.some(({ risk, keptBy }) => risk === 'paced' && !keptBy);
+  if (!takesTurn(write) || (!savedFirst && !paced)) return forward(turn, ready, false);
   put(turn, call, { ...ready, phase: 'saving', until: now + waitFor(WAITS.save, deadline, now) });
   effects.push({ type: 'save', call });
 }

@@ -3,7 +3,9 @@ import type { Write } from '../control/facts.ts';
 import type { GroupState } from '../control/group.ts';
 import type { Judgement } from '../control/judgement.ts';
 import type { Effect } from '../control/protocol.ts';
+import { sentApart } from '../control/removals.ts';
 import { causeOf } from '../lib/errors.ts';
+import { nodesOf } from './delete-messages.ts';
 import { type Evidence, evidenceOf } from './evidence.ts';
 import { counted } from './words.ts';
 import { actionOf, causeOfVerdict, nextSteps } from './write-messages.ts';
@@ -24,7 +26,9 @@ export interface WriteEvent {
   readonly stopsLoop?: true | undefined;
   /** The ids that it names. */
   readonly instances?: readonly string[] | undefined;
-  /** It names an instance whose Node has not been drained. */
+  /** The Nodes of those instances. */
+  readonly nodes?: readonly string[] | undefined;
+  /** It names an instance with which work may be lost. */
   readonly undrained?: true | undefined;
   readonly evidence?: Evidence | undefined;
 }
@@ -49,10 +53,15 @@ export function eventOf(
   const stopsLoop = (answer.type === 'refuse' && verdict.sizeRepair) || undefined;
   const named = 'ids' in write && {
     instances: write.ids.slice(0, IDS_LOGGED),
-    undrained: verdict.undrained && (true as const),
+    nodes: nodesOf(verdict.rulings ?? []).slice(0, IDS_LOGGED),
+    undrained: isRisky(verdict) || undefined,
   };
   const evidence = floor && evidenceOf(floor);
   return { type: 'write', group: name, outcome, reason, message, unsaved, stopsLoop, ...named, evidence };
+}
+
+function isRisky({ rulings = [] }: Judgement): boolean {
+  return rulings.some(({ risk }) => risk);
 }
 
 function outcomeOf({ type, verdict }: Answer, { losses }: GroupState): WriteEvent['outcome'] {
@@ -81,7 +90,7 @@ function aboutWrite(group: string, write: Write, answer: Answer, outcome: WriteE
   const forwarded = `capacity-guard forwarded the request to ${action}`;
   if (outcome === 'forwarded') {
     const cut = verdict.cutTo ? ', without lowering the target for it a second time' : '';
-    return `${forwarded}${cut}${verdict.undrained ? `, though ${cause}` : ''}`;
+    return `${forwarded}${cut}${isRisky(verdict) ? `, though ${cause}` : ''}`;
   }
   if (outcome === 'would_wait') {
     return `${forwarded}, which is harmless if the ${counted(verdict.floor?.missing ?? 0, 'instance')} that the cloud no longer lists have gone. Enforce mode would have waited for that to be confirmed`;
@@ -91,15 +100,20 @@ function aboutWrite(group: string, write: Write, answer: Answer, outcome: WriteE
     const asked = outcome === 'clamped' ? `a decrease of ${group}` : `the request to ${action}`;
     return `capacity-guard is in observe mode or paused, so it forwarded ${asked}. Enforce mode would have ${instead}: ${cause}.`;
   }
-  const verb =
-    outcome === 'refused'
-      ? 'refused'
-      : outcome === 'deferred'
-        ? 'deferred the request'
-        : 'could not verify the request';
-  const opening =
-    outcome === 'clamped'
-      ? `cut a decrease of ${group} short at ${verdict.target}: ${cause}.`
-      : `${verb} to ${action}: ${cause}. Nothing was changed.`;
-  return ['capacity-guard', opening, ...nextSteps(group, verdict)].join(' ');
+  if (outcome === 'clamped') {
+    const opening = `capacity-guard cut a decrease of ${group} short at ${verdict.target}: ${cause}.`;
+    return [opening, ...nextSteps(group, verdict)].join(' ');
+  }
+  const rest = sentApart(write, verdict).length;
+  const result =
+    rest > 0
+      ? `The guard sends the delete of the other ${counted(rest, 'instance')} by itself.`
+      : 'Nothing was changed.';
+  return [`capacity-guard ${stopped(action, verdict)}: ${cause}.`, result, ...nextSteps(group, verdict)].join(' ');
+}
+
+function stopped(action: string, { outcome, rulings }: Judgement): string {
+  if (outcome === 'refused') return `refused to ${action}`;
+  if (outcome !== 'deferred') return `could not verify the request to ${action}`;
+  return rulings ? `refused to ${action} for now` : `deferred the request to ${action}`;
 }

@@ -16,6 +16,7 @@ import { liftAll, protect } from './shield.ts';
 import { describe, type GroupStatus } from './status.ts';
 import { writeUsingUpSurplus } from './surplus.ts';
 import { onLateLaunch, ownWrite } from './writes.ts';
+import { someOf } from './words.ts';
 
 /** Nodes tend to fail together, so the guard waits this long after the first before it looks for losses. */
 const AFTER_OUTAGE_MS = 1000;
@@ -131,6 +132,17 @@ export class Guard {
     const message = `An operator accepted that ${missing.length} instances of ${group.name} are gone`;
     this.engine.report({ type: 'operator', group: group.name, action: 'accept', message });
     return missing;
+  }
+
+  /** Lets the deletes go that are being held or paced, when the autoscaler next asks. Returns their instances. */
+  releaseDeletes(name: string): readonly InstanceId[] {
+    const group = this.named(name);
+    const ids = describe(this.engine.groups, group).heldDeletes.map(({ id }) => id);
+    if (ids.length === 0) return ids;
+    this.engine.runner.tell(group, { type: 'deletes-released' });
+    const message = `An operator let the held deletes of ${group.name} go: ${someOf(ids)}`;
+    this.engine.report({ type: 'operator', group: group.name, action: 'accept', message });
+    return ids;
   }
 
   /** Puts one group in observe mode for `ms`; 0 ends a pause. */

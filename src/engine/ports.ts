@@ -1,6 +1,6 @@
 /** What the engine needs from the rest of the program. */
 import type { Clock } from '../lib/clock.ts';
-import type { Account, Config, GroupId, Inspection, InstanceId, Nodes } from '../control/facts.ts';
+import type { Account, Config, GroupId, Inspection, InstanceId, Naming, Nodes } from '../control/facts.ts';
 import type { Memory } from '../control/memory.ts';
 import type { Question } from '../control/protocol.ts';
 import type { DisagreementEvent } from './disagreements.ts';
@@ -32,12 +32,11 @@ export interface Kubelet {
 
 /** Fresh looks at Nodes and their pods. None rejects. */
 export interface Inspector {
-  /** Takes at most `ms`. Undefined without a current view of the Nodes. */
-  inspect(
-    ids: readonly InstanceId[],
-    ms: number,
-    isKnown: (id: InstanceId) => boolean,
-  ): Promise<Inspection | undefined>;
+  /**
+   * Takes at most `ms`. Undefined without a current view of the Nodes. `isAnothers`: a Node that gives this id surely
+   * belongs to the instance of that id, and so to no other.
+   */
+  inspect(named: Naming, ms: number, isAnothers: (id: InstanceId) => boolean): Promise<Inspection | undefined>;
   /** One look, of 3 s at most. An instance that has no Node is left out. */
   kubelets(ids: readonly InstanceId[]): Promise<Map<InstanceId, Kubelet>>;
 }

@@ -86,7 +86,7 @@ export interface ReadIntent {
 export type WriteIntent = Write & {
   /** Undefined when the call names no group. The guard then looks for the group of the instance that it names. */
   readonly group?: GroupId | undefined;
-  /** The call, changed to do only `cut`: a smaller decrease, or a delete that does not lower the target again. */
+  /** The call, changed to do only `cut`: a smaller decrease, or a delete of fewer instances or that lowers no target. */
   rewrite?(cut: Write): Call;
 };
 

@@ -1,6 +1,7 @@
 /** A group as operators and metrics see it. */
 import type { GroupId, InstanceId } from '../control/facts.ts';
 import { describeFloor } from '../control/floor-terms.ts';
+import type { Hold } from '../deletes/state.ts';
 import { counted, isMissing } from '../kernel/ledger.ts';
 import { stillProtected } from '../shield/lifting.ts';
 import { type Held, isProtected } from '../shield/state.ts';
@@ -21,6 +22,8 @@ export interface GroupStatus {
   /** The instances that the latest census lacked: what `accept` would release. */
   readonly missing: readonly InstanceId[];
   readonly pendingDeletes: readonly InstanceId[];
+  /** The deletes that are being held or paced: what `accept` would let go. */
+  readonly heldDeletes: readonly (Hold & { readonly id: InstanceId })[];
   readonly suspect: boolean;
   /** No running instance has a Node that the guard knows. */
   readonly unmatched: boolean;
@@ -53,6 +56,9 @@ export function describe(groups: Groups, group: Group): GroupStatus {
     instances: members.length,
     missing: members.filter(isMissing).map((member) => member.id),
     pendingDeletes: members.filter(({ deleteSent }) => deleteSent).map((member) => member.id),
+    heldDeletes: [...state.deletes.memory.holds].flatMap(([instance, hold]) =>
+      hold.released ? [] : { id: instance, ...hold },
+    ),
     suspect: floor.suspect,
     unmatched: state.losses.unmatched ?? false,
     gone: state.losses.notFound ?? false,

@@ -1,9 +1,10 @@
 /** The sentences that explain a verdict. None of them gives a command that would do the damage. */
 import type { Write } from '../control/facts.ts';
 import type { Floor } from '../control/floor-terms.ts';
-import type { Judgement, Undrained } from '../control/judgement.ts';
+import type { Judgement } from '../control/judgement.ts';
 import { causeOf } from '../lib/errors.ts';
-import { counted, someOf } from './words.ts';
+import { aboutRisks, stepsAfterDelete } from './delete-messages.ts';
+import { counted } from './words.ts';
 
 const STARTING = 'instances may be starting that are not listed yet. It will pass once they have settled';
 /** By the name of the rule. The rules that compare sizes are explained in numbers instead. */
@@ -40,14 +41,21 @@ export function actionOf(group: string, write: Write, target: number | undefined
 
 /** Completes "refused to …: ". */
 export function causeOfVerdict(write: Write, verdict: Judgement): string | undefined {
-  const { outcome, reason, undrained, floor, detail } = verdict;
-  if (undrained) return aboutUndrained(undrained);
+  const { outcome, reason, rulings, floor, detail } = verdict;
+  if (rulings && reason !== 'frozen') return aboutRisks(rulings);
   if (outcome === 'clamped' && floor) return holdings(floor);
   return CAUSES[reason] ?? (floor ? damage(write, verdict, floor) : detail);
 }
 
-export function nextSteps(group: string, { outcome, inRollout, sizeRepair }: Judgement): string[] {
-  const steps = [`For the evidence, run: capacity-guard status ${/^[\w./:-]+$/.test(group) ? group : '<group>'}`];
+export function nextSteps(
+  group: string,
+  { outcome, reason, rulings = [], inRollout, sizeRepair }: Judgement,
+): string[] {
+  const argument = /^[\w./:-]+$/.test(group) ? group : '<group>';
+  const steps = [
+    ...stepsAfterDelete(argument, reason, rulings),
+    `For the evidence, run: capacity-guard status ${argument}`,
+  ];
   if (outcome === 'refused' && sizeRepair) {
     steps.unshift(
       "While its size repair is refused, the autoscaler's loop is stopped for every group. To free it, delete the instances that have no Node by name, or get them to join.",
@@ -75,22 +83,4 @@ function damage(write: Write, { reason, target = 0 }: Judgement, floor: Floor): 
 
 function holdings({ members, instances }: Floor): string {
   return `it has ${counted(instances, 'instance')}${members === instances ? '' : ` (${members} units)`}`;
-}
-
-/** The same for any order of the names, so that a call which is tried again counts as a repeat. */
-function aboutUndrained(undrained: readonly Undrained[]): string {
-  const each = undrained
-    .toSorted((a, b) => Number(b.loss === 'busy-delete') - Number(a.loss === 'busy-delete') || (a.id < b.id ? -1 : 1))
-    .map(({ id, node, pods, loss }) => {
-      if (node === undefined && !loss) return `the guard has no view of the Nodes to show that ${id} was drained`;
-      if (node === undefined) return `${id} runs, and its Node may be one that has no matching provider id`;
-      const work = !pods
-        ? 'its pods could not be listed'
-        : pods.length > 0
-          ? `runs ${someOf(pods)}`
-          : 'has no pod to lose';
-      return `Node ${node} is Ready, has not been drained, and ${work}`;
-    });
-  const more = each.length > 2 ? `; and ${counted(each.length - 2, 'more node')}` : '';
-  return each.slice(0, 2).map(causeOf).join('; ') + more;
 }

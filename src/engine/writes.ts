@@ -1,11 +1,12 @@
 /** The write path: a call goes out once, and only with a Permit from each group that it touches. */
 import { causeOf } from '../lib/errors.ts';
-import type { Inspection, Write, WriteResult } from '../control/facts.ts';
+import type { Inspection, InstanceId, Write, WriteResult } from '../control/facts.ts';
 import { waitFor, WAITS } from '../control/protocol.ts';
-import { classify, type ClassifiedCall, type Origin, type Part } from './classify.ts';
+import { sentApart } from '../control/removals.ts';
+import { attachmentOf, classify, type ClassifiedCall, type Origin, type Part } from './classify.ts';
 import { eventOf, type WriteEvent } from './explain.ts';
 import type { Group } from './groups.ts';
-import type { Call, Reply } from './provider.ts';
+import type { Call, Reply, Sender } from './provider.ts';
 import type { EffectOf, Engine } from './runner.ts';
 
 /** Classifies a write of the guard's own like any caller's, has it judged, and sends it if it passes. */
@@ -18,7 +19,7 @@ export async function ownWrite(engine: Engine, call: Call, origin: Origin): Prom
 /** Has each group judge its part of the call, and sends the call if all of them permit it. */
 export async function write(engine: Engine, { call, sender, parts, unownedIds }: ClassifiedCall): Promise<Reply> {
   const { groups, runner, relay, provider, report } = engine;
-  const inspections = await Promise.all(parts.map((part) => inspect(engine, call, part.write)));
+  const inspections = await Promise.all(parts.map((part) => inspect(engine, call, part)));
   const permitted: (Part & EffectOf<'forward'>)[] = [];
   const events: WriteEvent[] = [];
   let result: WriteResult = 'rejected';
@@ -31,13 +32,19 @@ export async function write(engine: Engine, { call, sender, parts, unownedIds }:
       const event = eventOf(group, asked, answer);
       if (answer.type === 'refuse') {
         report(event);
+        const unsent = await sendApart(engine, part, sentApart(asked, answer.verdict), sender);
         const kind = answer.verdict.outcome === 'unverifiable' ? 'unverifiable' : 'refused';
-        return provider.refusal({ kind, message: event.message, group: event.group ? group.id : undefined, call });
+        return provider.refusal({
+          kind,
+          message: event.message + unsent,
+          group: event.group ? group.id : undefined,
+          call,
+        });
       }
       permitted.push({ ...part, ...answer });
       if (changesSize(asked)) group.sending += 1;
       const notable = event.outcome !== 'forwarded' || event.undrained || unownedIds.length > 0;
-      if (notable || asked.kind === 'unknown' || changesSize(asked)) events.push(event);
+      if (notable || asked.kind === 'unknown' || asked.kind === 'pick' || changesSize(asked)) events.push(event);
     }
     for (const event of events) report(event);
     result = 'unknown';
@@ -53,18 +60,40 @@ export async function write(engine: Engine, { call, sender, parts, unownedIds }:
   }
 }
 
+/**
+ * Deletes the instances that may go, out of a call that was stopped for the sake of others. The smaller call is judged
+ * like any other. Returns what to add to the refusal, which is nothing if all went well.
+ */
+async function sendApart(engine: Engine, part: Part, ids: readonly InstanceId[], sender: Sender): Promise<string> {
+  if (ids.length === 0 || part.write.kind !== 'delete') return '';
+  try {
+    const call = attachmentOf(part.write).rewrite?.({ ...part.write, ids });
+    if (!call) throw new Error('this call cannot be split');
+    const reply = await ownWrite(engine, call, { sender });
+    const outcome = engine.provider.outcome(reply, call);
+    if (outcome === 'accepted' || outcome === 'pending') return '';
+    throw new Error(reply.reason ?? `status ${reply.status}`);
+  } catch (error) {
+    return ` (The delete of the other instances failed: ${causeOf(error)}.)`;
+  }
+}
+
 function changesSize({ kind }: Write): boolean {
   return kind === 'set' || kind === 'cap' || kind === 'add' || kind === 'delete';
 }
 
 /** Looks at the Nodes and pods of the instances that a write names, if it names any. */
-async function inspect(engine: Engine, { deadline = Infinity }: Call, asked: Write): Promise<Inspection | undefined> {
+async function inspect(engine: Engine, { deadline = Infinity }: Call, part: Part): Promise<Inspection | undefined> {
+  const { group, write: asked } = part;
   const { inspector, groups, clock, provider } = engine;
   if (!inspector || !('ids' in asked)) return undefined;
   // Half of the write's own share of the caller's time, which leaves the rest for its census.
   const ms = waitFor(2 * WAITS.inspection, deadline, clock.now()) / 2;
-  const isKnown = (id: string): boolean => provider.strictIds === true || groups.isListed(id);
-  return inspector.inspect(asked.ids, ms, isKnown);
+  // Where ids have no fixed form, a group whose instances have matched Nodes shows what a well-formed id looks like.
+  const scheme = group.state.deletes.memory.matched ? /^[^/]+:\/\//.exec(asked.ids[0] ?? '')?.[0] : undefined;
+  const isAnothers = (id: InstanceId): boolean =>
+    provider.strictIds === true || groups.isListed(id) || (scheme !== undefined && id.startsWith(scheme));
+  return inspector.inspect(asked, ms, isAnothers);
 }
 
 /** An engine that hands verdicts to `onVerdict` and does not log them, for a sender that reports the result itself. */

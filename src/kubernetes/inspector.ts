@@ -3,12 +3,13 @@ import { setMaxListeners } from 'node:events';
 import PQueue from 'p-queue';
 import type { Inspector, Kubelet } from '../engine/ports.ts';
 import { SYSTEM_CLOCK, waitAtMost } from '../lib/clock.ts';
-import type { Inspection, InstanceId } from '../control/facts.ts';
-import { statusOf } from './access.ts';
+import type { Inspection, InstanceId, Naming } from '../control/facts.ts';
 import type { KubeClient } from './client.ts';
+import { cutoffReader } from './expendable.ts';
 import { readLeases } from './leases.ts';
+import { inspectNamed, type Lookup } from './named-nodes.ts';
 import type { Node, NodeWitness } from './witness.ts';
-import { isServing, workOn } from './workloads.ts';
+import { workOn } from './workloads.ts';
 
 const LOOKUPS_AT_ONCE = 16;
 const KUBELETS_MS = 3000;
@@ -19,34 +20,14 @@ export class NodeInspector implements Inspector {
   constructor(
     private readonly client: KubeClient,
     private readonly witness: NodeWitness,
+    private readonly cutoff: Lookup['cutoff'] = cutoffReader(client, undefined),
   ) {}
 
-  async inspect(
-    ids: readonly InstanceId[],
-    ms: number,
-    isKnown: (id: InstanceId) => boolean,
-  ): Promise<Inspection | undefined> {
-    const { client, witness } = this;
-    const [signal, queue] = [deadline(ms), new PQueue({ concurrency: LOOKUPS_AT_ONCE })];
+  async inspect(named: Naming, ms: number, isAnothers: (id: InstanceId) => boolean): Promise<Inspection | undefined> {
+    const { client, witness, cutoff } = this;
+    const signal = deadline(ms);
     if (!witness.synced) await waitAtMost(SYSTEM_CLOCK, ms, witness.ready());
-    const all = witness.all();
-    if (!all) return undefined;
-    const serving = new Map<InstanceId, { node: string; pods: string[] | undefined }>();
-    const look = async (id: InstanceId, { name: node }: Node): Promise<void> => {
-      try {
-        if (await isServing(client, node, signal)) serving.set(id, { node, pods: await workOn(client, node, signal) });
-      } catch (error) {
-        if (statusOf(error) !== 404) serving.set(id, { node, pods: undefined });
-      }
-    };
-    const named = [...new Set(ids)].map((id) => ({ id, node: witness.nodeOf(id) }));
-    await queue.addAll(
-      named.flatMap(({ id, node }) => (node?.vouches && !node.deleted ? (): Promise<void> => look(id, node) : [])),
-    );
-    const isStray = ({ vouches, worker, instance }: Node): boolean =>
-      vouches && worker && !(instance && isKnown(instance.id));
-    const strays = named.every(({ node }) => node) ? [] : all.filter(isStray).map(({ createdAt }) => createdAt);
-    return { serving, strays };
+    return inspectNamed(named, { client, witness, cutoff, isAnothers, signal });
   }
 
   async kubelets(ids: readonly InstanceId[]): Promise<Map<InstanceId, Kubelet>> {

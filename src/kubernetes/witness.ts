@@ -35,6 +35,8 @@ export interface Node {
   readonly createdAt: number;
   /** Undefined if its provider id is missing or another provider's. */
   readonly instance: Located | undefined;
+  /** Its provider id, if that is not a well-formed one of this provider. */
+  readonly foreignId?: string | undefined;
   readonly ready: boolean;
   /** When `ready` last changed, by the control plane's clock. Infinity if the Node does not say. */
   readonly readyChangedAt: number;
@@ -76,6 +78,7 @@ export class NodeWitness implements Witness {
   constructor(client: KubeClient, provider: Pick<Provider, 'locate'>, log: Log, timing?: typeof TIMING) {
     const reduce = (node: unknown): Node => {
       const providerId = textAt(node, 'spec', 'providerID');
+      const instance = providerId ? provider.locate(providerId) : undefined;
       return {
         name: textAt(node, 'metadata', 'name') ?? '',
         uid: textAt(node, 'metadata', 'uid') ?? '',
@@ -92,7 +95,8 @@ export class NodeWitness implements Witness {
         shutDown: taintKeys(node).includes(SHUTDOWN_TAINT),
         instanceType: textAt(node, 'metadata', 'labels', 'node.kubernetes.io/instance-type'),
         deleted: false,
-        instance: providerId ? provider.locate(providerId) : undefined,
+        instance,
+        foreignId: instance ? undefined : providerId,
         vouches: isReady(node) && !isLeaving(node),
       };
     };

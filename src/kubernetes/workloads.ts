@@ -1,33 +1,50 @@
-/** What runs on a Node, asked afresh: a watch may be behind a taint, and the guard keeps no copy of the pods. */
+/** Which pods are work that a delete would lose. They are listed afresh each time: the guard keeps no copy of them. */
 import { at, listAt, textAt } from '../transport/json.ts';
 import type { KubeClient } from './client.ts';
-import { isLeaving, isReady } from './objects.ts';
 import { podsOn } from './pods.ts';
 
+/** The autoscaler puts this taint on a Node before it drains it. */
+export const TO_BE_DELETED = 'ToBeDeletedByClusterAutoscaler';
 /** The autoscaler's default for `--expendable-pods-priority-cutoff`. */
-const EXPENDABLE_BELOW = -10;
+export const EXPENDABLE_BELOW = -10;
 const MIRROR = 'kubernetes.io/config.mirror';
 const DAEMONSET_POD = 'cluster-autoscaler.kubernetes.io/daemonset-pod';
 
-/** Whether the Node is Ready and not being removed. Throws if it cannot be read. */
-export async function isServing(client: KubeClient, node: string, signal: AbortSignal): Promise<boolean> {
-  const object = await client.json('GET', `/api/v1/nodes/${encodeURIComponent(node)}`, { signal });
-  return isReady(object) && !isLeaving(object);
-}
-
-/** The pods that a drain would have to move, as `NAMESPACE/NAME`. Throws if they cannot be listed. */
-export function workOn(client: KubeClient, node: string, signal: AbortSignal): Promise<string[]> {
+/** The Node's pods that `counts` picks, as `NAMESPACE/NAME`. Throws if they cannot be listed. */
+export function workOn(
+  client: KubeClient,
+  node: string,
+  signal: AbortSignal,
+  counts: (pod: unknown) => boolean = isWork,
+): Promise<string[]> {
   const nameOf = (pod: unknown): string | undefined =>
-    isWork(pod) ? `${textAt(pod, 'metadata', 'namespace')}/${textAt(pod, 'metadata', 'name')}` : undefined;
+    counts(pod) ? `${textAt(pod, 'metadata', 'namespace')}/${textAt(pod, 'metadata', 'name')}` : undefined;
   return podsOn(client, node, nameOf, signal);
 }
 
+/** A drain would have to move it. */
 export function isWork(pod: unknown): boolean {
+  return isWorkOrTerminating(pod) && !at(pod, 'metadata', 'deletionTimestamp');
+}
+
+/** For a Node that is not Ready. Its pods are marked as terminating after 5 minutes, though they may still be running. */
+export function isWorkOrTerminating(pod: unknown): boolean {
   const [metadata, phase] = [at(pod, 'metadata'), textAt(pod, 'status', 'phase')];
-  const ended = phase === 'Succeeded' || phase === 'Failed' || Boolean(at(metadata, 'deletionTimestamp'));
   const belongsToNode =
     at(metadata, 'annotations', MIRROR) !== undefined ||
     at(metadata, 'annotations', DAEMONSET_POD) === 'true' ||
     listAt(metadata, 'ownerReferences').some((each) => at(each, 'controller') && at(each, 'kind') === 'DaemonSet');
-  return !ended && !belongsToNode && Number(at(pod, 'spec', 'priority') ?? 0) >= EXPENDABLE_BELOW;
+  return phase !== 'Succeeded' && phase !== 'Failed' && !belongsToNode && priorityOf(pod) >= EXPENDABLE_BELOW;
+}
+
+export function priorityOf(pod: unknown): number {
+  return Number(at(pod, 'spec', 'priority') ?? 0);
+}
+
+/** Such a pod can land on the same Node again as soon as a drain has evicted it. */
+export function toleratesRemoval(pod: unknown): boolean {
+  return listAt(pod, 'spec', 'tolerations').some((each) => {
+    const [key, effect] = [textAt(each, 'key') || TO_BE_DELETED, textAt(each, 'effect') || 'NoSchedule'];
+    return at(each, 'operator') === 'Exists' && key === TO_BE_DELETED && effect === 'NoSchedule';
+  });
 }

@@ -34,6 +34,7 @@ const PUBLISHED = z.object({
         state: z.string(),
         missing: ids,
         pendingDeletes: ids,
+        heldDeletes: z.array(z.looseObject({ id: z.string(), reason: z.string(), since: time })),
         verdicts,
       }),
     ),

@@ -4,6 +4,7 @@ import type { Memory } from '../control/memory.ts';
 import type { Entry } from '../kernel/ledger.ts';
 import type { Shield } from '../shield/state.ts';
 import { list, size, time } from './fields.ts';
+import { DELETES, loadDeletes, saveDeletes, SIGHTING } from './saved-deletes.ts';
 import { HISTORY, loadHistory, OBSERVED_WRITE, saveHistory } from './saved-losses.ts';
 
 export const GONE_REASON = z.enum([
@@ -27,6 +28,7 @@ const INSTANCE = z.object({
   deleteSent: z.object({ at: time, shrinks: z.boolean() }).optional(),
   nodeWentDown: z.boolean().optional(),
   markUsedFor: size.optional(),
+  sighting: SIGHTING.optional(),
   history: HISTORY.optional(),
 });
 const write = z.object({ to: size, at: time });
@@ -40,13 +42,14 @@ export const MEMORY = z.object({
   lastSent: write.optional(),
   raise: write.optional(),
   instances: list(INSTANCE),
+  deletes: DELETES.optional(),
   observedWrite: OBSERVED_WRITE.optional(),
   shield: SHIELD.optional(),
 });
 
 export type SavedMemory = z.infer<typeof MEMORY>;
 
-export function saveMemory({ ledger, histories, observedWrite, shield, ...rest }: Memory): SavedMemory {
+export function saveMemory({ ledger, deletes, histories, observedWrite, shield, ...rest }: Memory): SavedMemory {
   const {
     identity,
     formerIdentity,
@@ -63,6 +66,7 @@ export function saveMemory({ ledger, histories, observedWrite, shield, ...rest }
   [rest, restOfLedger] satisfies Record<string, never>[];
   const instances = [...entries.values()].map((entry) => ({
     ...savedPartOf(entry),
+    sighting: deletes?.sightings.get(entry.id),
     history: saveHistory(histories.get(entry.id)),
   }));
   return {
@@ -74,14 +78,16 @@ export function saveMemory({ ledger, histories, observedWrite, shield, ...rest }
     lastSent,
     raise,
     instances,
+    deletes: deletes && saveDeletes(deletes),
     observedWrite,
     shield: shield && saveShield(shield),
   };
 }
 
-export function loadMemory({ instances, observedWrite, shield, ...sizes }: SavedMemory): Memory {
+export function loadMemory({ instances, deletes, observedWrite, shield, ...sizes }: SavedMemory): Memory {
   return {
     ledger: { ...sizes, entries: new Map(instances.map((instance) => [instance.id, savedPartOf(instance)])) },
+    deletes: deletes && loadDeletes(deletes, instances),
     histories: new Map(instances.flatMap(({ id, history }) => (history ? [[id, loadHistory(history)] as const] : []))),
     observedWrite,
     shield: shield && loadShield(shield),

@@ -65,6 +65,7 @@ export function registerGauges(registry: Registry, info: Info, status: () => rea
   perGroup('served_capacity', 'The size that the autoscaler was last shown', (group) => group.served);
   perGroup('floor', 'The smallest target that removes nothing', (group) => group.floor);
   perGroup('missing_instances', 'Members that the latest census lacked', (group) => group.missing.length);
+  perGroup('deletes_held', 'Instances whose delete is being held or paced', (group) => group.heldDeletes.length);
   perGroup('suspect', '1 while probes contradict the instance list, or fail', (group) => Number(group.suspect));
   perGroup('unmatched', '1 while no running instance matches a Node', (group) => Number(group.unmatched));
   perGroup('paused', '1 while an operator has paused the guard', (group) => Number(group.pausedUntil !== undefined));

@@ -41,6 +41,7 @@ export interface GroupView extends GroupStatus {
     | 'retired'
     | 'gone'
     | 'lost nodes'
+    | 'deletes held'
     | 'unmatched'
     | 'frozen'
     | 'unread'
@@ -118,6 +119,7 @@ function stateOf(group: GroupStatus, lostNodes: boolean, frozen: boolean): Group
   if (group.correcting) return group.served === group.reported ? 'would correct' : 'correcting';
   if (group.suspect) return 'suspect';
   if (group.missing.length > 0) return 'confirming';
+  if (group.heldDeletes.length > 0) return 'deletes held';
   if (lostNodes) return 'lost nodes';
   if (group.unmatched) return 'unmatched';
   if (frozen) return 'frozen';

@@ -1,6 +1,6 @@
 /** What makes the guard's states few: time has three values, names do not matter, and spent fields are dropped. */
 import type { Census, Config, InstanceId, Write } from '../../src/control/facts.ts';
-import type { GroupState } from '../../src/control/group.ts';
+import { type GroupState, NEW_GROUP } from '../../src/control/group.ts';
 import type { Memory } from '../../src/control/memory.ts';
 import { WAITS } from '../../src/control/protocol.ts';
 import { REMEMBER_MS } from '../../src/kernel/ledger.ts';
@@ -14,8 +14,8 @@ export const NOW = 10 * LONG;
 /** It leaves a write time to ask once more before it gives up. */
 export const DEADLINE = NOW + 1000;
 
-/** The state of loss reports and of the shield, which no verdict here depends on. The simulation checks those. */
-const NO_FOLLOWERS = { losses: { histories: new Map() }, shield: {} };
+/** The state of deletes by name, loss reports and the shield, which no verdict here depends on. The simulation checks those. */
+const NO_FOLLOWERS = { deletes: NEW_GROUP.deletes, losses: { histories: new Map() }, shield: {} };
 
 /**
  * Moves the clock back to NOW. What is past is "just now", "long ago" or, where a rule can tell, "a while ago". A call's

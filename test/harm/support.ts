@@ -18,7 +18,7 @@ export { addOne, type CloudName, CLOUDS, MINUTE, outcomeOf, tally } from '../los
 export const EVERY_CLOUD = Object.keys(CLOUDS) as CloudName[];
 export const WITH_PROBES: CloudName[] = ['AWS', 'Azure Uniform', 'Azure Flexible'];
 
-const PROVIDER_IDS: Record<CloudName, (id: number) => string> = {
+export const PROVIDER_IDS: Record<CloudName, (id: number) => string> = {
   AWS: awsId,
   'Azure Uniform': (id) => `azure://${vmId(GROUP, id, {})}`,
   'Azure Flexible': (id) => `azure://${vmId(GROUP, id, { flexible: true })}`,

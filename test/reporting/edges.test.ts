@@ -6,27 +6,20 @@ import { NodeInspector } from '../../src/kubernetes/inspector.ts';
 import { NodeWitness } from '../../src/kubernetes/witness.ts';
 import { instanceId, signedHeaders } from '../../src/simulator/aws/index.ts';
 import { createLog } from '../../src/telemetry/log.ts';
-import { CLOUDS, complaintOf, EVERY_CLOUD, MINUTE } from '../harm/support.ts';
+import { complaintOf, MINUTE } from '../harm/support.ts';
 import { clientFor, fakeApi, PATIENT } from '../kubernetes/fake-api.ts';
 import { azureNode } from '../kubernetes/nodes.ts';
-import { GROUP, scratch, startGuard } from '../support/stage.ts';
+import { GROUP, scratch } from '../support/stage.ts';
 import { logged, lossesIn, podOn, working } from './support.ts';
 
 const status = { conditions: [{ type: 'Ready', status: 'True' }] };
 
-test.for(EVERY_CLOUD)(
-  'on %s, Nodes with blank ids keep their instances if a delete follows a restart',
-  async (name) => {
-    const saving = { stateDir: scratch() };
-    const { cloud, nodes, clock, pool, stop } = await working(name, { settings: saving, providerId: () => '' });
-    await stop();
-    const [provider, rig] = CLOUDS[name];
-    const next = await startGuard({ provider, ...cloud.settings, ...saving, kubeconfig: nodes.kubeconfig }, clock);
-    await expect.poll(() => next.metric('witness_synced'), PATIENT).toBe(1);
-    expect(await complaintOf(rig.scaler(next.url).remove(GROUP, [4]))).toContain('no matching provider id');
-    expect(pool.running()).toHaveLength(10);
-  },
-);
+test.for([true, false])('a group whose instances match no Node is warned of once (blank ids: %s)', async (blank) => {
+  const staged = await working('AWS', blank ? { providerId: () => '' } : {});
+  await staged.loops();
+  const gauge = await staged.metric(`group_unmatched{group="${GROUP}"}`);
+  expect([gauge, logged(staged, 'unmatched').length]).toEqual(blank ? [1, 1] : [0, 0]);
+});
 
 test('a delete that comes before the first list of Nodes waits for it', async () => {
   const api = await fakeApi();
@@ -35,8 +28,8 @@ test('a delete that comes before the first list of Nodes waits for it', async ()
   const client = clientFor(api.kubeconfig);
   const witness = new NodeWitness(client, { locate: (id) => ({ id }) }, createLog('silent'));
   onTestFinished(() => witness.stop());
-  const inspection = await new NodeInspector(client, witness).inspect(['vm-0'], PATIENT.timeout, () => true);
-  expect(inspection?.serving.get('vm-0')).toEqual({ node: 'n0', pods: ['ml/trainer'] });
+  const inspection = await new NodeInspector(client, witness).inspect({ ids: ['vm-0'] }, PATIENT.timeout, () => true);
+  expect(inspection?.nodes.get('vm-0')).toMatchObject({ name: 'n0', pods: ['ml/trainer'] });
 });
 
 test.for([
@@ -50,6 +43,7 @@ test.for([
   await scaler.write(GROUP, 1, 0);
   const creationTimestamp = new Date(clock.now()).toISOString();
   api.put({ metadata: { name: 'other', creationTimestamp, labels }, spec: { providerID }, status });
+  api.pods = [podOn('other')];
   await staged.loops(2);
   clock.skip(10 * MINUTE);
   await scaler.remove(GROUP, [0]);

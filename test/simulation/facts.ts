@@ -92,9 +92,13 @@ export function nodesOf({ vms, traits }: World): Nodes {
 export function inspectorOf({ vms }: World, kubelets: Kubelets): Inspector {
   const holderOf = (id: string) => vms.findLast((vm) => vm.name === id && vm.node !== 'none');
   return {
-    async inspect(ids) {
-      const ready = ids.flatMap((id) => holderOf(id) ?? []).filter(({ node }) => node === 'ready');
-      return { serving: new Map(ready.map((vm) => [vm.name, { node: nodeNameOf(vm), pods: ['pod'] }])), strays: [] };
+    async inspect({ ids }) {
+      const registered = ids.flatMap((id) => holderOf(id) ?? []).filter(({ node }) => node !== 'deleted');
+      const inspected = (vm: Vm) => {
+        const [ready, tainted] = [vm.node !== 'not-ready', vm.node === 'tainted'];
+        return { name: nodeNameOf(vm), ready, tainted, shutDown: false, pods: tainted ? [] : ['pod'] };
+      };
+      return { nodes: new Map(registered.map((vm) => [vm.name, inspected(vm)])) };
     },
     async kubelets(ids) {
       const registered = ids.flatMap((id) => holderOf(id) ?? []).filter(({ node }) => node !== 'deleted');

@@ -1,5 +1,5 @@
 /** A write's body, read as Azure reads it or not at all. */
-import { asSize } from '../../control/facts.ts';
+import { asSize, type InstanceId, type Write } from '../../control/facts.ts';
 import type { Call } from '../../engine/provider.ts';
 import { header } from '../../transport/headers.ts';
 import { isObject, parseUnambiguous } from '../../transport/json.ts';
@@ -75,4 +75,20 @@ export function namesOf(value: unknown, name: string): string[] {
     throw new Error(`${name} holds something that is not an instance id`);
   }
   return names;
+}
+
+/** Makes the call again with only some of the `names` in its one field. `ids` are the instances that they stand for. */
+export function withFewerNames(
+  call: Call,
+  key: string,
+  names: readonly string[],
+  ids: readonly InstanceId[],
+): (cut: Write) => Call {
+  return (cut) => {
+    const wanted = new Set('ids' in cut ? cut.ids : []);
+    const kept = names.filter((_, index) => wanted.has(ids[index] ?? ''));
+    // To Azure an empty list means every instance.
+    if (kept.length === 0) throw new Error('no instance is left to name');
+    return { ...call, body: Buffer.from(JSON.stringify({ [key]: kept })) };
+  };
 }

@@ -3,7 +3,7 @@ import type { GroupId } from '../../control/facts.ts';
 import type { Call, Intent, ReadIntent } from '../../engine/provider.ts';
 import { header } from '../../transport/headers.ts';
 import { notForPassthrough } from '../fields.ts';
-import { bodyOf, bodyWithin, field, fold, namesOf, type Shape, sizeOf } from './body.ts';
+import { bodyOf, bodyWithin, field, fold, namesOf, type Shape, sizeOf, withFewerNames } from './body.ts';
 import { canonical, instanceIn, isSet, queryOf, ROUTES } from './paths.ts';
 import { classifyPoolWrite } from './pool-writes.ts';
 import { readPool, readPools, readSet, readSets, readVms } from './replies.ts';
@@ -116,5 +116,12 @@ function actOnSet(call: Call, group: GroupId, action: string): Intent | undefine
   if (names.length === 0) return { kind: 'set', group, size: 0 };
   const ids = names.map((name) => instanceIn(group, name));
   // A stopped VM loses its work but keeps its slot, so only a delete lowers the capacity.
-  return action === 'delete' ? { kind: 'delete', group, ids, lowers: 'per-instance' } : { kind: 'pick', group, ids };
+  if (action !== 'delete') return { kind: 'pick', group, ids };
+  return {
+    kind: 'delete',
+    group,
+    ids,
+    lowers: 'per-instance',
+    rewrite: withFewerNames(call, 'instanceIds', names, ids),
+  };
 }

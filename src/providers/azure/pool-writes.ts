@@ -3,7 +3,7 @@ import type { GroupId } from '../../control/facts.ts';
 import type { Call, Intent } from '../../engine/provider.ts';
 import { header } from '../../transport/headers.ts';
 import { answered } from '../adapter.ts';
-import { bodyWithin, field, namesOf, type Shape, sizeOf } from './body.ts';
+import { bodyWithin, field, namesOf, type Shape, sizeOf, withFewerNames } from './body.ts';
 import { sizeIn } from './paths.ts';
 import { getPool, isVmsPool, surveyPool, vmsPathOf } from './pools.ts';
 import { soleSize } from './replies.ts';
@@ -48,7 +48,8 @@ export async function classifyPoolWrite(
   const names = namesOf(field(bodyWithin({ machinenames: true }, call), 'machineNames'), 'machineNames');
   if (names.length === 0) return resize(pool, EMPTIED, session);
   const vms = await answered(vmsPathOf(session, pool));
-  return { kind: 'delete', ids: names.map((name) => `${vms}/${name.toLowerCase()}`), lowers: 'per-instance' };
+  const ids = names.map((name) => `${vms}/${name.toLowerCase()}`);
+  return { kind: 'delete', ids, lowers: 'per-instance', rewrite: withFewerNames(call, 'machineNames', names, ids) };
 }
 
 function countsOf(call: Call, pool: string): Counts {

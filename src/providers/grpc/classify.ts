@@ -7,7 +7,7 @@ import { CODE, codeOf, frame, messageOf, success } from '../../transport/grpc.ts
 import { notForPassthrough } from '../fields.ts';
 import type { Memberships } from './memberships.ts';
 import { readDelete, readGroupId, readInstances, readNode, readResize, readSize } from './messages.ts';
-import { readAllOrNothing, readTexts, SERVICE, withNumber } from './messages.ts';
+import { readAllOrNothing, readTexts, SERVICE, withNumber, withOnlyNodes } from './messages.ts';
 
 /** A larger change is refused: it could overflow the provider's int32 and come out as a small target. */
 const MAX_DELTA = 1_000_000;
@@ -152,7 +152,15 @@ function deleteNodes(call: Call, request: Buffer, { memberships, allOrNothing }:
   // To some clouds an empty list of instances means all of them.
   if (ids.length === 0) throw new Error('it names no node to delete');
   memberships.deleting(call, group, ids);
-  return { kind: 'delete', group: named(group), ids, lowers: 'from-reading', allOrNothing: allOrNothing.get(group) };
+  const rewrite = (cut: Write): Call => ({ ...call, body: frame(withOnlyNodes(request, 'ids' in cut ? cut.ids : [])) });
+  return {
+    kind: 'delete',
+    group: named(group),
+    ids,
+    lowers: 'from-reading',
+    allOrNothing: allOrNothing.get(group),
+    rewrite,
+  };
 }
 
 function named(group: GroupId): GroupId {

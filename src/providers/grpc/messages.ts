@@ -124,8 +124,21 @@ export function readResize(bytes: Buffer): { group: GroupId; delta: number } {
 /** One id for each entry, repeats included, since a provider may lower its target once for each. */
 export function readDelete(bytes: Buffer): { group: GroupId; ids: string[] } {
   const request = new Message(bytes).withFieldsUpTo(2);
-  const idOf = (node: Message): string => node.id(1) || node.id(2);
   return { ids: request.list(1).map((node) => idOf(new Message(node).withFieldsUpTo(4))), group: request.id(2) };
+}
+
+/** A delete request that names only these instances, with every other field's bytes as they were. */
+export function withOnlyNodes(bytes: Buffer, ids: readonly string[]): Buffer {
+  const wanted = new Set(ids);
+  const kept = new Message(bytes).fields.filter(
+    ({ number, value }) => number !== 1 || (typeof value === 'object' && wanted.has(idOf(new Message(value)))),
+  );
+  return Buffer.concat(kept.map(({ start, end }) => bytes.subarray(start, end)));
+}
+
+/** A node's provider id, or else its name. */
+function idOf(node: Message): string {
+  return node.id(1) || node.id(2);
 }
 
 /** An id that is listed twice counts once. Each instance with no id counts, by its place in the list. */
