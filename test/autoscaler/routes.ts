@@ -71,7 +71,8 @@ export const PLANS: Record<RouteName, Plan> = {
     start: startClusterApi,
     own(cloud, { cluster }) {
       const { flags, configMaps } = management(cloud);
-      const secrets = { workload: { value: readFileSync(cluster.kubeconfig, 'utf8') } };
+      const value = readFileSync(cluster.kubeconfig, 'utf8').replace(cluster.caFile, 'ca.crt');
+      const secrets = { workload: { value, 'ca.crt': readFileSync(cluster.caFile, 'utf8') } };
       return { flags: [...flags!, '--kubeconfig=/workload/value'], configMaps, secrets };
     },
   },
