@@ -43,6 +43,8 @@ export interface Census extends kernel.Census {
   readonly retired?: boolean;
   /** The cloud's own words, where it says that protection keeps the group above its target. */
   readonly heldBack?: string | undefined;
+  /** The cloud is deleting the whole group. */
+  readonly beingDeleted?: boolean | undefined;
   /** The cloud may take these instances back. */
   readonly spot?: boolean;
   /** Azure: an eviction deallocates a spot VM, and leaves it in the group. */

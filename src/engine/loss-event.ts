@@ -36,7 +36,7 @@ const CAUSE_WORDS: Record<LossCause, string> = {
 };
 
 const CIRCUMSTANCE_WORDS: Record<Circumstance, string> = {
-  'group-deleted': 'The cloud says that the group no longer exists.',
+  'group-deleted': 'The cloud says that the group is being deleted, or no longer exists.',
   stopped: 'The cloud still lists each instance, but it is switched off.',
   unreachable: 'The cloud still lists each instance, but its Node has been unready or deleted for over 10 minutes.',
   'deleted-after-it-stopped': 'Each Node had stopped with work on it before the autoscaler deleted its instance.',

@@ -20,7 +20,7 @@ export const CAUSES: Record<string, (of: Case) => LossCause | false | undefined>
   'an unsafe write was let through': ({ history, turn }) =>
     followsHarmfulWrite(history, turn.state) && 'observed-write',
 
-  'its whole group was deleted': ({ turn }) => turn.state.notFound && 'outside-resize',
+  'its whole group was deleted': ({ turn }) => isGroupDeleted(turn.state) && 'outside-resize',
 
   'the provider ended it in place of a named instance': ({ history }) => history.inPlaceOfNamed && 'unknown',
 
@@ -40,6 +40,10 @@ export const CAUSES: Record<string, (of: Case) => LossCause | false | undefined>
 
   'the target stayed': ({ history }) => history.targetFell === false && !history.named && 'replaced',
 };
+
+function isGroupDeleted({ notFound, beingDeleted }: LossState): boolean {
+  return notFound === true || beingDeleted === true;
+}
 
 function looksEvicted({ key, history, turn }: Case): boolean {
   if (!history.end) return isStopped(history, key, turn);
@@ -64,7 +68,7 @@ export function causeOfLoss(of: Case): LossCause | undefined {
 
 /** What the report can add to the cause. */
 export function circumstanceOf({ key, history, turn }: Case): Circumstance | undefined {
-  if (turn.state.notFound) return 'group-deleted';
+  if (isGroupDeleted(turn.state)) return 'group-deleted';
   if (history.inPlaceOfNamed) return 'in-place-of-named';
   if (history.named) return history.named.loss ? undefined : 'deleted-after-it-stopped';
   if (history.missingSince !== undefined) return undefined;

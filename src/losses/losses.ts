@@ -8,7 +8,7 @@ import { type Case, causeOfLoss, circumstanceOf } from './causes.ts';
 import { followCloud, type List } from './histories.ts';
 import { followNodes, isUnmatched } from './nodes.ts';
 import { type History, idOf, isDecided, type LossState } from './state.ts';
-import { nextStep } from './timing.ts';
+import { nextStep, othersIn } from './timing.ts';
 import { isHarmStillOpen, isRecent, noteRejected, noteSavedDeletes, reviewObservedWrite } from './writes.ts';
 
 type Turn = Follower<LossState>;
@@ -56,7 +56,7 @@ function takeList({ state, event, census, now }: Turn): List {
   if (event.type === 'swept') [state.readAt, state.calledAt] = [state.readAt ?? now, event.calledAt];
   if (whole || notFound) [state.listedAt, state.notFound] = [now, notFound];
   if (event.type === 'size-read' && event.fresh) state.notFound = false;
-  if (census) state.evictionsOnlyStop = census.evictionsOnlyStop;
+  if (census) [state.evictionsOnlyStop, state.beingDeleted] = [census.evictionsOnlyStop, census.beingDeleted];
   const instances =
     event.type === 'census-ended' ? event.census?.instances : event.type === 'list-seen' ? event.instances : [];
   return { rows: new Map(instances?.map((row) => [row.id, row])), whole };
@@ -72,6 +72,7 @@ function inquire(turn: Turn): void {
   const { state, event, censusAge, now } = turn;
   const onRead = event.type === 'size-read' && event.fresh;
   const mustWait = isHarmStillOpen(turn);
+  const others = othersIn(turn);
   const changed = new Map<string, History>();
   const questions: Question[] = [];
   if (onRead && state.observedWrite?.harmful && censusAge >= URGENT_MS) turn.wantsCensus = true;
@@ -82,7 +83,7 @@ function inquire(turn: Turn): void {
     // If no call has come since the Node failed, another replica may lead by now, and may have removed it on purpose.
     if (!end && (downSince ?? -Infinity) > (state.calledAt ?? -Infinity)) continue;
     if (onRead && !end && named?.loss && isRecent(named, now) && censusAge >= URGENT_MS) turn.wantsCensus = true;
-    const step = nextStep(history, key, turn);
+    const step = nextStep(history, key, others, turn);
     if (step === 'no-loss') changed.set(key, { ...history, inquiry: { at: now, result: step } });
     if (step === 'no-loss' || awaitsCensus(history, turn) || step === 'wait' || mustWait) continue;
     const ifSilent = step === 'judge-if-silent';
@@ -114,12 +115,13 @@ function awaitsCensus({ end, downSince, served, targetFell, named }: History, tu
 function decide(turn: Turn, accounts: ReadonlyMap<string, Account>): void {
   const { state, now } = turn;
   const histories = new Map(state.histories);
+  const others = othersIn(turn);
   const reports = new Map<string, Extract<Effect, { type: 'lost' }> & { instances: Loss[] }>();
   for (const [key, account] of accounts) {
     const history = histories.get(key);
     if (history?.inquiry?.result !== 'under-way') continue;
     // The Node may have recovered meanwhile, or the list may show the instance again.
-    const isServing = account.serving || nextStep(history, key, turn) === 'wait';
+    const isServing = account.serving || nextStep(history, key, others, turn) === 'wait';
     const of: Case = { key, history, account, turn };
     const cause = isServing ? undefined : causeOfLoss(of);
     const result = isServing ? 'serving' : cause ? 'reported' : 'no-loss';

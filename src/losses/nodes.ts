@@ -79,20 +79,16 @@ export function nodeOf(history: History, id: InstanceId, { nodes, now }: World):
 
 /** The very same history if nothing changes, which spares a save. */
 function edited(history: History, changes: History): History {
-  const known: Record<string, unknown> = { ...history };
-  return Object.entries(changes).every(([key, value]) => known[key] === value) ? history : { ...history, ...changes };
-}
-
-/** The instances that run, and how many of them have no Node that the guard knows. */
-export function countRunning(histories: Histories, { nodes }: World): { running: number; unmatched: number } {
-  const running = [...histories].filter(([, history]) => !history.end && history.ran);
-  return { running: running.length, unmatched: running.filter(([id]) => nodes && !nodes.states.has(id)).length };
+  const isSame = Object.keys(changes).every((key) => Reflect.get(history, key) === Reflect.get(changes, key));
+  return isSame ? history : { ...history, ...changes };
 }
 
 /** No running instance matches a Node, though some have had their time to join. */
 export function isUnmatched(histories: Histories, world: World): boolean {
-  const { running, unmatched } = countRunning(histories, world);
-  return unmatched === running && [...histories.values()].some((history) => !history.end && hasLongRun(history, world));
+  const { nodes } = world;
+  const running = [...histories].filter(([, { end, ran }]) => ran && !end);
+  const noneMatches = nodes !== undefined && running.every(([id]) => !nodes.states.has(id));
+  return noneMatches && running.some(([, history]) => hasLongRun(history, world));
 }
 
 export function hasLongRun({ ran, arrivedAt = -Infinity }: History, { now }: World): boolean {

@@ -87,6 +87,8 @@ export interface LossState extends SavedLosses {
   readonly listedAt?: number;
   /** The cloud says that the group does not exist. */
   readonly notFound?: boolean;
+  /** The cloud says that it is deleting the group. */
+  readonly beingDeleted?: boolean | undefined;
   /** An eviction only stops this group's spot instances, so it cannot explain one that was deleted. */
   readonly evictionsOnlyStop?: boolean | undefined;
   /** How many instances have gone that no write had named as drained. */

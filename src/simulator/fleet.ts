@@ -65,6 +65,8 @@ export class Pool<M extends Machine = Machine> {
   quota = Infinity;
   /** New instances are listed, but never boot. */
   failsToBoot = false;
+  /** The group's own deletion has begun. Only the Azure simulator shows that. */
+  beingDeleted = false;
   private machines: M[] = [];
 
   constructor(

@@ -1,6 +1,8 @@
 /** AWS quotes the names of alarms, policies and scheduled actions in a cause, and they must not sway it. */
 import { expect, test } from 'vitest';
 import { endsIn } from '../../src/providers/aws/causes.ts';
+import { Zones } from '../../src/providers/aws/instances.ts';
+import { describedIn } from '../../src/providers/aws/replies.ts';
 
 const AT = 'At 2026-01-01T00:00:00Z';
 const LOWERS = 'changing the desired capacity from 90 to 10';
@@ -24,4 +26,14 @@ test.for([
 ] as const)('%s', ([Cause, cause]) => {
   const activity: any = { Description: 'Terminating EC2 instance: i-0a', Cause, StatusCode: 'Successful' };
   expect(endsIn([activity]).get('i-0a')?.cause).toBe(cause);
+});
+
+test.for([
+  ['<Status>Delete in progress</Status>', true],
+  ['<WarmPoolConfiguration><Status>PendingDelete</Status></WarmPoolConfiguration>', undefined],
+] as const)('a group with %s is being deleted: %s', ([status, beingDeleted]) => {
+  const group = `<AutoScalingGroupName>g</AutoScalingGroupName><DesiredCapacity>0</DesiredCapacity><Instances/>${status}`;
+  const result = `<DescribeAutoScalingGroupsResult><AutoScalingGroups><member>${group}</member></AutoScalingGroups></DescribeAutoScalingGroupsResult>`;
+  const body = Buffer.from(`<DescribeAutoScalingGroupsResponse>${result}</DescribeAutoScalingGroupsResponse>`);
+  expect(describedIn(body, new Zones()).groups).toMatchObject([{ census: { beingDeleted } }]);
 });

@@ -94,6 +94,26 @@ describe.for(EVERY_CLOUD)('on %s', (name) => {
     expect(await lossesIn(staged)).toEqual({});
   });
 
+  test('a wrong list is no loss, though it meets a Node that flaps', async () => {
+    const staged = await working(name);
+    staged.pool.lies = { reading: 6, listed: 6, probes: 'gone' };
+    await staged.setReady([9], 'Unknown');
+    await staged.loops(2);
+    expect(staged.guard.status()).toMatchObject([{ instances: 9 }]);
+    staged.pool.lies = {};
+    await staged.setReady([9], 'True');
+    await staged.loops(1);
+    expect(await lossesIn(staged)).toEqual({});
+  });
+
+  test('an outside resize is reported promptly where no controller deletes the Nodes', async () => {
+    const staged = await working(name);
+    staged.pool.resize(7);
+    await staged.setReady([0, 1, 2], 'Unknown');
+    await staged.loops(1);
+    expect(await lossesIn(staged)).toEqual({ 'outside-resize': 3 });
+  });
+
   test.for([false, true])('a group that is deleted whole shows as gone (drained first: %s)', async (drained) => {
     const staged = await working(name);
     const gone = staged.pool.live();
@@ -163,6 +183,17 @@ describe.for(['Azure Uniform', 'Azure Flexible'] as const)('on %s, where evictio
     await staged.loops(1);
     expect(await lossesIn(staged)).toEqual({ 'outside-resize': 7 });
   });
+});
+
+test('on Azure, a spot set that is being deleted is no eviction, though its capacity stays', async () => {
+  const staged = await working('Azure Uniform', { rig: azureRig({ spot: true }), delays: { delete: 5 * MINUTE } });
+  const { pool } = staged;
+  const gone = pool.live();
+  pool.beingDeleted = true;
+  for (const machine of gone) pool.retire(machine);
+  await staged.nodes.leave(gone);
+  await staged.loops(1);
+  expect(await lossesIn(staged)).toEqual({ 'outside-resize': 10 });
 });
 
 test('a Node that failed while no guard ran is a loss, by the pods that were evicted after it failed', async () => {

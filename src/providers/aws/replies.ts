@@ -99,7 +99,9 @@ function censusOf(group: XmlElement, { identity, size }: Reading, zones: Zones):
   const standing = rows.filter(({ LifecycleState = '' }) => /Standby|Retained/.test(LifecycleState));
   const retired = size === 0 && sizeIn(textAt(group, 'MaxSize')) === 0;
   const parked = standing.length + (sizeIn(textAt(group, 'WarmPoolSize')) ?? 0);
-  return { identity, reading: size, instances, surge: [{ units, why: 'weight-remainder' }], parked, retired };
+  const beingDeleted = textAt(group, 'Status') === 'Delete in progress' || undefined;
+  const surge = [{ units, why: 'weight-remainder' } as const];
+  return { identity, reading: size, instances, surge, parked, retired, beingDeleted };
 }
 
 /** Parses the reply again, so that the cache holds its bytes and not its much larger tree. */

@@ -23,6 +23,7 @@ export const TAGS = [
   'WeightedCapacity',
   'ProtectedFromScaleIn',
   'MaxSize',
+  'Status',
 ] as const;
 
 type Tag = (typeof TAGS)[number];

@@ -135,7 +135,8 @@ async function census(
   if (rolling && instances.filter(holdsSlot).length > (set.sku?.capacity ?? 0))
     rolling.maxSurge ??= await askMaxSurge();
   const surge = [{ units: surgeOf(set, listed), why: 'replacement' } as const, unnamed];
-  return { identity: set.uniqueId, reading: asSize(set.sku?.capacity), instances, surge, spot, evictionsOnlyStop };
+  const [reading, beingDeleted] = [asSize(set.sku?.capacity), isState(set.provisioningState, 'deleting')];
+  return { identity: set.uniqueId, reading, instances, surge, spot, evictionsOnlyStop, beingDeleted };
 }
 
 /** Spare VMs of overprovisioning go once the others have started. Those of an upgrade stay until their batch is done. */

@@ -37,6 +37,7 @@ export function censusOf(snapshot: Snapshot, { api, plural, version }: Scalable)
   return {
     identity: textAt(object, 'metadata', 'uid'),
     reading: replicas,
+    beingDeleted: textAt(object, 'metadata', 'deletionTimestamp') !== undefined,
     instances: [...instances, ...withoutMachine.map((id): Instance => ({ id, weight: 1, status: 'counts' }))],
     surge: rolling ? [{ units: surgeOf(snapshot), why: 'rollout' }] : [],
     victimsPickedBy,

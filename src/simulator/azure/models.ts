@@ -51,7 +51,7 @@ export function setModel(pool: Pool, options: AzureOptions): object {
     sku: { name: 'Standard_NC6s_v3', tier: 'Standard', capacity: pool.reported() },
     properties: {
       orchestrationMode: options.flexible ? 'Flexible' : 'Uniform',
-      provisioningState: isBusy(pool) ? 'Updating' : 'Succeeded',
+      provisioningState: pool.beingDeleted ? 'Deleting' : isBusy(pool) ? 'Updating' : 'Succeeded',
       overprovision: options.overprovision ?? false,
       uniqueId: pool.uid,
       virtualMachineProfile: {
