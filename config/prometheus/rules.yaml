@@ -128,6 +128,25 @@ groups:
             Run "capacity-guard status", and compare it with the cloud's console. Do not pause or remove the guard.
           runbook_url: '{{ or $externalLabels.runbook_base (print $externalURL "/alerts") }}#capacityguardinstancesatrisk'
 
+      # ---- Deletes are held.
+      - record: capacity_guard:deletes_held:now
+        expr: |
+          max by (cluster, namespace, job, group) (
+            capacity_guard_group_deletes_held > 0 and on (cluster, namespace, job, instance) capacity_guard:leading:now
+          )
+
+      # Each paced delete that goes out is a loss, which has already paged.
+      - alert: CapacityGuardDeletesHeld
+        expr: |
+          capacity_guard:deletes_held:now
+          unless on (cluster, namespace, job, group) ALERTS{alertname="CapacityGuardInstancesLost"}
+        for: 10m
+        labels: { severity: critical }
+        annotations:
+          summary: The autoscaler wants to delete {{ $value }} instance(s) of {{ $labels.group }} in {{ or $labels.cluster $labels.job }} that may still run work.
+          description: The guard is holding those deletes, so nothing is lost yet. Run "capacity-guard status GROUP" for the instances and the reason.
+          runbook_url: '{{ or $externalLabels.runbook_base (print $externalURL "/alerts") }}#capacityguarddeletesheld'
+
       # ---- The autoscaler cannot scale.
       # The average also catches a guard that comes up between crashes.
       - record: capacity_guard:down:now
@@ -168,7 +187,8 @@ groups:
         labels: { why: loop-stopped }
         expr: group by (cluster, namespace, job, group) (rate(capacity_guard_size_repairs_stopped_total[2m]) > 0)
 
-      # A wrong size draws refusals, and has its own page. Refusals count for 35 minutes after the last.
+      # A wrong size draws refusals, and held deletes can stop the loop. Each has its own page.
+      # Refusals count for 35 minutes after the last.
       - alert: CapacityGuardCannotScale
         expr: |
           (
@@ -176,7 +196,8 @@ groups:
             or 0 * group by (cluster, namespace, job, group) (capacity_guard:stalls:now)
           )
           unless on (cluster, namespace, job, group) (
-            capacity_guard:size_disputed:now or max_over_time(capacity_guard:risks:now{why="wrong-size-lasts"}[30m])
+            capacity_guard:deletes_held:now or capacity_guard:size_disputed:now
+            or max_over_time(capacity_guard:risks:now{why="wrong-size-lasts"}[30m])
           )
         for: 4m
         labels: { severity: critical }

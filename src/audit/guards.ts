@@ -17,6 +17,8 @@ export interface GuardFacts {
   readonly version: string | undefined;
   readonly lastCallAt: number | undefined;
   readonly paused: readonly string[];
+  /** Instances whose delete is held or paced. */
+  readonly deletesHeld: number;
   readonly freezes: readonly Freeze[];
   /** Of the last 7 days, newest first. */
   readonly losses: readonly {
@@ -46,6 +48,7 @@ export function guardIn(backend: ConfigMapBackend | undefined, now: number): Gua
     lastCallAt: status?.lastCallAt,
     paused: status?.groups.filter(({ pausedUntil = 0 }) => pausedUntil > now).map(({ name }) => name) ?? [],
     freezes: freezesIn(backend?.configMap, now),
+    deletesHeld: status?.groups.reduce((sum, { heldDeletes }) => sum + heldDeletes.length, 0) ?? 0,
     losses: losses.map(({ at, group, reason = 'unknown', count = 0 }) => ({ at, group, cause: reason, count })),
     problems,
   };

@@ -120,11 +120,13 @@ function autoscalerNotes(
   ].flatMap((note) => note || []);
 }
 
-function guardNotes({ lastCallAt, paused, freezes, losses, problems }: GuardFacts, now: number): string[] {
+function guardNotes({ lastCallAt, paused, deletesHeld, freezes, losses, problems }: GuardFacts, now: number): string[] {
   const silentFor = now - (lastCallAt ?? now);
   return [
     silentFor >= IDLE_MS &&
       `The guard has had no call for ${span(silentFor)}. It is down, or the autoscaler has stopped or goes around it.`,
+    deletesHeld > 0 &&
+      `The guard is holding the delete of ${counted(deletesHeld, 'instance')}. "capacity-guard status" says why.`,
     paused.length > 0 && `The guard is paused on ${firstOf(paused)}, and does not protect them.`,
     ...freezes.map((freeze) => `Frozen: ${describeFreeze(freeze)}`),
     ...losses

@@ -17,6 +17,8 @@ export function explainState({ state, reported, served, floor, instances, missin
     'lost nodes': 'Nodes were lost in the last hour. "capacity-guard report" names them.',
     unmatched:
       'No running instance matches a Node, so the autoscaler may try to delete them all. "capacity-guard audit" checks the provider ids.',
+    'deletes held':
+      'The autoscaler wants to delete instances that may still run work, and the guard is holding those deletes. "capacity-guard status GROUP" says why.',
     paused: 'An operator has paused the guard, so this group is not protected. "pause --for 0" ends that.',
   };
   return sentences[state];

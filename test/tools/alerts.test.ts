@@ -248,6 +248,21 @@ const STORIES: Record<string, Story> = {
     pods: [LEADER, { ...living(0, 20, STANDBY), 'up{}': during(0, 20, 1, 0) }],
     fires: { Degraded: [30, 33, END] },
   },
+  'deletes that are held while the view of the Nodes loads': {
+    leader: { 'group_deletes_held{group="gpu"}': during(20, 25, 3, 0) },
+  },
+  'deletes that stay held, in a group that matches no Node and whose size repair is refused': {
+    leader: {
+      'group_deletes_held{group="gpu"}': during(20, 60, 4, 0),
+      'group_unmatched{group="gpu"}': during(22, 60, 1, 0),
+      'size_repairs_stopped_total{group="gpu"}': counts(span(21, 59)),
+    },
+    fires: { DeletesHeld: [30, 30, 59] },
+  },
+  'deletes that are paced, each of them a loss': {
+    leader: { 'group_deletes_held{group="gpu"}': during(20, 50, 3, 0), ...lost('busy-delete', 20, 30, 40, 50) },
+    fires: { InstancesLost: [20, 20, 83] },
+  },
   'a long pause': {
     leader: { 'group_paused{group="gpu"}': during(20, 140, 1, 0) },
     fires: { NotEnforcing: [80, 82, 139] },

@@ -64,7 +64,7 @@ async function startPrometheus(clusters: Record<string, string[]>) {
 }
 
 /** A guard before an AWS group of ten busy nodes. `minute` is what the autoscaler and the cluster do in one. */
-async function startSite() {
+async function startSite(blankIds = 0) {
   const simulated = await startCloud(rig, { instances: 10 });
   const { pool, clock, cloud } = simulated;
   const api = await fakeApi(clock);
@@ -72,7 +72,7 @@ async function startSite() {
   const followCloud = () => {
     for (const machine of pool.live().filter((each) => !registered.has(each))) {
       registered.add(machine);
-      api.put(nodeObject(`n${machine.id}`, { providerID: providerId(machine.id) }));
+      api.put(nodeObject(`n${machine.id}`, machine.id < blankIds ? {} : { providerID: providerId(machine.id) }));
       api.kubelet(`n${machine.id}`).machine = machine;
       api.pods.push(podOn(`n${machine.id}`));
     }
@@ -121,6 +121,10 @@ const STORIES: Record<string, (site: Site, minute: number) => unknown> = {
     site.minute = async () => {};
     await site.guard.stop();
   },
+  async held({ scaler }) {
+    // Three busy Nodes have a blank provider id, so the autoscaler takes their instances for ones that never joined.
+    for (const id of [0, 1, 2]) await expect(scaler.remove(GROUP, [id])).rejects.toThrow('is held');
+  },
   bypassed: (site) => (site.scaler = site.direct),
   async ordinary(site, minute) {
     const { pool, drain } = site;
@@ -135,7 +139,7 @@ const STORIES: Record<string, (site: Site, minute: number) => unknown> = {
 
 test('each fault raises exactly one page, an ordinary day raises none, and the dashboard has a row for each cluster', async () => {
   const sites: Record<string, Site> = {};
-  for (const cluster of Object.keys(STORIES)) sites[cluster] = await startSite();
+  for (const cluster of Object.keys(STORIES)) sites[cluster] = await startSite(cluster === 'held' ? 3 : 0);
   const everyCluster = (act: (site: Site, cluster: string) => unknown) =>
     Promise.all(Object.entries(sites).map(async ([cluster, site]) => act(site, cluster)));
   const targets = Object.entries(sites).map(([cluster, { guard }]) => [cluster, [guard.metricsAddress]]);
@@ -156,6 +160,7 @@ test('each fault raises exactly one page, an ordinary day raises none, and the d
   expect(everPaged.map(({ metric }) => `${metric.cluster}: ${metric.alertname}`).toSorted()).toEqual([
     'bypassed: CapacityGuardNotProtected',
     'down: CapacityGuardCannotScale',
+    'held: CapacityGuardDeletesHeld',
     'outside-resize: CapacityGuardInstancesLost',
     'wrong-reading: CapacityGuardInstancesAtRisk',
   ]);
@@ -164,6 +169,7 @@ test('each fault raises exactly one page, an ordinary day raises none, and the d
   expect(pages.map(({ annotations }) => `${annotations.summary} ${annotations.description}`).toSorted()).toEqual([
     expect.stringMatching(/^No group in bypassed is protected, so 10 .* guard-bypassed\. Run/),
     expect.stringMatching(/^The autoscaler in down cannot scale its groups, with 10 .* guard-down\. Run/),
+    expect.stringMatching(/^The autoscaler wants to delete 3 .* of gpu-pool in held /),
     expect.stringMatching(/^Up to 10 .* of gpu-pool in wrong-reading .* wrong-size-lasts\. Run/),
     expect.stringMatching(/^gpu-pool in outside-resize lost 7 .* outside-resize \(7\)\. Run/),
   ]);
