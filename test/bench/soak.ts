@@ -11,13 +11,13 @@ import { figure, heading, type Options, remarks } from './report.ts';
 import { passes, RIGS } from './rigs.ts';
 import { startSoakGuard } from './soak-guard.ts';
 
-const [DAYS, STEPS_PER_DAY] = [30, 48];
+const [DAYS, STEPS_PER_DAY] = [30, 24];
 const STEP_MS = 86_400_000 / STEPS_PER_DAY;
 /** By this day the guard has forgotten its first groups, and its record is full. */
 const SETTLED_DAY = 10;
 const [GROUPS, INSTANCES, CHURN] = [6, 20, 5];
 /** The oldest group is replaced by one with a new name after this many steps. */
-const STEPS_PER_GROUP = 4;
+const STEPS_PER_GROUP = 2;
 
 async function run(provider: Provider, verbose: boolean) {
   let skipped = 0;
