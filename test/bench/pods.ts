@@ -10,8 +10,8 @@ import { settingsFor } from './guard-settings.ts';
 import { Cloud, PROVIDER_IDS } from './model/cloud.ts';
 import { startGuard } from './processes.ts';
 import { isWork, PODS_PER_NODE, realisticNode, realisticPod, times } from './realistic.ts';
-import { figure, heading, type Options } from './report.ts';
-import { passes, RIGS } from './rigs.ts';
+import { figure, heading, type Options, remarks } from './report.ts';
+import { refusalOf, RIGS } from './rigs.ts';
 
 const [NODES, PODS] = ['/api/v1/nodes', '/api/v1/namespaces/default/pods'];
 const [AT_ONCE, PER_GROUP] = [10, 50];
@@ -44,11 +44,11 @@ export async function pods({ pods: count }: Options): Promise<void> {
       // Kubelets' Leases keep etcd's revision ahead of the latest change to a pod.
       await cluster.api('POST', '/api/v1/namespaces/default/configmaps', { metadata: { generateName: 'other-' } });
       const began = performance.now();
-      const passed = await Promise.all(named.map(({ group, id }) => passes(scaler.remove(group, [id]))));
+      const refusals = await Promise.all(named.map(({ group, id }) => refusalOf(scaler.remove(group, [id]))));
       figure(`${what}: the slowest`, performance.now() - began, 'ms', { under: 5000 });
-      figure(`  ${shouldPass ? 'refused' : 'passed'}`, passed.filter((each) => each !== shouldPass).length, '', {
-        most: 0,
-      });
+      const wrong = refusals.filter((refusal) => shouldPass === (refusal !== undefined));
+      figure(`${what}: ${shouldPass ? 'refused' : 'passed'}`, wrong.length, '', { most: 0 });
+      remarks(wrong.slice(0, 1).flatMap((refusal) => refusal ?? []));
       await sleep(3000);
     };
     heading('pods, a real API server', `${machines.length} Nodes of ${PODS_PER_NODE} Pods; ${AT_ONCE} deletes at once`);
@@ -59,8 +59,8 @@ export async function pods({ pods: count }: Options): Promise<void> {
     await measure('drained Nodes', drained[0]!, true);
     clearInterval(changes);
     await sleep(1000);
-    await measure('busy Nodes, while no pod changes', busy!, false);
-    await measure('drained Nodes, while no pod changes', drained[1]!, true);
+    await measure('busy Nodes, no pod changing', busy!, false);
+    await measure('drained Nodes, no pod changing', drained[1]!, true);
     await guard.stop();
   } finally {
     cloud.close();

@@ -8,10 +8,12 @@ import type { Provider } from './model/cloud.ts';
 
 export const RIGS: Record<Provider, Rig> = { azure, aws, grpc, 'cluster-api': clusterApi };
 
-/** Whether the guard let a call through. Any error but the guard's own no is thrown. */
-export function passes(call: Promise<void>): Promise<boolean> {
+/** Why the guard said no to a call, or undefined if it passed. Any other error is thrown. */
+export function refusalOf(call: Promise<void>): Promise<string | undefined> {
   return call.then(
-    () => true,
-    (error: unknown) => (error instanceof Rejected && error.kind !== 'error' ? false : Promise.reject(error)),
+    () => undefined,
+    (error: unknown) => (error instanceof Rejected && error.kind !== 'error' ? error.message : Promise.reject(error)),
   );
 }
+
+export const passes = async (call: Promise<void>) => (await refusalOf(call)) === undefined;
