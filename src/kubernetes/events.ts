@@ -1,8 +1,8 @@
 /** Kubernetes events (core/v1), rate-limited. They are a courtesy: no call waits for one, and a lost one stays lost. */
 import { randomUUID } from 'node:crypto';
-import { LRUCache } from 'lru-cache';
 import PQueue from 'p-queue';
 import { causeOf } from '../lib/errors.ts';
+import { ExpiringMap } from '../transport/expiring-map.ts';
 import { LIMITS } from '../lib/limits.ts';
 import type { Log } from '../engine/ports.ts';
 import type { Clock } from '../lib/clock.ts';
@@ -28,7 +28,7 @@ export interface Notice {
 }
 
 export class Events {
-  private readonly postedAt = new LRUCache<string, number>({ max: LIMITS.groups });
+  private readonly posted: ExpiringMap<string, true>;
   /** By reason, when its allowance will be whole again. */
   private readonly refilledAt = new Map<string, number>();
   private readonly sending = new PQueue();
@@ -39,15 +39,17 @@ export class Events {
     private readonly pod: Named,
     private readonly clock: Clock,
     private readonly log: Log,
-  ) {}
+  ) {
+    this.posted = new ExpiringMap(clock, { ms: REPEAT_MS, maxSize: LIMITS.groups });
+  }
 
   post(notice: Notice): void {
     const { reason, about, message } = notice;
     const now = this.clock.now();
     const key = JSON.stringify([reason, about, message.slice(0, MAX_MESSAGE_LENGTH)]);
     const refilledAt = Math.max(this.refilledAt.get(reason) ?? 0, now) + REFILL_MS;
-    if (now - (this.postedAt.get(key) ?? -Infinity) < REPEAT_MS || refilledAt - now > BURST * REFILL_MS) return;
-    this.postedAt.set(key, now);
+    if (this.posted.get(key) || refilledAt - now > BURST * REFILL_MS) return;
+    this.posted.set(key, true);
     this.refilledAt.set(reason, refilledAt);
     this.sending
       .add(() => this.send(notice))

@@ -14,7 +14,7 @@ import { startSoakGuard } from './soak-guard.ts';
 const [DAYS, STEPS_PER_DAY] = [30, 24];
 const STEP_MS = 86_400_000 / STEPS_PER_DAY;
 /** By this day the guard has forgotten its first groups, and its record is full. */
-const SETTLED_DAY = 10;
+const SETTLED_DAY = 15;
 const [GROUPS, INSTANCES, CHURN] = [6, 20, 5];
 /** The oldest group is replaced by one with a new name after this many steps. */
 const STEPS_PER_GROUP = 2;
@@ -97,7 +97,7 @@ export async function soak({ providers, verbose }: Options): Promise<void> {
     heading(`soak, ${provider}`, `day ${DAYS} against day ${SETTLED_DAY}; ${groups} groups and ${ids} ids come and go`);
     const growth = (what: string, key: keyof typeof last, unit: number, name: string) => {
       const note = `${Math.round(last[key] / unit)} against ${Math.round(settled[key] / unit)} ${name}`;
-      figure(what, last[key] / settled[key], '×', { most: 1.03 }, note);
+      figure(what, last[key] / settled[key], '×', { most: 1.02 }, note);
     };
     growth('heap in use', 'heapBytes', 1024, 'KiB');
     growth('saved state', 'stateBytes', 1024, 'KiB');

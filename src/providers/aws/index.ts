@@ -137,6 +137,6 @@ function refusal({ kind, message }: Refusal): Reply {
 function locate(providerId: string, zones: Zones): Located | undefined {
   const [, zone, id] = /^aws:\/\/\/(?:([\w-]*)\/)?(i-[\da-z]+)$/.exec(providerId) ?? [];
   if (id === undefined) return undefined;
-  if (!zones.of(id)) zones.note(id, zone);
+  zones.note(id, zones.of(id) ?? zone);
   return { id };
 }

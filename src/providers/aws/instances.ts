@@ -1,12 +1,14 @@
 /** A group's instances as named facts: what each weighs, and whether it holds a slot. */
-import { LRUCache } from 'lru-cache';
+import { SYSTEM_CLOCK } from '../../lib/clock.ts';
+import { ExpiringMap } from '../../transport/expiring-map.ts';
 import type { Instance, InstanceId } from '../../control/facts.ts';
 import { sizeIn } from './query.ts';
 
 /** Every other state holds a slot, those that AWS may add included. */
 const LEAVING = /^(Terminat(ing|ed)|Detach(ing|ed)|(Entering)?Standby|Warmed)(:|$)/;
 /** Beyond this many instances, the zone of the least recently seen is forgotten. */
-const MAX_ZONES = 100_000;
+/** Each list and each report of a Node notes its zone again. No instance is in doubt for anywhere near this long. */
+const ZONES_KEPT = { ms: 3 * 86_400_000, maxSize: 100_000 };
 
 /** The parts of the API's model that are read, from the SDK or from a relayed reply. */
 export interface Row {
@@ -31,7 +33,7 @@ export function kept(text: string): string {
 
 /** Where instances run. The autoscaler matches an instance to its Node by zone and id, so a restored one needs both. */
 export class Zones {
-  private readonly byId = new LRUCache<InstanceId, string>({ maxSize: MAX_ZONES, sizeCalculation: (): number => 1 });
+  private readonly byId = new ExpiringMap<InstanceId, string>(SYSTEM_CLOCK, ZONES_KEPT);
 
   note(id: InstanceId, zone: string | undefined): void {
     if (zone) this.byId.set(kept(id), kept(zone));

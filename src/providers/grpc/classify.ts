@@ -1,6 +1,6 @@
 /** What each of the 15 calls means to the guard. */
 import { hash } from 'node:crypto';
-import type { LRUCache } from 'lru-cache';
+import type { ExpiringMap } from '../../transport/expiring-map.ts';
 import type { GroupId, Write } from '../../control/facts.ts';
 import type { Call, Intent, ReadIntent, Readings, Reply } from '../../engine/provider.ts';
 import { CODE, codeOf, frame, messageOf, success } from '../../transport/grpc.ts';
@@ -17,7 +17,7 @@ const INCIDENTAL = /^(?::|grpc-|x-b3-|x-envoy-|(?:content-length|traceparent|tra
 export interface Helpers {
   readonly memberships: Memberships;
   /** What the provider last said of each group's `zeroOrMaxNodeScaling`. */
-  readonly allOrNothing: LRUCache<GroupId, boolean>;
+  readonly allOrNothing: ExpiringMap<GroupId, boolean>;
   askGroups(): Promise<Buffer>;
 }
 

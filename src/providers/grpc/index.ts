@@ -1,5 +1,5 @@
 /** Any cloud that is served through the autoscaler's `externalgrpc` interface. */
-import { LRUCache } from 'lru-cache';
+import { ExpiringMap } from '../../transport/expiring-map.ts';
 import { causeOf } from '../../lib/errors.ts';
 import { LIMITS } from '../../lib/limits.ts';
 import type { GroupId } from '../../control/facts.ts';
@@ -37,7 +37,7 @@ export function connect(options: GrpcOptions): Adapter {
   const pems = serverPems(options);
   const channel = new Channel(upstream, transport.timeoutMs, clientPems(options, upstream), isRead);
   const memberships = new Memberships(clock);
-  const allOrNothing = new LRUCache<GroupId, boolean>({ max: LIMITS.groups });
+  const allOrNothing = new ExpiringMap<GroupId, boolean>(clock, { ms: LIMITS.forgetMs, maxSize: LIMITS.groups });
   const timeLeft = ({ deadline = Infinity }: Call): number => deadline - clock.now();
   const askGroups = ({ headers }: Call, ask: Ask): Promise<Buffer> =>
     ask((signal) => query(channel, headers, NODE_GROUPS, { signal }));

@@ -2,8 +2,8 @@
  * Remembers `NodeGroupForNode` answers from one loop of the autoscaler to the next. One is given again only while the
  * group's latest list holds the node, and this loop's `NodeGroups` describes the group just as the answer does.
  */
-import { LRUCache } from 'lru-cache';
 import { type GroupId, holdsSlot, type Instance, type InstanceId } from '../../control/facts.ts';
+import { ExpiringMap } from '../../transport/expiring-map.ts';
 import { LIMITS } from '../../lib/limits.ts';
 import type { Clock } from '../../lib/clock.ts';
 import type { Call, Reply } from '../../engine/provider.ts';
@@ -21,7 +21,6 @@ const MAX_OWNERS = 50_000;
 /** The group that the provider named for a node, when the autoscaler asked. */
 interface Owner {
   readonly group: GroupId | undefined;
-  readonly at: number;
 }
 
 interface Answer {
@@ -39,17 +38,19 @@ export interface Loop {
 }
 
 export class Memberships {
-  private readonly lists = new LRUCache<GroupId, { ids: Set<InstanceId>; at: number }>({ max: LIMITS.groups });
-  private readonly answers = new LRUCache<string, Answer>({
-    maxSize: ANSWER_BYTES,
-    sizeCalculation: ({ reply }): number => 2 * reply.body.length + ANSWER_OVERHEAD_BYTES,
-  });
-  private readonly owners = new LRUCache<InstanceId, Owner>({ maxSize: MAX_OWNERS, sizeCalculation: (): number => 1 });
+  private readonly lists: ExpiringMap<GroupId, { ids: Set<InstanceId>; at: number }>;
+  private readonly answers: ExpiringMap<string, Answer>;
+  private readonly owners: ExpiringMap<InstanceId, Owner>;
   /** By the body of the call that asks for each. */
   private readonly deletes = new WeakMap<Buffer, { group: GroupId; ids: readonly InstanceId[] }>();
   private current: Loop | undefined;
 
-  constructor(private readonly clock: Clock) {}
+  constructor(private readonly clock: Clock) {
+    const sizeOf = ({ reply }: Answer): number => 2 * reply.body.length + ANSWER_OVERHEAD_BYTES;
+    this.lists = new ExpiringMap(clock, { ms: LIMITS.forgetMs, maxSize: LIMITS.groups });
+    this.answers = new ExpiringMap(clock, { ms: LIMITS.forgetMs, maxSize: ANSWER_BYTES, sizeOf });
+    this.owners = new ExpiringMap(clock, { ms: LIST_STANDS_MS, maxSize: MAX_OWNERS });
+  }
 
   loop(): Loop {
     const at = this.clock.now();
@@ -70,7 +71,7 @@ export class Memberships {
   }
 
   isListed(id: InstanceId): boolean {
-    return [...this.lists.values()].some(({ ids }) => ids.has(id));
+    return this.lists.values().some(({ ids }) => ids.has(id));
   }
 
   /** They leave the list once the call has gone out: until then its own census still shows them. */
@@ -80,7 +81,7 @@ export class Memberships {
 
   remember(key: string, id: InstanceId, reply: Reply): void {
     const [[group, description] = ['', '']] = readDescriptions(messageOf(reply));
-    this.owners.set(id, { group: group || undefined, at: this.clock.now() });
+    this.owners.set(id, { group: group || undefined });
     // With no group the node is unmanaged, which may change at any time.
     if (group === '') this.answers.delete(key);
     // A copy, so that a few bytes do not keep the socket's whole read buffer alive.
@@ -89,8 +90,7 @@ export class Memberships {
 
   /** The provider's recent answer to the autoscaler. It saves a call, and the provider saw the Node's labels. */
   recentOwner(id: InstanceId): Owner | undefined {
-    const owner = this.owners.get(id);
-    return owner && this.clock.now() - owner.at < LIST_STANDS_MS ? owner : undefined;
+    return this.owners.get(id);
   }
 
   /** `askGroups` runs at most once in a loop, and only if the autoscaler has not asked for the groups itself. */
@@ -98,6 +98,8 @@ export class Memberships {
     const answer = this.answers.get(key);
     const list = answer && this.lists.get(answer.group);
     if (!answer || !list?.ids.has(id) || this.clock.now() - list.at >= LIST_STANDS_MS) return undefined;
+    // An answer that is in use must not expire.
+    this.answers.set(key, answer);
     const loop = this.loop();
     loop.descriptions ??= Promise.resolve(loop.groups ?? askGroups())
       .then(readDescriptions)
