@@ -35,6 +35,7 @@ export function followCloud(turn: Turn, list: List): void {
     let history = state.histories.get(key) ?? firstSight(key, turn);
     if (!history || isForgotten(history, key, turn)) continue;
     if (row && counts(ledger, key) && isAnotherVm(row, history)) {
+      if (hasNodeOfSuccessor(history, row)) history = { ...history, node: undefined, nodeCreatedAt: undefined };
       if (!isDecided(history)) {
         histories.set(keyOfPredecessor(key, now), { ...ended(history, now), targetFell: history.targetFell ?? fell });
       }
@@ -84,6 +85,12 @@ function isForgotten(history: History, key: string, { before, ledger, now }: Tur
 function isAnotherVm({ identity, health }: Instance, history: History): boolean {
   if (identity !== undefined && identity === history.predecessor?.identity) return false;
   return differ(history.identity, identity) || (health === 'starting' && !!history.end && history.node === undefined);
+}
+
+/** A Ready Node that registered after the old VM was last listed belongs to the new VM, if that has finished starting. */
+function hasNodeOfSuccessor({ nodeCreatedAt = 0, listedAt = Infinity, downSince }: History, row: Instance): boolean {
+  const registeredSince = Number.isFinite(nodeCreatedAt) && nodeCreatedAt > listedAt;
+  return registeredSince && downSince === undefined && row.health !== 'starting';
 }
 
 function listed(history: History, { identity, health = 'running' }: Instance, now: number): History {

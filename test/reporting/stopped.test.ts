@@ -229,3 +229,22 @@ test('on gRPC, an instance that the provider ends in place of a named one is not
     { cause: 'unknown', instances: [{ node: 'n0' }], msg: expect.stringContaining('ended the wrong one') },
   ]);
 });
+
+test('on Azure, a VM that never joined is not reported under the Node of the next VM with its id', async () => {
+  const staged = await working('Azure Uniform', { delays: { boot: MINUTE } });
+  const { api, clock, pool, scaler } = staged;
+  await scaler.write(GROUP, 11, 10);
+  clock.skip(MINUTE / 2);
+  await scaler.read(GROUP);
+  // The simulator makes a VM's `vmId` from the time of its launch.
+  Object.assign(pool.live()[10]!, { launchedAt: clock.now() });
+  clock.skip(2 * MINUTE);
+  await staged.nodes.join(pool.live().slice(10));
+  const node = api.nodes.get('n10');
+  api.put({ ...node, metadata: { ...node.metadata, creationTimestamp: new Date(clock.now()).toISOString() } });
+  api.pods.push(podOn('n10'));
+  await clock.wait(500);
+  await scaler.write(GROUP, 12, 11);
+  await staged.loops(2);
+  expect(await lossesIn(staged)).toEqual({});
+});
