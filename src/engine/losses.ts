@@ -10,8 +10,7 @@ export async function inquire(deps: EngineDeps, group: Group, questions: readonl
   const { provider, budget, outages } = deps;
   const doubtful = questions.filter(({ ifSilent }) => ifSilent).map(({ id }) => id);
   const { results: kubelets } = await checkKubelets(deps, doubtful);
-  const isServing = ({ id, ifSilent }: Question): boolean =>
-    ifSilent && kubelets.get(id) !== 'stopped' && kubelets.get(id) !== 'drained';
+  const isServing = ({ id, ifSilent }: Question): boolean => ifSilent && kubelets.get(id) !== 'stopped';
   const stopped = questions.filter((question) => !isServing(question));
 
   const askCloud = async (): Promise<ReadonlyMap<InstanceId, Account['said']> | undefined> => {

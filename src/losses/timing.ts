@@ -46,10 +46,10 @@ export function nextStep(history: History, id: string, others: Others, turn: Tur
   return downSince === undefined ? whileNodeIsReady(history, turn) : whileNodeIsDown(history, id, others, turn);
 }
 
-function whileNodeIsReady(history: History, { config, state, now }: Turn): Step {
+function whileNodeIsReady(history: History, { config, state }: Turn): Step {
   const { end, targetFell, closedBeforePicked } = history;
   // A Lease can be late, so a list that lacks a Ready Node's instance must first outlast the Node's usual lag.
-  if (end?.shown === 'absent') return now - end.at >= NODE_LAG_MS ? 'judge-if-silent' : 'wait';
+  if (end?.shown === 'absent') return (state.listedAt ?? 0) - end.at >= NODE_LAG_MS ? 'judge-if-silent' : 'wait';
   // A drain that comes now will not excuse these, so their pods are looked up before it has moved them.
   const pickedBlindly = followsHarmfulWrite(history, state) || (config.drainsOnDelete && targetFell);
   return pickedBlindly && !closedBeforePicked ? 'judge' : 'judge-if-silent';

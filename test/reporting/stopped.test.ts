@@ -87,8 +87,9 @@ describe.for(EVERY_CLOUD)('on %s', (name) => {
     staged.pool.lies = { reading: 8, listed: 8, probes: 'gone' };
     await staged.loops(1);
     expect(staged.guard.status()).toMatchObject([{ instances: 8 }]);
+    await staged.drain(9);
     staged.api.kubelet('n8').stoppedAt = undefined;
-    await staged.loops(2);
+    await staged.loops(3);
     staged.pool.lies = {};
     await staged.loops(1);
     expect(await lossesIn(staged)).toEqual({});
@@ -247,4 +248,11 @@ test('on Azure, a VM that never joined is not reported under the Node of the nex
   await scaler.write(GROUP, 12, 11);
   await staged.loops(2);
   expect(await lossesIn(staged)).toEqual({});
+});
+
+test('a dead instance whose Node nothing marks unready is reported by its Lease', async () => {
+  const staged = await working('gRPC');
+  staged.pool.resize(8);
+  await staged.loops(5);
+  expect(await lossesIn(staged)).toEqual({ 'outside-resize': 2 });
 });
