@@ -14,7 +14,14 @@ import { factOf } from './writes.ts';
 /** Each write that is on its way is saved as if it may have landed. */
 export function toSave(state: GroupState, world: World): Memory {
   const facts = state.writes.flatMap((write) => factOf(write, 'unknown') ?? []);
-  return { ...memoryOf(state), ledger: facts.reduce((each, fact) => observe(each, fact, world), state.ledger) };
+  const histories = new Map(state.losses.histories);
+  for (const { id, loss } of state.writes.flatMap(({ verdict }) => verdict?.undrained ?? []))
+    histories.set(id, { ...histories.get(id), named: { at: world.now, loss } });
+  return {
+    ...memoryOf(state),
+    histories,
+    ledger: facts.reduce((each, fact) => observe(each, fact, world), state.ledger),
+  };
 }
 
 export function memoryOf({ ledger, deletes, losses: { histories, observedWrite }, shield }: GroupState): Memory {

@@ -1,5 +1,5 @@
 /** Keeps up to date what the rule for deletes by name goes by. Each map is replaced only when it changes. */
-import { holdsSlot, type Instance, type InstanceId, type World } from '../control/facts.ts';
+import { holdsSlot, type Instance, type InstanceId, weightOf, type World } from '../control/facts.ts';
 import type { Follower } from '../control/protocol.ts';
 import { differ } from '../kernel/facts.ts';
 import { PACE_MS, type Ruling } from './rule.ts';
@@ -36,6 +36,7 @@ export function followDeletes(turn: Turn): void {
   const same = sightings === memory.sightings && holds === memory.holds && paced === memory.paced;
   if (!same || matched !== memory.matched) state.memory = { sightings, matched, holds, paced };
   if (whole) state.listedAt = now;
+  if (whole && weightOf(rows?.filter(holdsSlot) ?? []) >= (ledger.target ?? 0)) state.filledAt = now;
 }
 
 /** For a call that has been decided. `goesOut`: it is being sent, which in observe mode it is whatever the rulings. */
@@ -61,19 +62,19 @@ export function noteRulings(
 }
 
 function afterList(before: Sightings, rows: readonly Instance[], whole: boolean, turn: Turn): Sightings {
-  const { listedAt } = turn.state;
+  const { listedAt, filledAt } = turn.state;
   const byId = new Map(rows.map((row) => [row.id, row]));
   const unseen = rows.filter((row) => holdsSlot(row) && !before.has(row.id));
-  const fresh: Sighting = { newSince: listedAt, listed: 'absent', ran: false };
+  const fresh: Sighting = { newSince: filledAt, listed: 'absent', ran: false };
   const all = unseen.length > 0 ? new Map([...before, ...unseen.map(({ id }) => [id, fresh] as const)]) : before;
 
   const after = edited(all, (seen, id): Sighting => {
     const row = byId.get(id);
     if (!row && !whole) return seen;
     if (!row || !holdsSlot(row)) return seen.listed === 'absent' ? seen : { ...seen, listed: 'absent' };
-    const listed = isRunning(row) ? 'running' : 'idle';
+    const listed = conditionOf(row);
     // Azure can give a new VM the id of an old one.
-    const startsAnew = before.get(id)?.listed === 'absent' && row.health === 'starting' && listed === 'idle';
+    const startsAnew = before.get(id)?.listed === 'absent' && listed === 'starting';
     if (startsAnew || differ(turn.before.entries.get(id)?.identity, row.identity))
       return { ...fresh, listed, ran: listed === 'running' };
     return seen.listed === listed ? seen : { ...seen, listed, ran: seen.ran || listed === 'running' };
@@ -92,9 +93,10 @@ function afterList(before: Sightings, rows: readonly Instance[], whole: boolean,
   });
 }
 
-/** A Machine whose Node has no provider id is never shown as joined, though its VM runs. */
-function isRunning({ health = 'running', unjoined }: Instance): boolean {
-  return health === 'running' || health === 'joined' || unjoined === 'with-vm';
+function conditionOf({ health = 'running', unjoined, formerId }: Instance): Sighting['listed'] {
+  // Only a Machine has a former id. Its health is that of its Node, and says nothing of whether its VM runs.
+  if (formerId !== undefined) return unjoined === 'without-vm' ? 'starting' : 'running';
+  return health === 'starting' || health === 'running' ? health : 'down';
 }
 
 function withNode(seen: Sighting, id: InstanceId, { nodes, state }: Turn): Sighting {
@@ -102,7 +104,7 @@ function withNode(seen: Sighting, id: InstanceId, { nodes, state }: Turn): Sight
   const known = nodes.known?.get(id);
   if (nodes.states.has(id) && !known?.deleted) return seen.node === 'present' ? seen : { ...seen, node: 'present' };
   if (seen.node !== 'present') return seen;
-  return { ...seen, node: known?.closed ? 'deleted-empty' : 'deleted-with-work', newSince: state.listedAt };
+  return { ...seen, node: known?.closed ? 'deleted-empty' : 'deleted-with-work', newSince: state.filledAt };
 }
 
 function withDelete(sightings: Sightings, ids: readonly InstanceId[], deleted: Sighting['deleted']): Sightings {

@@ -34,7 +34,7 @@ export function ruleOn({ ids, allOrNothing }: Naming, grounds: Grounds): Ruling[
   const named = new Set(ids);
   const hasJoined = (id: InstanceId): boolean => Boolean(inspection?.nodes.has(id) || sightingOf(id, memory).node);
   const hasFailed = (id: InstanceId): boolean =>
-    counts(ledger, id) && !riskOf(id, grounds) && (!hasJoined(id) || sightingOf(id, memory).listed === 'idle');
+    counts(ledger, id) && !riskOf(id, grounds) && (!hasJoined(id) || sightingOf(id, memory).listed === 'down');
   // Such a group is of no use unless all of it runs, so the autoscaler removes it whole when one instance fails.
   const goesWhole = allOrNothing && counted(ledger).every(({ id }) => named.has(id)) && [...named].some(hasFailed);
 
@@ -68,11 +68,12 @@ function riskOf(id: InstanceId, { ledger, memory, inspection, config }: Grounds)
   if (!inspection) return 'no-view-of-nodes';
   if (node?.ready) return node.pods || node.tainted ? undefined : 'pods-not-listed';
 
-  const runs = seen.listed !== 'idle';
+  // An instance that the last list showed as starting may have joined since.
+  const runs = seen.listed !== 'down';
   if (node) return runs && !node.shutDown && node.pods?.length !== 0 ? 'paced' : undefined;
   const earliestNode = (seen.newSince ?? -Infinity) - LISTING_LAG_MS;
   if (seen.ran && inspection.unmatched && inspection.unmatched.createdAt >= earliestNode) return 'unmatched-node';
-  if (runs && seen.newSince === undefined && !memory.matched) return 'group-never-joined';
+  if (runs && seen.ran && seen.newSince === undefined && !memory.matched) return 'group-never-joined';
   return runs && seen.node && seen.node !== 'deleted-empty' ? 'paced' : undefined;
 }
 

@@ -14,10 +14,10 @@ export type WaitReason = (typeof WAIT_REASONS)[number];
 
 /** What the guard has seen of one instance. */
 export interface Sighting {
-  /** The time of the last list before it appeared, or before its Node was deleted. Undefined: it was there at first sight. */
+  /** The time of the last full list before it appeared, or before its Node was deleted. Undefined: it was there at first sight. */
   readonly newSince?: number | undefined;
-  /** `idle`: starting, failed or stopped. `absent`: leaving, or not in the latest list. */
-  readonly listed: 'running' | 'idle' | 'absent';
+  /** `down`: failed or stopped. `absent`: leaving, or not in the latest list. */
+  readonly listed: 'starting' | 'running' | 'down' | 'absent';
   /** Some list has shown it running. */
   readonly ran: boolean;
   /** Undefined if it has never had a Node. */
@@ -53,6 +53,8 @@ export interface DeleteState {
   readonly memory: DeleteMemory;
   /** When this process last saw a whole list of the group. */
   readonly listedAt?: number | undefined;
+  /** When it last saw one that filled the target. A shorter list may be hiding instances that run. */
+  readonly filledAt?: number | undefined;
 }
 
 export const NO_DELETES: DeleteMemory = { sightings: new Map(), matched: false, holds: new Map(), paced: new Map() };

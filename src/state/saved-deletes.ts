@@ -7,7 +7,7 @@ import { list, time } from './fields.ts';
 /** It is saved with its instance, so that the id is written only once. */
 export const SIGHTING = z.object({
   newSince: time.optional(),
-  listed: z.enum(['running', 'idle', 'absent']),
+  listed: z.enum(['starting', 'running', 'down', 'absent']),
   ran: z.boolean(),
   node: z.enum(['present', 'deleted-empty', 'deleted-with-work']).optional(),
   deleted: z.object({ at: time, accepted: z.boolean() }).optional(),
