@@ -19,6 +19,34 @@ scenario('grpc', 'a scale-down that drains a pod passes', { guarded: true }, asy
   expect(await guard!.command('report')).not.toContain(' lost ');
 });
 
+for (const guarded of [false, true]) {
+  scenario('grpc', '50 empty nodes are scaled down', { guarded }, async (scene, expect) => {
+    const { cloud, guard, workload, until, said, restsAt } = scene;
+    await workload.finish(Array.from({ length: 50 }, (_, index) => `job-${index}`));
+    const reaches = (size: number) =>
+      until(`the target is ${size}`, async () => (await cloud.state()).target <= size).then(Date.now);
+    const [first, last] = [await reaches(89), await reaches(40)];
+    console.info(
+      `${guarded ? 'With' : 'Without'} the guard: ${(last - first) / 1000} s from the first delete to the last`,
+    );
+    await restsAt(40);
+    const stopped = guard?.writes().filter(({ outcome, level }) => outcome !== 'forwarded' || level !== 'info');
+    expect([stopped ?? [], said('capacity-guard')]).toEqual([[], []]);
+  });
+}
+
+const failing = { guarded: true, neverJoin: 3, flags: ['--max-node-provision-time=20s'] };
+
+scenario('grpc', 'instances that never joined are cleaned up', failing, async (scene, expect) => {
+  const { cloud, guard, workload, until, said, restsAt } = scene;
+  const pods = await workload.submit(3);
+  await until('three more run', async () => (await cloud.state()).running === 93);
+  await workload.finish(pods);
+  await restsAt(90);
+  expect(guard!.writes().flatMap(({ instances }) => instances ?? [])).toHaveLength(3);
+  expect([guard!.logs().filter(({ level }) => level !== 'info'), said('capacity-guard')]).toEqual([[], []]);
+});
+
 const unregistered = { guarded: true, blankIds: true, flags: ['--max-node-provision-time=20s'] };
 
 scenario(
@@ -41,6 +69,7 @@ scenario('grpc', 'Nodes with no provider id keep their instances', unregistered,
     () => said('capacity-guard refused to delete').length >= 3,
   );
   await restsAt(90);
-  expect(new Set(guard!.writes().map(({ outcome }) => outcome))).toEqual(new Set(['refused']));
-  expect(await guard!.command('status')).toContain('unmatched');
+  expect(new Set(guard!.writes().map(({ outcome }) => outcome))).toEqual(new Set(['deferred']));
+  expect(await guard!.metric('group_deletes_held{group="gpu-pool"}')).toBeGreaterThan(0);
+  expect(await guard!.command('status')).toContain('deletes held');
 });

@@ -23,6 +23,8 @@ export interface Site {
   strict?: boolean;
   /** The Nodes have no provider id. Not on Cluster API. */
   blankIds?: boolean;
+  /** The first instances that are launched run, but never register a Node. Not on Cluster API. */
+  neverJoin?: number;
 }
 
 export interface Cloud {
@@ -44,10 +46,14 @@ export interface Cloud {
   throttled?: string[];
 }
 
-export async function startFleet({ cluster, defer, blankIds }: Site, providerId: (id: number) => string) {
+export async function startFleet(
+  { cluster, defer, blankIds, neverJoin = 0 }: Site,
+  providerId: (id: number) => string,
+) {
   const fleet = new Fleet({ list: 500, boot: 3000, delete: 8000 });
   const pool = fleet.add(GROUP, 90);
-  defer(await runKubelets(cluster, pool, blankIds ? () => '' : providerId));
+  const idOf = (id: number) => (id >= 90 && id < 90 + neverJoin ? undefined : blankIds ? '' : providerId(id));
+  defer(await runKubelets(cluster, pool, idOf));
   return {
     fleet,
     state: async () => ({ target: pool.target, running: pool.running().length, lost: pool.lost }),

@@ -61,6 +61,7 @@ export interface Setup {
   guarded: boolean;
   strict?: Site['strict'];
   blankIds?: Site['blankIds'];
+  neverJoin?: Site['neverJoin'];
   /** Further options for `inject`. */
   guardArgs?: string[];
   /** The autoscaler's. */
@@ -100,7 +101,15 @@ export async function startScene(context: TestContext, binary: string, route: Ro
   const cluster = await startCluster();
   defer(cluster.stop);
   const outside = await startOutside(folder, defer);
-  const site = { cluster, outside, folder, defer, strict: setup.strict, blankIds: setup.blankIds };
+  const site = {
+    cluster,
+    outside,
+    folder,
+    defer,
+    strict: setup.strict,
+    blankIds: setup.blankIds,
+    neverJoin: setup.neverJoin,
+  };
   const cloud = await PLANS[route].start(site);
   const workload = workloadOf(cluster);
   await workload.fillNodes();

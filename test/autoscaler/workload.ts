@@ -16,11 +16,11 @@ export function nodeBody(name: string, providerID?: string) {
   };
 }
 
-/** Keeps a Node for each instance from its boot until it is gone. Returns a function that stops it. */
-export async function runKubelets({ api }: TestCluster, pool: Pool, providerId: (id: number) => string) {
+/** Keeps a Node for each instance from its boot until it is gone, unless it has no `providerId`. Returns a function that stops it. */
+export async function runKubelets({ api }: TestCluster, pool: Pool, providerId: (id: number) => string | undefined) {
   const joined = new Set<number>();
   const sync = async () => {
-    const booted = pool.running().filter(({ id }) => !joined.has(id));
+    const booted = pool.running().filter(({ id }) => !joined.has(id) && providerId(id) !== undefined);
     const gone = [...joined].filter((id) => !pool.all().some((machine) => machine.id === id));
     for (const { id } of booted) await api('POST', NODES, nodeBody(`node-${id}`, providerId(id)));
     for (const id of gone) await api('DELETE', `${NODES}/node-${id}`);

@@ -29,7 +29,9 @@ export class Autoscaler {
     if (drifts && careless) this.size = random.between(0, this.size);
     // On Cluster API it gives up the Machines that have no Node.
     const filled = weigh(this.known.filter(({ node }) => flavour !== 'cluster-api' || node !== 'none'));
-    if (grows && this.size < 25) await this.write(this.size + count);
+    const undrained = this.stage.deletes.blunder(world.holders().filter((vm) => this.knows(vm)));
+    if (undrained.length > 0) await this.remove(undrained, random);
+    else if (grows && this.size < 25) await this.write(this.size + count);
     else if (shrinks) await this.scaleDown(Math.min(count, 2), random);
     else if (trims && filled < this.size && (careless || world.stockouts > 0)) await this.write(filled);
   }
@@ -70,16 +72,12 @@ export class Autoscaler {
 
   private async scaleDown(count: number, random: Random) {
     const { world, clock } = this.stage;
-    const { flavour } = world.traits;
-    const isKnown = (vm: Vm) => this.known.some(({ id }) => id === vm.id);
     const chosen = world
       .holders()
-      .filter((vm) => isKnown(vm) && vm.node === 'ready')
+      .filter((vm) => this.knows(vm) && vm.node === 'ready')
       .slice(-count);
     for (const vm of chosen) vm.node = 'tainted';
-    if (flavour === 'cluster-api') for (const vm of chosen) await this.markAndLower(vm, random);
-    else if (flavour === 'aws') for (const vm of chosen) await this.delete([vm], random);
-    else if (chosen.length > 0) await this.delete(chosen, random);
+    await this.remove(chosen, random);
     for (const vm of chosen) {
       clock.after(random.seconds(30, 120), () => {
         if (stateOf(vm) === 'running' && vm.node === 'tainted') vm.node = 'ready';
@@ -87,10 +85,22 @@ export class Autoscaler {
     }
   }
 
+  private knows(vm: Vm) {
+    return this.known.some(({ id }) => id === vm.id);
+  }
+
+  private async remove(chosen: Vm[], random: Random) {
+    const { flavour } = this.stage.world.traits;
+    if (flavour === 'cluster-api') for (const vm of chosen) await this.markAndLower(vm, random);
+    else if (flavour === 'aws') for (const vm of chosen) await this.delete([vm], random);
+    else if (chosen.length > 0) await this.delete(chosen, random);
+  }
+
   private async delete(vms: Vm[], random: Random) {
     const { world, clock } = this.stage;
     const op: Op = { do: 'delete', ids: vms.map(({ name }) => name) };
-    if (await this.send(op, () => true)) this.size = Math.max(0, this.size! - weigh(vms));
+    if (await this.send(op, () => vms.every(({ node }) => node === 'tainted')))
+      this.size = Math.max(0, this.size! - weigh(vms));
     for (let odds = world.traits.flavour === 'aws' ? 0.15 : 0.05; random.chance(odds); odds = 0.4) {
       await clock.wait(random.chance(0.5) ? 0 : random.seconds(0, 20));
       await this.send(op, () => false);
@@ -116,8 +126,8 @@ export class Autoscaler {
   }
 
   private async send(op: Op, safe: () => boolean) {
-    const { world, harm } = this.stage;
-    const safeBefore = safe();
+    const { world, harm, deletes } = this.stage;
+    const safeBefore = safe() && !deletes.is('the group is frozen') && !deletes.is('Nodes cannot be looked up');
     world.note(JSON.stringify(op));
     const { outcome } = await this.harness.ask(op);
     world.note(`-> ${outcome}`);

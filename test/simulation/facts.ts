@@ -3,6 +3,7 @@ import type { Inspector, Outages } from '../../src/engine/ports.ts';
 import type { Census, Instance, KnownNode, Nodes, NodeState, Probe } from '../../src/control/facts.ts';
 import { weigh } from '../../src/simulator/fleet.ts';
 import type { Row } from './api.ts';
+import type { Deletes } from './deletes.ts';
 import type { Kubelets } from './kubelets.ts';
 import type { Traits } from './traits.ts';
 import { isLive, type State, stateOf, type Vm, type World } from './world.ts';
@@ -89,14 +90,16 @@ export function nodesOf({ vms, traits }: World): Nodes {
 }
 
 /** Every Node has pods until the autoscaler taints it. */
-export function inspectorOf({ vms }: World, kubelets: Kubelets): Inspector {
+export function inspectorOf({ vms }: World, kubelets: Kubelets, deletes: Deletes): Inspector {
   const holderOf = (id: string) => vms.findLast((vm) => vm.name === id && vm.node !== 'none');
   return {
     async inspect({ ids }) {
+      if (deletes.is('Nodes cannot be looked up')) return undefined;
       const registered = ids.flatMap((id) => holderOf(id) ?? []).filter(({ node }) => node !== 'deleted');
       const inspected = (vm: Vm) => {
         const [ready, tainted] = [vm.node !== 'not-ready', vm.node === 'tainted'];
-        return { name: nodeNameOf(vm), ready, tainted, shutDown: false, pods: tainted ? [] : ['pod'] };
+        const pods = deletes.is('pods cannot be listed') ? undefined : tainted ? [] : ['pod'];
+        return { name: nodeNameOf(vm), ready, tainted, shutDown: false, pods };
       };
       return { nodes: new Map(registered.map((vm) => [vm.name, inspected(vm)])) };
     },

@@ -38,6 +38,7 @@ export class Harness {
         .travel()
         .then(() => cloud.answer(op))
         .catch(() => ({ outcome: 'error' }));
+    this.stage.deletes.asked(op);
     const sent: (Answer | undefined)[] = [];
     const answer = await new Promise<Answer | undefined>((resolve) => {
       const cancel = clock.after(PATIENCE_MS, () => {
@@ -68,6 +69,7 @@ export class Harness {
       this.guard.stop();
       this.waiting?.cutOff();
       this.audit.restarted();
+      this.stage.deletes.restarted();
       for (const vm of world.vms) vm.readReadyAt = undefined;
       told.restart(this.saved?.told);
       world.note('the guard restarts');
@@ -86,11 +88,13 @@ export class Harness {
       clock,
       provider: providerOf(this.stage, this.audit, alive, (op, answer) => alive() && this.onSent(op, answer)),
       witness: traits.witness ? { ready: async () => {}, nodes: () => nodesOf(world) } : NO_WITNESS,
-      inspector: traits.witness ? inspectorOf(world, this.stage.kubelets) : undefined,
+      inspector: traits.witness ? inspectorOf(world, this.stage.kubelets, this.stage.deletes) : undefined,
+      isFrozen: () => this.stage.deletes.is('the group is frozen'),
       outages: traits.witness ? outagesOf(world) : undefined,
       store: traits.saves ? this.store(alive) : NO_STORE,
       report: (event) => {
         if (alive()) this.audit.heard(event);
+        if (alive()) this.stage.deletes.heard(event);
         if (!alive() || (event.type !== 'write' && event.type !== 'late-launch')) return;
         if (event.type === 'write') this.lastOutcome = event.outcome;
         world.note(`  ${event.message}`);

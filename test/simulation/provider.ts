@@ -42,6 +42,7 @@ export function providerOf(
       const op = opOf(call);
       if (!alive()) throw new Error('killed');
       told.sent(op);
+      stage.deletes.sent(op);
       await cloud.travel();
       let answer: Answer | undefined;
       try {
@@ -123,7 +124,7 @@ function intentOf(op: Op, { traits, vms }: World): Intent {
         rewrite: (cut) => callOf({ ...op, by: 'delta' in cut ? cut.delta : NaN }),
       };
     case 'delete': {
-      const rewrite = () => callOf({ ...op, keepsTarget: true });
+      const rewrite = (cut: any) => callOf({ ...op, ids: cut.ids, keepsTarget: cut.lowers === 'never' });
       return { kind: 'delete', group: GROUP, ids: op.ids, lowers: LOWERS[traits.flavour], rewrite };
     }
     case 'protect':

@@ -3,6 +3,7 @@ import type { Result } from './run.ts';
 import {
   BREACHES,
   type Count,
+  DELETES,
   EXCUSES,
   HARM_CEILINGS,
   HARMS,
@@ -71,7 +72,7 @@ export function reportOf(results: readonly Result[]): string {
     table(['In the honest seeds', 'all', 'with a witness', ...FLAVOURS], harms),
     table(
       ['In all seeds', 'count'],
-      (['calls observed', ...REPORTING, ...BREACHES] as const).map((each) => [each, total[each]]),
+      (['calls observed', ...REPORTING, ...DELETES, ...BREACHES] as const).map((each) => [each, total[each]]),
     ),
   ].join('\n\n');
 }

@@ -44,6 +44,7 @@ export async function simulate(
   }
   world.note(`Leases are ${stage.kubelets.kind}`);
   stage.kubelets.planFaults(ACTIVE_MS);
+  stage.deletes.planFaults(ACTIVE_MS);
   let minutes = 0;
   for (let at = MINUTE; at <= ACTIVE_MS; at += MINUTE) clock.after(at, () => (minutes += weigh(world.live())));
 

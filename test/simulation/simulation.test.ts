@@ -5,7 +5,7 @@ import { type Edit, mutant, withoutRule } from '../explore/mutants.ts';
 import { randomOf } from '../support/random.ts';
 import { failuresOf, totalOf } from './report.ts';
 import { simulate, sweep, transcriptOf } from './run.ts';
-import { type BREACHES, LOSS_CEILINGS, overCeilings, sum } from './tally.ts';
+import { type BREACHES, DELETES, LOSS_CEILINGS, overCeilings, sum } from './tally.ts';
 import { type Traits, traitsOf } from './traits.ts';
 
 afterEach(() => void vi.restoreAllMocks());
@@ -18,6 +18,7 @@ test('the three promises hold over 120 seeds', { timeout: 180_000 }, async () =>
   expect(total['safe writes']).toBeGreaterThan(300);
   expect(total['lost and reported']).toBeGreaterThan(100);
   expect(total['calls observed']).toBeGreaterThan(300);
+  expect(DELETES.filter((count) => total[count] < 5)).toEqual([]);
 });
 
 test('a seed replays exactly', async () => {
@@ -59,6 +60,7 @@ async function seedShowing(
 const LOST = 'lost outside the limits';
 const STUCK = 'states that never cleared';
 const INFLATED = 'sizes above anything true or reported';
+const BLUNDERS = { witness: true, careless: true, honest: true };
 const CAPI = { flavour: 'cluster-api' } as const;
 
 describe('the checker notices a change to the rule', { timeout: 180_000 }, () => {
@@ -75,6 +77,10 @@ describe('the checker notices a change to the rule', { timeout: 180_000 }, () =>
     ['on a Node that no list has shown', withoutRule('A Ready Node of this group'), LOST, { flavour: 'azure', witness: true, honest: false }, 901],
     ['that a listed instance counts', withoutRule('An instance that a list shows counts'), LOST, { reusesIds: true }, 267],
     ['on confirm-after', withoutRule('A missing instance has gone when the timer'), STUCK, { witness: false }, 34],
+    ['on busy Nodes', ["return 'busy-node';", 'return undefined;'], 'busy Nodes deleted by name', BLUNDERS, 0],
+    ['that holds a delete', ["return 'no-view-of-nodes';", 'return undefined;'], 'busy Nodes deleted by name', BLUNDERS, 0],
+    ['on the pace', ['lately.size < allowance', 'true'], 'unreachable Nodes deleted too fast', BLUNDERS, 0],
+    ['on a freeze', withoutRule('An instance that never ran is an unfilled slot'), 'Nodes removed under a freeze', BLUNDERS, 0],
   ])('%s', async (_, edit, breach, kind, from) => {
     const faulty = await mutant('test/simulation/run.ts', edit);
     const seed = await seedShowing(breach, kind, from, () => {}, faulty.simulate);

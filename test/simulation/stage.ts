@@ -4,6 +4,7 @@ import { randomOf } from '../support/random.ts';
 import { VirtualClock } from '../support/virtual-clock.ts';
 import { Api } from './api.ts';
 import { Cloud } from './cloud.ts';
+import { Deletes } from './deletes.ts';
 import { Harm } from './harm.ts';
 import { Kubelets } from './kubelets.ts';
 import { Losses } from './losses.ts';
@@ -28,5 +29,6 @@ export function stageOf(seed: number, traits: Traits, transcript?: string[]) {
   const harm = new Harm(world, told, losses, tally, clock.now);
   const cloud = new Cloud(world, api, losses, clock, network);
   const kubelets = new Kubelets(world, told, clock, randomOf(seed + 2 ** 28));
-  return { clock, tally, world, api, told, losses, harm, cloud, kubelets };
+  const deletes = new Deletes(world, harm, tally, clock, randomOf(seed + 2 ** 27));
+  return { clock, tally, world, api, told, losses, harm, cloud, kubelets, deletes };
 }

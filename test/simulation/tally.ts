@@ -12,6 +12,10 @@ export const BREACHES = [
   'running instances reported lost, on an honest cloud',
   'pages for nothing',
   'lost through the shield',
+  'busy Nodes deleted by name',
+  'unreachable Nodes deleted too fast',
+  'Nodes removed under a freeze',
+  'drained Nodes kept',
 ] as const;
 
 /** For 10,000 seeds: in those with a witness and saved state, and in the rest. `losses.ts` defines each. */
@@ -54,9 +58,20 @@ export const REPORTING = [
   'Ready, and scaled in before it was protected',
 ] as const;
 
+/** Deletes by name, in the seeds with a witness. `deletes.ts` defines each. */
+export const DELETES = [
+  'drained, and deleted',
+  'unreachable, and deleted',
+  'deletes refused',
+  'deletes held',
+  'deletes paced',
+  'deletes stopped by a freeze',
+] as const;
+
 const COUNTS = [
   ...(['seeds', 'lost without the guard', 'lost, though shown and Ready', 'calls observed'] as const),
   ...REPORTING,
+  ...DELETES,
   ...BREACHES,
   ...EXCUSES,
   ...HARMS,
