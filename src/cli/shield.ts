@@ -2,6 +2,7 @@
 import { print } from '../admin/layout.ts';
 import type { Override } from '../admin/overrides.ts';
 import { type Consent, shield, unshield } from '../admin/shield.ts';
+import { type Signature, signatureIn } from '../admin/signature.ts';
 import { ask, NoGuard } from '../admin/socket.ts';
 import { modeName } from '../control/mode.ts';
 import { someOf } from '../engine/words.ts';
@@ -15,6 +16,7 @@ interface Order extends Consent {
   readonly command: 'shield' | 'unshield';
   /** Undefined for `--all`. */
   readonly group: string | undefined;
+  readonly signature: Signature;
 }
 
 export async function switchShield(
@@ -24,7 +26,13 @@ export async function switchShield(
 ): Promise<Override> {
   if ((group === undefined) !== (flags.all === true)) throw new Error(`${command} needs either a group or --all`);
   const settings = loadSettings(flags, process.env);
-  const order = { command, group, yes: flags.yes === true, terminate: flags.terminate === true };
+  const order = {
+    command,
+    group,
+    yes: flags.yes === true,
+    terminate: flags.terminate === true,
+    signature: signatureIn(flags),
+  };
   try {
     return await throughGuard(order, settings.adminSocket);
   } catch (error) {
@@ -37,9 +45,12 @@ export async function switchShield(
   }
 }
 
-async function throughGuard({ command, group, yes, terminate }: Order, socket: string | undefined): Promise<Override> {
+async function throughGuard(
+  { command, group, yes, terminate, signature }: Order,
+  socket: string | undefined,
+): Promise<Override> {
   const run = (name: string): Promise<Override> =>
-    ask(socket, command, { group: name, yes: `${yes}`, terminate: `${terminate}` });
+    ask(socket, command, { group: name, yes: `${yes}`, terminate: `${terminate}`, ...signature });
   if (group !== undefined) return run(group);
   const { groups, standby } = await ask(socket, 'status', {});
   if (standby || groups.length === 0) {
@@ -50,12 +61,13 @@ async function throughGuard({ command, group, yes, terminate }: Order, socket: s
   return forEachGroup(groups, run);
 }
 
-function fromSavedState({ command, group, ...consent }: Order, settings: Settings): Promise<Override> {
+function fromSavedState({ command, group, signature, ...consent }: Order, settings: Settings): Promise<Override> {
   return alone({ ...settings, provider: settings.provider ?? 'aws' }, async ({ runtime, cluster, guardWith }) => {
     const { adapter, journal, clock } = runtime;
     if (!adapter.ownCall) throw new Error('only AWS has a shield');
     const record = recordEvents(journal, clock, modeName(settings));
     runtime.subscribe((event) => event.type === 'operator' && record(event));
+    runtime.sign(command, signature);
     const guard = guardWith(cluster.store);
     await guard.wake(adapter.ownCall());
 

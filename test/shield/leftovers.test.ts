@@ -24,7 +24,8 @@ test('unshield --all shows every group, lifts them with --yes, and shield --all 
     stdout: expect.stringMatching(/3 instances of cpu-pool.*10 instances of gpu-pool.*add --yes/s),
   });
   expect(staged.counts()).toEqual([10, 3]);
-  expect((await staged.command('unshield', '--all', '--yes')).code).toBe(0);
+  expect((await staged.command('unshield', '--all', '--yes', '--reason', 'upgrade')).code).toBe(0);
+  expect(logged(staged, 'operator').filter(({ msg }) => msg.includes('Reason: upgrade'))).toHaveLength(2);
   await staged.loops(1);
   expect(staged.counts()).toEqual([0, 0]);
   expect((await staged.command('shield', '--all')).code).toBe(0);
