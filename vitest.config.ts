@@ -24,9 +24,17 @@ export default defineConfig({
     // Most tests wait on sockets, so even a small machine gains from a few at once.
     maxWorkers: 4,
     projects: [
-      { test: { ...shared, name: 'default', include: ['test/**/*.test.ts'], exclude: ['test/{tools,autoscaler}/**'] } },
+      {
+        test: {
+          ...shared,
+          name: 'default',
+          include: ['test/**/*.test.ts'],
+          exclude: ['test/{tools,autoscaler,controllers}/**'],
+        },
+      },
       { test: { ...external, name: 'tools', include: ['test/tools/**/*.test.ts'] } },
       { test: { ...external, name: 'autoscaler', include: ['test/autoscaler/**/*.test.ts'], fileParallelism: false } },
+      { test: { ...external, name: 'controllers', include: ['test/controllers/**/*.test.ts'] } },
     ],
   },
 });

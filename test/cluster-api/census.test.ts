@@ -107,6 +107,21 @@ test.each([
   expect(census(machines, { replicas: 10, ...spec })).toMatchObject({ surge, leaving: [], victimsPickedBy: 'rollout' });
 });
 
+test.each([
+  [{ rollingUpdate: { maxUnavailable: 1 } }, { upToDateReplicas: 0 }, 1],
+  [{ rollingUpdate: { maxUnavailable: '25%' } }, { updatedReplicas: 1 }, 2],
+  [{ rollingUpdate: { maxUnavailable: 9 } }, {}, 7],
+  [{ type: 'OnDelete' }, { upToDateReplicas: 0 }, 7],
+  [{ rollingUpdate: { maxSurge: 1, maxUnavailable: 0 } }, { upToDateReplicas: 0 }, 0],
+  [{ type: 'OnDelete' }, { upToDateReplicas: 3 }, 0],
+  [{ type: 'OnDelete' }, { updatedReplicas: 3 }, 0],
+])('with 3 Machines for 10 replicas, %j and %j, a rollout reserves %i empty slots', (strategy, status, reserved) => {
+  const object = { spec: { rollout: { strategy } }, status: { replicas: 3, ...status } };
+  const machines = ['a', 'b', 'c'].map((name) => machineOf(machine(name), groupOf()));
+  const { instances, victimsPickedBy } = censusOf({ object, replicas: 10, machines }, groupOf());
+  expect([instances.length - 3, victimsPickedBy]).toEqual([reserved, reserved > 0 ? 'rollout' : undefined]);
+});
+
 test('a rollout is over when the old Machines are being deleted', () => {
   const machines = [machine('a', { set: 'old', deleting: true }), machine('b'), machine('c', { annotations: MARKED })];
   expect(census(machines)).toMatchObject({ surge: 0, leaving: ['a', 'c'] });

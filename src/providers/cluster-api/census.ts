@@ -4,10 +4,14 @@ import { at, listAt, textAt } from '../../transport/json.ts';
 import { type Machine, type Snapshot, strategyOf } from './machines.ts';
 import { instanceOf, type Scalable } from './paths.ts';
 
+/** Kubernetes supports no more Nodes in a cluster, so a wild `replicas` costs no more memory than this. */
+const MAX_RESERVED_SLOTS = 5000;
+
 export function censusOf(snapshot: Snapshot, { api, plural, version }: Scalable): Census {
   const { object, replicas, machines, oldSets = [] } = snapshot;
   const rolling = setSizes(machines).length > 1;
-  const victimsPickedBy = plural === 'machinepools' ? 'pool' : rolling ? 'rollout' : undefined;
+  const reserved = plural === 'machinedeployments' ? slotsReservedByRollout(snapshot) : [];
+  const victimsPickedBy = plural === 'machinepools' ? 'pool' : rolling || reserved.length > 0 ? 'rollout' : undefined;
   // Before Cluster API 1.9 a mark ties with an unhealthy Machine, and the tie goes by name.
   const mayTie = version === 'v1beta1' && !machines.some(({ since19 }) => since19) && victimsPickedBy !== 'pool';
   const rivals = machines.filter((each) => mayTie && each.unhealthy && each.hasNode && !each.marked && !each.deleting);
@@ -38,7 +42,11 @@ export function censusOf(snapshot: Snapshot, { api, plural, version }: Scalable)
     identity: textAt(object, 'metadata', 'uid'),
     reading: replicas,
     beingDeleted: textAt(object, 'metadata', 'deletionTimestamp') !== undefined,
-    instances: [...instances, ...withoutMachine.map((id): Instance => ({ id, weight: 1, status: 'counts' }))],
+    instances: [
+      ...instances,
+      ...withoutMachine.map((id): Instance => ({ id, weight: 1, status: 'counts' })),
+      ...reserved,
+    ],
     surge: rolling ? [{ units: surgeOf(snapshot), why: 'rollout' }] : [],
     victimsPickedBy,
     dropIsRepair: !machines.some(({ marked, deleting }) => marked && !deleting),
@@ -73,9 +81,34 @@ function surgeOf({ object, replicas = 0, machines }: Snapshot): number {
   if (at(strategy, 'type') === 'OnDelete') return 0;
   const sizes = setSizes(machines);
   const total = sizes.reduce((sum, size) => sum + size, 0);
-  const given = at(strategy, 'rollingUpdate', 'maxSurge') ?? 1;
-  const percent = typeof given === 'string' ? /^(\d+)%$/.exec(given)?.[1] : undefined;
   // A reading that is too high must not widen the surge.
-  const maxSurge = percent ? Math.ceil((Math.min(replicas, total) * Number(percent)) / 100) : (asSize(given) ?? 0);
-  return Math.min(maxSurge, total - Math.max(...sizes));
+  const maxSurge = countOf(at(strategy, 'rollingUpdate', 'maxSurge') ?? 1, Math.min(replicas, total));
+  return Math.min(Math.ceil(maxSurge), total - Math.max(...sizes));
+}
+
+/**
+ * Slots for which a rollout's new MachineSet has made no Machine, as while its preflight checks fail. A lowering does not
+ * give those up, but comes off the old MachineSet: with 3 Machines, 4 replicas and a `maxUnavailable` of 1, a lowering to
+ * 3 leaves 2. So they count like Machines, up to `maxUnavailable`. With `OnDelete` they all do.
+ */
+function slotsReservedByRollout({ object, replicas = 0, machines }: Snapshot): Instance[] {
+  const [strategy, status] = [strategyOf(object), at(object, 'status')];
+  const upToDate = asSize(at(status, 'upToDateReplicas') ?? at(status, 'updatedReplicas')) ?? 0;
+  if (upToDate >= (asSize(at(status, 'replicas')) ?? 0)) return [];
+  const maxUnavailable = Math.floor(countOf(at(strategy, 'rollingUpdate', 'maxUnavailable'), replicas));
+  const empty = replicas - machines.filter(({ deleting }) => !deleting).length;
+  const length = Math.min(empty, at(strategy, 'type') === 'OnDelete' ? empty : maxUnavailable, MAX_RESERVED_SLOTS);
+  return Array.from({ length }, (_, index) => ({
+    id: `slot/${textAt(object, 'metadata', 'uid')}/${index}`,
+    weight: 1,
+    status: 'counts',
+    unjoined: 'without-vm',
+    health: 'starting',
+  }));
+}
+
+/** A number, or a percentage of `whole` such as `25%`. Anything else is 0. */
+function countOf(given: unknown, whole: number): number {
+  const percent = typeof given === 'string' ? /^(\d+)%$/.exec(given)?.[1] : undefined;
+  return percent ? (whole * Number(percent)) / 100 : (asSize(given) ?? 0);
 }

@@ -21,7 +21,7 @@ export type TestCluster = Awaited<ReturnType<typeof startCluster>>;
 
 const RBAC = '/apis/rbac.authorization.k8s.io/v1';
 
-async function freePorts(count: number) {
+export async function freePorts(count: number) {
   const servers = Array.from({ length: count }, () => createServer().listen(0, '127.0.0.1'));
   await Promise.all(servers.map((server) => once(server, 'listening')));
   const ports = servers.map((server) => (server.address() as AddressInfo).port);
@@ -29,7 +29,7 @@ async function freePorts(count: number) {
   return ports;
 }
 
-async function kill(child: ChildProcess | undefined) {
+export async function kill(child: ChildProcess | undefined) {
   if (!child?.pid || child.exitCode !== null || child.signalCode !== null) return;
   child.kill('SIGKILL');
   await once(child, 'exit');
@@ -189,7 +189,9 @@ export async function startCluster(flags: string[] = []) {
   return {
     url,
     etcdUrl,
+    /** The server's certificate, which signs itself, and its key. */
     caFile: serving.cert,
+    keyFile: serving.key,
     /** The admin's token, kubeconfig, and client certificate as the names of two files. */
     token,
     kubeconfig: kubeconfigFor({ token }),
