@@ -27,6 +27,7 @@ export function postNotices(post: (notice: Notice) => void): Report {
 function kindOf(event: GuardEvent): [Notice['type'], string | undefined] | undefined {
   switch (event.type) {
     case 'write':
+      if (event.outcome === 'deferred' && event.undrained) return ['Warning', 'CapacityGuardDeleteHeld'];
       return ['Warning', REASONS[event.outcome] ?? (event.undrained && 'CapacityGuardUndrainedDelete')];
     case 'instances-lost':
       return event.cause === 'evicted'

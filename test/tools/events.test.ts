@@ -85,9 +85,9 @@ test('check tells what works and what is missing', async () => {
     expect.stringMatching(/^fail witness: Nodes are unknown: cannot list nodes: 403/),
     'ok state: ConfigMap default/state holds 0 ledgers',
     expect.stringMatching(/^warn permissions: the guard may not get leases in kube-node-lease, so it takes/),
-    'warn permissions: the guard may not get nodes, so it cannot tell that a delete is of a busy node',
+    'warn permissions: the guard may not get nodes, so it judges a delete by a view of the Node that may be seconds old',
     expect.stringMatching(/^warn permissions: the guard may not list leases in kube-node-lease/),
-    'warn permissions: the guard may not list pods, so it cannot tell that a delete is of a busy node',
+    'warn permissions: the guard may not list pods, so it holds the delete of every Ready Node that has no removal taint',
   ]);
 
   const stateDir = join(scratch(), 'a-file');

@@ -111,7 +111,7 @@ test('in observe mode, a harmless write just after an eviction is not taken for 
   expect(await metric(`writes_total{group="${GROUP}",outcome="would_wait"}`)).toBe(1);
 });
 
-test('a delete of a busy node is refused until the Node is tainted, and is then no loss', async () => {
+test('a delete of a busy node is refused until the Node is drained, and is then no loss', async () => {
   const { pool, scaler, loses, posts } = await working();
   await expect(scaler.remove(GROUP, [4])).rejects.toThrow(/Node n4 is Ready.* runs default\/job-n4\. /);
   await posts(/^Warning CapacityGuardRefused: .*Node n4/);
@@ -119,21 +119,22 @@ test('a delete of a busy node is refused until the Node is tainted, and is then 
 
   const taints = [{ key: 'ToBeDeletedByClusterAutoscaler', effect: 'NoSchedule' }];
   await cluster.api('PATCH', `${NODES}/n4`, { spec: { taints } });
+  await expect(scaler.remove(GROUP, [4])).rejects.toThrow('default/job-n4');
+  await cluster.api('DELETE', `${PODS}/job-n4`);
   await scaler.remove(GROUP, [4]);
   await loses({});
   expect(pool.running()).toHaveLength(9);
 });
 
-test("a Node whose pods are finished, terminating or a DaemonSet's goes with a warning", async () => {
-  const { pool, scaler, loses, posts } = await working();
+test("a Node whose pods are finished, terminating or a DaemonSet's goes quietly", async () => {
+  const { pool, scaler, loses, events } = await working();
   const owner = { apiVersion: 'apps/v1', kind: 'DaemonSet', name: 'agent', uid: 'agent', controller: true };
   await Promise.all([addPod('n4', { name: 'agent', ownerReferences: [owner] }), addPod('n4', { name: 'done' })]);
   await cluster.api('PATCH', `${PODS}/done/status`, { status: { phase: 'Succeeded' } });
   await cluster.api('DELETE', `${PODS}/job-n4`);
   await scaler.remove(GROUP, [4]);
-  await posts(/^Warning CapacityGuardUndrainedDelete: .*Node n4 .* has no pod to lose/);
   await loses({});
-  expect(pool.running()).toHaveLength(9);
+  expect([pool.running().length, await events()]).toEqual([9, []]);
 });
 
 test('in observe mode a delete of a busy node passes, and is counted as lost', async () => {
@@ -145,19 +146,17 @@ test('in observe mode a delete of a busy node passes, and is counted as lost', a
   await posts(/^Warning CapacityGuardInstancesLost: .* not drained: n4 \(i-/);
 });
 
-test('without leave to list pods a busy delete passes but is told, and is refused once that is granted', async () => {
+test('without leave to list pods a busy delete is held, and is refused once that is granted', async () => {
   const user = await cluster.user(BUT_PODS);
-  const { pool, scaler, metric, loses, posts } = await working({ kubeconfig: user.kubeconfig });
+  const { pool, scaler, metric, posts } = await working({ kubeconfig: user.kubeconfig });
   const denied = () => metric('permission_denied{verb="list",resource="pods"}');
   await expect.poll(denied, PATIENT).toBe(1);
-  await scaler.remove(GROUP, [4]);
-  await posts(/^Warning CapacityGuardUndrainedDelete: .*Node n4 .* its pods could not be listed/);
-  await cluster.api('DELETE', `${NODES}/n4`);
-  await loses({ unknown: 1 });
+  await expect(scaler.remove(GROUP, [4])).rejects.toThrow('The delete is held');
+  await posts(/^Warning CapacityGuardDeleteHeld: .*Node n4 .* its pods could not be listed/);
 
   await user.grant(RULES);
   await expect(scaler.remove(GROUP, [5])).rejects.toThrow('default/job-n5');
-  expect([pool.running().length, await denied()]).toEqual([9, undefined]);
+  expect([pool.running().length, await denied()]).toEqual([10, undefined]);
 });
 
 test('Nodes with no provider id are warned of, and keep their instances', async () => {
@@ -182,7 +181,8 @@ test('a running Machine whose Node cannot be seen is not marked, and one that ne
     const headers = { 'content-type': 'application/json' };
     return (await fetch(url + path, { method: 'PUT', headers, body: JSON.stringify(object) })).json();
   };
-  expect(await mark(`${GROUP}-001`)).toMatchObject({ code: 403, message: expect.stringContaining('busy-node') });
+  await fetch(`${url}${baseOf()}/machinedeployments/${GROUP}/scale`);
+  expect(await mark(`${GROUP}-001`)).toMatchObject({ code: 403, message: expect.stringContaining('another cluster') });
   await mark(`${GROUP}-003`);
   expect(await group.marked()).toEqual([`${GROUP}-003`]);
 });
