@@ -96,7 +96,8 @@ export class NodeApi {
       return { ...answer, headers: { ...answer.headers, date: new Date(this.now()).toUTCString() } };
     }
     if (name === 'pods') {
-      const items = this.pods.filter(({ spec }) => query.get('fieldSelector') === `spec.nodeName=${spec.nodeName}`);
+      const node = /^spec\.nodeName=(.*)$/.exec(query.get('fieldSelector') ?? '')?.[1];
+      const items = this.pods.filter(({ spec }) => spec.nodeName === node);
       return this.page(query, items);
     }
     return method === 'POST' ? json(201, { status: { allowed: true } }) : failure(404, 'NotFound');

@@ -3,6 +3,7 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { SYSTEM_CLOCK } from '../../src/lib/clock.ts';
+import { JOURNAL_LIMITS } from '../../src/lib/journal.ts';
 import { Fleet, type Pool } from '../../src/simulator/fleet.ts';
 import { settingsFor } from './guard-settings.ts';
 import type { Provider } from './model/cloud.ts';
@@ -13,8 +14,6 @@ import { startSoakGuard } from './soak-guard.ts';
 
 const [DAYS, STEPS_PER_DAY] = [30, 24];
 const STEP_MS = 86_400_000 / STEPS_PER_DAY;
-/** By this day the guard has forgotten its first groups, and its record is full. */
-const SETTLED_DAY = 15;
 const [GROUPS, INSTANCES, CHURN] = [6, 20, 5];
 /** The oldest group is replaced by one with a new name after this many steps. */
 const STEPS_PER_GROUP = 2;
@@ -77,11 +76,13 @@ async function run(provider: Provider, verbose: boolean) {
   const samples = [];
   for (let day = 1; day <= DAYS; day++) {
     for (let number = 0; number < STEPS_PER_DAY; number++) await step(number);
-    if (day % 5 !== 0) continue;
-    await sleep(1500);
+    // Time for the last save.
+    await sleep(700);
     const series = (await guard.scrape()).match(/^capacity_guard_/gm)!.length;
-    const stateBytes = readFileSync(join(stateDir, 'state.json')).length;
-    samples.push({ day, series, stateBytes, heapBytes: await guard.heapBytes() });
+    const { groups, journal } = JSON.parse(readFileSync(join(stateDir, 'state.json'), 'utf8'));
+    const groupBytes = JSON.stringify(groups).length;
+    const recordBytes = journal.map((entry: object) => JSON.stringify(entry)).join('').length;
+    samples.push({ day, series, groupBytes, recordBytes, heapBytes: await guard.heapBytes() });
     if (verbose) remarks([`${provider}, after ${Math.round(process.uptime())} s: ${JSON.stringify(samples.at(-1))}`]);
   }
   await Promise.all([guard.stop(), cloud.close()]);
@@ -92,15 +93,24 @@ async function run(provider: Provider, verbose: boolean) {
 export async function soak({ providers, verbose }: Options): Promise<void> {
   for (const provider of providers) {
     const { samples, writes, refused, ids } = await run(provider, verbose);
-    const [settled, last] = [samples.find(({ day }) => day === SETTLED_DAY)!, samples.at(-1)!];
     const groups = (DAYS * STEPS_PER_DAY) / STEPS_PER_GROUP;
-    heading(`soak, ${provider}`, `day ${DAYS} against day ${SETTLED_DAY}; ${groups} groups and ${ids} ids come and go`);
-    const growth = (what: string, key: keyof typeof last, unit: number, name: string) => {
-      const note = `${Math.round(last[key] / unit)} against ${Math.round(settled[key] / unit)} ${name}`;
-      figure(what, last[key] / settled[key], '×', { most: 1.02 }, note);
+    heading(`soak, ${provider}`, `days 26 to 30 against 16 to 20; ${groups} groups and ${ids} ids come and go`);
+    // The median of five days, since the heap differs by a percent or two from one sample to the next.
+    const upTo = (day: number, key: keyof (typeof samples)[number]) =>
+      samples
+        .slice(day - 5, day)
+        .map((sample) => sample[key])
+        .toSorted((a, b) => a - b)[2]!;
+    const growth = (what: string, key: Parameters<typeof upTo>[1], unit: number, name: string) => {
+      const [settled, last] = [upTo(20, key), upTo(DAYS, key)];
+      const note = `${Math.round(last / unit)} against ${Math.round(settled / unit)} ${name}`;
+      figure(what, last / settled, '×', { most: 1.02 }, note);
     };
     growth('heap in use', 'heapBytes', 1024, 'KiB');
-    growth('saved state', 'stateBytes', 1024, 'KiB');
+    growth('saved groups', 'groupBytes', 1024, 'KiB');
+    // The record is meant to keep weeks of history, so it grows until it reaches its limit.
+    const recordKiB = Math.max(...samples.map(({ recordBytes }) => recordBytes)) / 1024;
+    figure('saved record, at its largest', recordKiB, 'KiB', { most: JOURNAL_LIMITS.bytes / 1024 });
     growth('metrics', 'series', 1, 'series');
     figure('writes refused', refused, '', { most: 0 }, `of ${writes}`);
   }
