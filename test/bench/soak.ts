@@ -108,9 +108,9 @@ export async function soak({ providers, verbose }: Options): Promise<void> {
     };
     growth('heap in use', 'heapBytes', 1024, 'KiB');
     growth('saved groups', 'groupBytes', 1024, 'KiB');
-    // The record is meant to keep weeks of history, so it grows until it reaches its limit.
+    // The record is meant to keep weeks of history, so it grows until its three parts are full.
     const recordKiB = Math.max(...samples.map(({ recordBytes }) => recordBytes)) / 1024;
-    figure('saved record, at its largest', recordKiB, 'KiB', { most: JOURNAL_LIMITS.bytes / 1024 });
+    figure('saved record, at its largest', recordKiB, 'KiB', { most: (3 * JOURNAL_LIMITS.bytes) / 1024 });
     growth('metrics', 'series', 1, 'series');
     figure('writes refused', refused, '', { most: 0 }, `of ${writes}`);
   }
