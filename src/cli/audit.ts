@@ -35,6 +35,8 @@ export async function audit(flags: AuditFlags): Promise<void> {
   print(flags.json ? jsonLines(audits) : auditLines(audits, Date.now()));
   if (audits.some(({ autoscalers }) => autoscalers.some(isExposed))) process.exitCode = 1;
   else if (audits.every(({ failure }) => failure)) process.exitCode = 2;
+  // A connection that is still being opened to a silent cluster would keep the process alive for seconds more.
+  process.stdout.write('', () => process.exit());
 }
 
 /** Rewrites one line of a terminal. */
