@@ -107,7 +107,11 @@ export async function soak({ providers, verbose }: Options): Promise<void> {
       figure(what, last / settled, '×', { most: 1.02 }, note);
     };
     growth('heap in use', 'heapBytes', 1024, 'KiB');
-    growth('saved groups', 'groupBytes', 1024, 'KiB');
+    // Their size wanders by several percent with the instances that have just gone, so this compares the peaks.
+    const [early, late] = [samples.slice(0, DAYS / 2), samples.slice(DAYS / 2)].map((half) =>
+      Math.max(...half.map(({ groupBytes }) => groupBytes)),
+    );
+    figure('saved groups, peak of each half', late! / early!, '×', { most: 1.02 });
     // The record is meant to keep weeks of history, so it grows until its three parts are full.
     const recordKiB = Math.max(...samples.map(({ recordBytes }) => recordBytes)) / 1024;
     figure('saved record, at its largest', recordKiB, 'KiB', { most: (3 * JOURNAL_LIMITS.bytes) / 1024 });
