@@ -17,6 +17,8 @@ import { addSettings, type Flags, kebab, loadSettings } from './settings.ts';
 
 /** As seen from the bundle in dist/. */
 const ALERT_RULES = '../config/prometheus/rules.yaml';
+/** A shell empties the file before `inject` starts, and Helm would take an empty one and remove the guard. This stops it. */
+const NOT_VALUES = 'capacity-guard inject failed, so this file holds no values. Run it again, and read its message.';
 const LABEL = /^((?:[a-z\d.-]{1,253}\/)?[a-z\d](?:[\w.-]{0,61}[a-z\d])?)=([a-z\d](?:[\w.-]{0,61}[a-z\d])?)$/i;
 
 export const KNOWN_SETTINGS: readonly string[] = ['config', ...Object.keys(SCHEMA).map(kebab)];
@@ -58,7 +60,12 @@ export function addInjectCommand(program: Command): void {
     .option('--runbook-url <url>', 'where the alerts link to: your copy of docs/runbook.md')
     .addOption(new Option('--remove', 'take the guard out').conflicts(['helmValues', 'kustomize', 'check']));
   const own = command.options.length;
-  addSettings(command).action(run);
+  addSettings(command).action((flags: InjectFlags) =>
+    run(flags).catch((error: unknown) => {
+      if (flags.helmValues && !flags.check) console.log(NOT_VALUES);
+      throw error;
+    }),
+  );
   for (const option of command.options.slice(own)) {
     option.helpGroup("The guard's settings:").hideHelp(option.name() === 'config');
   }

@@ -80,9 +80,12 @@ export function expectRenderedWith(values: Manifest, { outcome: { unguarded } }:
   });
   const ownObjects = listAt(values, 'extraObjects').length;
   const differing = differences[0] ?? ((place.extraObjects ?? ownObjects) === ownObjects ? undefined : 'extraObjects');
-  if (!differing) return;
-  throw new CannotInject(
-    `the chart was rendered with other values than inject was given, at ${differing}`,
+  if (differing) throw renderedWithOtherValues(differing);
+}
+
+export function renderedWithOtherValues(place: string): CannotInject {
+  return new CannotInject(
+    `the chart was rendered with other values than inject was given, at ${place}`,
     "Render it with your own values files alone, give each of them as --helm-values, and write the guard's values again",
   );
 }

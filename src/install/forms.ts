@@ -10,6 +10,9 @@ import { inject, remove, type Result } from './inject.ts';
 import type { Order } from './install.ts';
 import { COMPONENT_HEADER, componentFiles } from './kustomize.ts';
 import { notesOf, type Plan, planGuards, titleOf } from './plan.ts';
+import { isObserving } from './routes/route.ts';
+import { settingsIn } from './settings.ts';
+import { SIDECAR } from './sidecar.ts';
 
 export interface Input {
   readonly bytes: Uint8Array;
@@ -35,14 +38,20 @@ export function writeForm(order: Order, request: Request): Result {
 
   if (request.check) {
     const plans = checkGuards(input, order, lookup);
-    // This fails if the guard's values hide a later change to one of the user's lists.
+    // This fails if the guard's values hide a later change to one of the user's own.
     if (hasValues) helmValues(input, plans, values);
-    return { output: '', notes: plans.map(({ workload }) => `${titleOf(workload)}: its guard is up to date`) };
+    return { output: '', notes: plans.map(upToDate) };
   }
   if (!hasValues && request.kustomize === undefined) return inject(input, order, lookup);
   const plans = planGuards(input, order, lookup);
   if (request.kustomize === undefined) return { output: helmValues(input, plans, values), notes: notesOf(plans) };
   return { output: '', notes: [...notesOf(plans), ...writeComponent(request.kustomize, plans)] };
+}
+
+function upToDate({ workload }: Plan): string {
+  const guard = workload.spec.template.spec.initContainers?.find(({ name }) => name === SIDECAR);
+  const warning = isObserving(settingsIn(guard)) ? ', but it is in observe mode and protects nothing' : '';
+  return `${titleOf(workload)}: its guard is up to date${warning}`;
 }
 
 /** Returns notes for standard error. */

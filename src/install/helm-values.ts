@@ -1,7 +1,7 @@
 /** `inject --helm-values`: a plan as values for the autoscaler's stock chart, to be passed after the user's own. */
 import { isDeepStrictEqual } from 'node:util';
 import { at, isObject, listAt } from '../transport/json.ts';
-import { expectRenderedWith, mergedValues, placeOfChart } from './chart.ts';
+import { expectRenderedWith, mergedValues, placeOfChart, renderedWithOtherValues } from './chart.ts';
 import type { Manifest, Source } from './documents.ts';
 import { CannotInject, OTHER_FORMS } from './errors.ts';
 import { findFlag } from './flags.ts';
@@ -59,7 +59,10 @@ function valuesFor({ outcome }: Plan, own: Manifest): Manifest {
 function cloudConfigValues(plain: Container, routed: Container, own: Manifest): Manifest {
   const [was, now] = [plain, routed].map((container) => findFlag(container, 'cloud-config')?.value);
   if (was === now) return {};
-  if (was === undefined) return { extraArgs: { 'cloud-config': now } };
+  if (was === undefined) {
+    if (at(own, 'extraArgs', 'cloud-config')) throw renderedWithOtherValues('extraArgs.cloud-config');
+    return { extraArgs: { 'cloud-config': now } };
+  }
 
   const customArgs = listAt(own, 'customArgs').map(String);
   const custom = findFlag({ name: '', args: customArgs }, 'cloud-config');
@@ -88,6 +91,7 @@ function variableValues(plain: Container, routed: Container, own: Manifest): Man
     }
     const isSet = plain.env?.some((each) => each.name === name);
     if (isSet && at(own, 'extraEnv', name) === undefined) throw notInValues(`the variable ${name}`);
+    if (!isSet && at(own, 'extraEnv', name)) throw renderedWithOtherValues(`extraEnv.${name}`);
     // The chart puts the value between double quotes, as it is.
     return [name, JSON.stringify(value).slice(1, -1)];
   });

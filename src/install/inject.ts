@@ -39,7 +39,7 @@ function written(input: readonly Source[], plans: readonly Plan[]): Result {
 function expectUnmanaged({ metadata: { uid, annotations, labels } }: Workload): void {
   if (!uid) return;
   const manager =
-    (annotations?.['argocd.argoproj.io/tracking-id'] && 'Argo CD') ||
+    ((annotations?.['argocd.argoproj.io/tracking-id'] || labels?.['argocd.argoproj.io/instance']) && 'Argo CD') ||
     ((labels?.['kustomize.toolkit.fluxcd.io/name'] || labels?.['helm.toolkit.fluxcd.io/name']) && 'Flux') ||
     (annotations?.['meta.helm.sh/release-name'] && 'Helm');
   if (!manager) return;

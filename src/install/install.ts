@@ -8,7 +8,7 @@ import { filesFor, leaseRoleNameOf, LEASES, monitorsFor, objectNameOf, rolesFor 
 import { addGuard, removeGuard } from './pod.ts';
 import { type Choices, receiptOf } from './receipt.ts';
 import { chooseRoute } from './routes/choose.ts';
-import { type GuardSettings, isObserving, isRouteName, type Route, ROUTES } from './routes/route.ts';
+import { type GuardSettings, isObserving, isRouteName, type Route, type RouteName, ROUTES } from './routes/route.ts';
 import { expectFitting, layered, portsOf, PROXY_SETTING, PROXY_VARIABLE, settingsIn } from './settings.ts';
 import { SIDECAR, sidecarFor } from './sidecar.ts';
 import { Stores } from './stores.ts';
@@ -29,6 +29,8 @@ export interface Outcome {
   readonly workload: Workload;
   /** The pod with no guard in it. */
   readonly unguarded: Template;
+  /** Undefined once the guard is removed. */
+  readonly route?: RouteName;
   readonly added: readonly Manifest[];
   /** The file from a Secret that one of `added` repeats. */
   readonly copiedSecret?: string;
@@ -71,6 +73,7 @@ export function install(workload: Workload, visible: readonly Manifest[], order:
   return {
     workload: withTemplate(workload, addGuard(autoscaler, addition)),
     unguarded: template,
+    route: route.name,
     copiedSecret: route.files?.secret,
     added: [
       ...(route.files ? [filesFor(workload, route.files)] : []),

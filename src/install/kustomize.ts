@@ -3,6 +3,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { isObject } from '../transport/json.ts';
 import type { Plan } from './plan.ts';
 import { toYaml } from './rewrite.ts';
+import { autoscalerIn } from './workload.ts';
 
 export const COMPONENT_HEADER =
   "# Written by capacity-guard inject --kustomize. Write it again whenever the autoscaler's manifests change.\n";
@@ -25,7 +26,10 @@ export function componentFiles(plans: readonly Plan[]): Record<string, string> {
     ...(added.length > 0 && { resources: [OBJECTS] }),
     patches: plans.map((plan) => ({
       target: targetOf(plan, plans),
-      patch: toYaml(operations(plan.outcome.unguarded, plan.outcome.workload.spec.template, '/spec/template')),
+      patch: toYaml([
+        ...routeTests(plan),
+        ...operations(plan.outcome.unguarded, plan.outcome.workload.spec.template, '/spec/template'),
+      ]),
     })),
   };
   return {
@@ -40,6 +44,20 @@ function targetOf(plan: Plan, plans: readonly Plan[]): object {
   const hasTwin = plans.some((other) => other !== plan && other.workload.metadata.name === metadata.name);
   // Kustomize reads the name as a regular expression.
   return { kind, name: metadata.name.replaceAll('.', '\\.'), ...(hasTwin && { namespace: metadata.namespace }) };
+}
+
+/** With another region on AWS, or another version on these Azure routes, the autoscaler could go around the guard. */
+function routeTests({ outcome: { route, unguarded } }: Plan): Operation[] {
+  const container = autoscalerIn(unguarded);
+  const path = `/spec/template/spec/containers/${unguarded.spec.containers.indexOf(container)}`;
+  if (route === 'azure-endpoint' || route === 'azure-environment') {
+    return [{ op: 'test', path: `${path}/image`, value: container.image }];
+  }
+  return (container.env ?? []).flatMap(({ name, value }, index): Operation[] =>
+    route === 'aws' && name === 'AWS_REGION' && value
+      ? [{ op: 'test', path: `${path}/env/${index}/value`, value }]
+      : [],
+  );
 }
 
 /** A patch goes by position. Its tests make the build fail if the manifests have changed in a way that it would damage. */

@@ -34,6 +34,13 @@ describe('--check', () => {
     expect(check(input, settings)).toThrow(cause);
   });
 
+  test('a guard that observes is named, and fails it with a blank --mode', () => {
+    const observing = injected(BY_ROUTE.aws, { mode: 'observe' }).text;
+    expect(check(observing)().notes.join()).toContain('protects nothing');
+    expect(check(aws.text, { mode: '' })().notes.join()).not.toContain('protects nothing');
+    expect(check(observing, { mode: '' })).toThrow('out of date');
+  });
+
   test('the command answers by its exit code alone', () => {
     expect(runInject(aws.text, '--check')).toMatchObject({ code: 0, stdout: '' });
     expect(runInject(BY_ROUTE.aws, '--check')).toMatchObject({ code: 1, stdout: '' });
@@ -92,6 +99,25 @@ describe('--helm-values', () => {
     expect(() => valuesFor(input, own, settings)).not.toThrow('hunter2');
   });
 
+  test.each<[string, Input, object]>([
+    ['extraArgs.cloud-config', fromChart('aws', { env }), { extraArgs: { 'cloud-config': '/c/f' } }],
+    ['extraEnv.HTTPS_PROXY', fromChart('azure', { tag: 'v1.29.0' }), { extraEnv: { HTTPS_PROXY: 'http://b' } }],
+  ])("--check finds a new %s that the guard's values hide", (place, input, own) => {
+    const check = (values: object) => () =>
+      run(injected(input).text, { check: true, helmValues: [inputOf(stringify(values))] });
+    expect(check({})).not.toThrow();
+    expect(check(own)).toThrow(`at ${place}`);
+  });
+
+  test('a run that fails leaves a file that Helm cannot take for values', () => {
+    const file = join(scratch(), 'values.yaml');
+    writeFileSync(file, '{}');
+    const { code, stdout } = runInject('', '--image', IMAGE, '--helm-values', file);
+    expect(code).toBe(1);
+    expect(parse(stdout)).toMatch(/^capacity-guard inject failed/);
+    expect(runInject('', '--check', '--helm-values', file)).toMatchObject({ code: 1, stdout: '' });
+  });
+
   test("a secret that the user's values hold may be repeated", () => {
     const HTTPS_PROXY = 'http://a:hunter2@b';
     const { extraEnv, podAnnotations, initContainers } = valuesFor(
@@ -114,4 +140,18 @@ test('--kustomize replaces its own files, and no others', () => {
   writeFileSync(join(folder, 'kustomization.yaml'), 'resources: [own.yaml]\n');
   expect(() => run(BY_ROUTE.aws, { kustomize: folder })).toThrow('will not replace');
   expect(readFileSync(join(folder, 'kustomization.yaml'), 'utf8')).toBe('resources: [own.yaml]\n');
+});
+
+test.each([
+  ['aws', /\/env\/\d+\/value$/, 'us-east-1'],
+  ['azure-environment', /\/image$/, 'v1.32.0'],
+] as const)('the component for %s tests what its route depends on', (route, path, value) => {
+  const folder = join(scratch(), 'guard');
+  run(BY_ROUTE[route], { kustomize: folder });
+  const { patches } = parse(readFileSync(join(folder, 'kustomization.yaml'), 'utf8'));
+  expect(parse(patches[0].patch)).toContainEqual({
+    op: 'test',
+    path: expect.stringMatching(path),
+    value: expect.stringContaining(value),
+  });
 });

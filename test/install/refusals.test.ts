@@ -88,6 +88,7 @@ const CASES: [string, Input, RegExp, Record<string, string>?, string?][] = [
     /Helm manages.*\n.*--helm-values/,
   ],
   ['an application of Argo CD', live({ annotations: { 'argocd.argoproj.io/tracking-id': 'a' } }), /Argo CD manages/],
+  ['one that Argo CD tracks by label', live({ labels: { 'argocd.argoproj.io/instance': 'a' } }), /Argo CD manages/],
   ['an object of Flux', live({ labels: { 'kustomize.toolkit.fluxcd.io/name': 'a' } }), /Flux manages.*\n.*--kustomize/],
   [
     'hostNetwork in YAML 1.1',
