@@ -29,9 +29,16 @@ export async function inspectNamed({ ids, nodeName }: Naming, lookup: Lookup): P
   const all = witness.all();
   if (!all) return undefined;
   const named = new Set(ids);
+  const readyNodes = new Map(
+    all
+      .filter(({ ready, instance }) => ready && instance && named.has(instance.id))
+      .map((node) => [node.instance?.id, node]),
+  );
   let byLastPart: Map<string, Node[]> | undefined;
   const find = (id: InstanceId): Node | undefined => {
-    const exact = witness.nodeOf(id);
+    const shown = witness.nodeOf(id);
+    // An instance that has registered again under a new name also has its old Node, which is not Ready.
+    const exact = shown?.ready ? shown : (readyNodes.get(id) ?? shown);
     if (exact && !exact.deleted) return exact;
     return all.find(({ name }) => name === nodeName) ?? spelledAlike(id, (byLastPart ??= indexByLastPart(all)));
   };

@@ -100,6 +100,17 @@ test('a Node that has turned Ready again is kept, though the watch has not carri
   expect(await remove(4)).toContain('Node n4 is Ready');
 });
 
+test('a tainted, busy Node is kept, though its instance also has an old Node that is empty and not Ready', async () => {
+  const { api, clock, drain, edit, remove } = await busyGroup('AWS');
+  await edit(4, TAINTED);
+  const status = { conditions: [{ type: 'Ready', status: 'Unknown' }] };
+  api.put({ metadata: { name: 'old-name' }, spec: { providerID: PROVIDER_IDS.AWS(4) }, status });
+  await clock.wait(500);
+  expect(await remove(4)).toContain('Node n4 is Ready and still runs');
+  await drain(4);
+  expect(await remove(4)).toBe(PASSED);
+});
+
 test.for(['Azure Uniform', 'Azure Flexible'] as const)(
   'on %s, failed VMs go though their call also names a busy one that Azure calls failed',
   async (name) => {
