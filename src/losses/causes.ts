@@ -17,6 +17,8 @@ export interface Case {
 export const CAUSES: Record<string, (of: Case) => LossCause | false | undefined> = {
   'a delete named it though it was not drained': ({ history }) => history.named?.loss,
 
+  'a lowering took it by an old mark, though it had work': (of) => wasBusyUnderOldMark(of) && 'busy-delete',
+
   'an unsafe write was let through': ({ history, turn }) =>
     followsHarmfulWrite(history, turn.state) && 'observed-write',
 
@@ -45,6 +47,10 @@ function isGroupDeleted({ notFound, beingDeleted }: LossState): boolean {
   return notFound === true || beingDeleted === true;
 }
 
+function wasBusyUnderOldMark({ history: { end, oldMarkUsed }, account }: Case): boolean {
+  return end !== undefined && isRecent(oldMarkUsed, end.at) && (account.workAtCordon?.count ?? 0) > 0;
+}
+
 function looksEvicted({ key, history, turn }: Case): boolean {
   if (!history.end) return isStopped(history, key, turn);
   if (turn.state.evictionsOnlyStop) return history.health === 'stopped';
@@ -56,7 +62,7 @@ export function causeOfLoss(of: Case): LossCause | undefined {
   const { history, account, turn } = of;
   const causes = Object.values(CAUSES).map((rule) => rule(of));
   const cause = causes.find(Boolean) || 'unknown';
-  if (history.named?.loss || (account.work?.count ?? 0) > 0) return cause;
+  if (cause === 'busy-delete' || history.named?.loss || (account.work?.count ?? 0) > 0) return cause;
 
   // A resize picks its victims without looking at them, so it is reported even if it happened to take idle Nodes.
   const wasResize = cause === 'outside-resize' || cause === 'observed-write';

@@ -41,6 +41,16 @@ export function noteRejected(turn: Turn, ids: readonly InstanceId[]): void {
   turn.state.lastDelete = undefined;
 }
 
+/** Cluster API: a mark is checked when it is set, and its Node may be back in service by the time a lowering uses it. */
+export function noteOldMarks({ state, before, ledger, now }: Turn): void {
+  for (const { id, markUsedFor } of ledger.entries.values()) {
+    if (markUsedFor === undefined || markUsedFor === before.entries.get(id)?.markUsedFor) continue;
+    const history = state.histories.get(id);
+    if (!history || history.named || history.closedBeforePicked) continue;
+    state.histories = new Map(state.histories).set(id, { ...history, oldMarkUsed: { at: now } });
+  }
+}
+
 /** The ledger is saved before a delete goes out, so after a crash it may be all that tells of the delete. */
 export function noteSavedDeletes(turn: Turn): void {
   const { ledger, state } = turn;
