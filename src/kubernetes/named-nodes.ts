@@ -5,7 +5,7 @@ import { statusOf } from './access.ts';
 import type { KubeClient } from './client.ts';
 import { isReady, taintKeys } from './objects.ts';
 import type { Node, NodeWitness } from './witness.ts';
-import { EXPENDABLE_BELOW, isWork, isWorkOrTerminating, priorityOf } from './workloads.ts';
+import { EXPENDABLE_BELOW, isWork, isWorkOrTerminating } from './workloads.ts';
 import { TO_BE_DELETED, toleratesRemoval, workOn } from './workloads.ts';
 
 const LOOKUPS_AT_ONCE = 16;
@@ -69,27 +69,30 @@ async function inspectNode(watched: Node, lookup: Lookup): Promise<InspectedNode
     if (statusOf(error) === 404) return undefined;
   }
   const tainted = taints.includes(TO_BE_DELETED);
-  const work =
-    ready && tainted
-      ? workLeftByDrain(name, lookup)
-      : workOn(client, name, signal, ready ? isWork : isWorkOrTerminating);
-  return { name, ready, tainted, shutDown: taints.includes(SHUTDOWN), pods: await work.catch(() => undefined) };
+  const pods = await workToLose({ name, ready, tainted }, lookup).catch(() => undefined);
+  return { name, ready, tainted, shutDown: taints.includes(SHUTDOWN), pods };
 }
 
-/** Leaves out the pods that no drain by this autoscaler can get rid of, or they would keep their Node for good. */
-async function workLeftByDrain(node: string, { client, signal, cutoff }: Lookup): Promise<string[]> {
+/** It lists by the default cutoff first, so that a slow read of the autoscaler's own cannot use up the time for that. */
+async function workToLose(node: Pick<InspectedNode, 'name' | 'ready' | 'tainted'>, lookup: Lookup): Promise<string[]> {
+  const { client, signal, cutoff } = lookup;
+  // Here the pods that no drain by this autoscaler can get rid of are left out, or they would keep their Node for good.
+  const afterDrain = node.ready && node.tainted;
+  const counts = node.ready ? isWork : isWorkOrTerminating;
   const withPriority = (least: number): Promise<string[]> =>
-    workOn(client, node, signal, (pod) => isWork(pod) && !toleratesRemoval(pod) && priorityOf(pod) >= least);
+    workOn(client, node.name, signal, (pod) => counts(pod, least) && !(afterDrain && toleratesRemoval(pod)));
   const pods = await withPriority(EXPENDABLE_BELOW);
-  const least = pods.length > 0 ? await cutoff(signal) : EXPENDABLE_BELOW;
-  return least > EXPENDABLE_BELOW ? withPriority(least).catch(() => pods) : pods;
+  if (pods.length > 0 && !afterDrain) return pods;
+  const least = await cutoff(signal);
+  const mayDiffer = pods.length > 0 ? least > EXPENDABLE_BELOW : least < EXPENDABLE_BELOW;
+  return mayDiffer ? withPriority(least).catch(() => pods) : pods;
 }
 
 /** Only the newest matters: if it is older than an instance, so are the others. */
-async function newestWithWork(nodes: readonly Node[], { client, signal }: Lookup): Promise<Inspection['unmatched']> {
+async function newestWithWork(nodes: readonly Node[], lookup: Lookup): Promise<Inspection['unmatched']> {
   const waiting = nodes.toSorted((a, b) => b.createdAt - a.createdAt || (a.name < b.name ? -1 : 1));
   const look = async ({ name, createdAt }: Node): Promise<Inspection['unmatched']> => {
-    const pods = await workOn(client, name, signal).catch(() => undefined);
+    const pods = await workToLose({ name, ready: true, tainted: false }, lookup).catch(() => undefined);
     return pods?.length === 0 ? undefined : { name, createdAt, pods };
   };
   for (let looked = 0; waiting.length > 0 && looked < MAX_UNMATCHED_LOOKUPS; looked += LOOKUPS_AT_ONCE) {

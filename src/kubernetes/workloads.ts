@@ -23,21 +23,21 @@ export function workOn(
 }
 
 /** A drain would have to move it. */
-export function isWork(pod: unknown): boolean {
-  return isWorkOrTerminating(pod) && !at(pod, 'metadata', 'deletionTimestamp');
+export function isWork(pod: unknown, leastPriority: number = EXPENDABLE_BELOW): boolean {
+  return isWorkOrTerminating(pod, leastPriority) && !at(pod, 'metadata', 'deletionTimestamp');
 }
 
 /** For a Node that is not Ready. Its pods are marked as terminating after 5 minutes, though they may still be running. */
-export function isWorkOrTerminating(pod: unknown): boolean {
+export function isWorkOrTerminating(pod: unknown, leastPriority: number = EXPENDABLE_BELOW): boolean {
   const [metadata, phase] = [at(pod, 'metadata'), textAt(pod, 'status', 'phase')];
   const belongsToNode =
     at(metadata, 'annotations', MIRROR) !== undefined ||
     at(metadata, 'annotations', DAEMONSET_POD) === 'true' ||
     listAt(metadata, 'ownerReferences').some((each) => at(each, 'controller') && at(each, 'kind') === 'DaemonSet');
-  return phase !== 'Succeeded' && phase !== 'Failed' && !belongsToNode && priorityOf(pod) >= EXPENDABLE_BELOW;
+  return phase !== 'Succeeded' && phase !== 'Failed' && !belongsToNode && priorityOf(pod) >= leastPriority;
 }
 
-export function priorityOf(pod: unknown): number {
+function priorityOf(pod: unknown): number {
   return Number(at(pod, 'spec', 'priority') ?? 0);
 }
 

@@ -76,6 +76,8 @@ test.for([
 test.for([
   [['--expendable-pods-priority-cutoff=100'], 50, true],
   [['--expendable-pods-priority-cutoff=100'], 100, false],
+  [['--expendable-pods-priority-cutoff=-100'], -50, false],
+  [['--expendable-pods-priority-cutoff=-100'], -101, true],
   [[], -5, false],
 ] as const)('with the flags %j, a pod of priority %d lets its tainted Node go: %s', async ([flags, priority, goes]) => {
   const { api, edit, remove } = await busyGroup('AWS', { settings: { pod: 'kube-system/autoscaler' } });
@@ -87,9 +89,11 @@ test.for([
     asked.url.href.endsWith('/kube-system/pods?fieldSelector=metadata.name%3Dautoscaler')
       ? { status: 200, body: JSON.stringify({ items }) }
       : answer(asked);
-  api.pods = [podOn('n4', 'filler', { spec: { priority } })];
+  api.pods = ['n4', 'n5'].map((node) => podOn(node, 'filler', { spec: { priority } }));
   await edit(4, TAINTED);
   expect((await remove(4)) === PASSED).toBe(goes);
+  // Without the taint, only a priority below both the cutoff and -10 lets a Node go.
+  expect((await remove(5)) === PASSED).toBe(priority === -101);
 });
 
 test('a Node that has turned Ready again is kept, though the watch has not carried that yet', async () => {
