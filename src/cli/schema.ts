@@ -30,7 +30,7 @@ export const SCHEMA = {
 
   stateDir: { type: text, value: 'folder', help: 'the folder for the saved state, and for the key behind --cert-dir (default: under ~/.local/state)' },
   stateConfigmap: { type: text, value: 'name', help: 'the ConfigMap for the saved state: NAME or NAMESPACE/NAME (default: one of its own, if RBAC allows)' },
-  kubeconfig: { type: text, value: 'file', help: 'the cluster with the Nodes (default: in-cluster if present, else no witness)' },
+  kubeconfig: { type: text, value: 'file', help: 'the cluster with the Nodes (default: in-cluster if present, else none)' },
   pod: { type: text, value: 'name', help: "the autoscaler's pod, for events: NAME or NAMESPACE/NAME (default: this pod)" },
 
   upstreamTimeout: { type: timeout, value: 'time', default: '30s', help: 'the longest wait for a whole reply' },

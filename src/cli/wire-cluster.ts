@@ -74,7 +74,7 @@ export async function wireCluster(runtime: Runtime): Promise<Cluster> {
     config && new KubeClient(config, { timeoutMs: API_TIMEOUT_MS, onAccess: permissions.note.bind(permissions) });
   runtime.onStop(() => client?.close());
   if (runtime.settings.shield && !client) {
-    throw new Error('--shield needs the Node witness: run in a pod with a service account, or set --kubeconfig');
+    throw new Error('--shield needs to see the Nodes: run in a pod with a service account, or set --kubeconfig');
   }
 
   const witness = client && wireWitness(runtime, client, permissions);

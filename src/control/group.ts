@@ -48,9 +48,18 @@ export interface GroupState {
   /** When a list of the group last passed through, or a census ended. */
   readonly listedAt?: number;
   readonly wantsCensus?: boolean | undefined;
-  /** The latest attempt at a census, until a write outdates it. `for` is the reading that called for it. */
+  /**
+   * The latest attempt at a census, until a write outdates it. `for` is the reading that called for it. It is
+   * `outgrown` once a later list has shown an instance that was not known then.
+   */
   readonly latest?:
-    | { readonly at: number; readonly for: number | undefined; readonly census?: Census; readonly cause?: string }
+    | {
+        readonly at: number;
+        readonly for: number | undefined;
+        readonly census?: Census;
+        readonly cause?: string;
+        readonly outgrown?: boolean;
+      }
     | undefined;
   /** The instances in the round of probes that is under way. */
   readonly probing?: readonly InstanceId[] | undefined;

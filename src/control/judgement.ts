@@ -55,7 +55,7 @@ export function withDetails(verdict: Verdict, of: Case, world: World): Judgement
     ...verdict,
     ...(willBeCut && { outcome: 'deferred', reason: 'raise-settling' }),
     target,
-    floor,
+    floor: { ...floor, reading: floor.reading ?? census.reading },
     sizeRepair: write.kind === 'add' ? write.delta < 0 : census.dropIsRepair && target < (ledger.target ?? 0),
     inRollout: census.victimsPickedBy === 'rollout',
     harmlessIfGone:

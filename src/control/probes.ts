@@ -81,8 +81,8 @@ export function awaitsAnswers({ state, ...world }: Turn): boolean {
   return state.probing !== undefined || counted(state.ledger).some((entry) => awaitsKubelet(entry, world));
 }
 
-/** An absence is timed up to the latest census, however long the answers took. */
+/** An absence is timed up to the latest census, however long the answers took. One that is outgrown must be repeated. */
 function recordAnswers(turn: Turn, answers: ReadonlyMap<InstanceId, Pick<Entry, 'probe' | 'kubelet'>>): void {
   const { latest } = turn.state;
-  record(turn, { type: 'answers', answers, census: latest?.census }, latest?.at);
+  record(turn, { type: 'answers', answers, census: latest?.outgrown ? undefined : latest?.census }, latest?.at);
 }

@@ -31,6 +31,7 @@ export async function read(engine: Engine, call: Call, intent: ReadIntent): Prom
   const serve = async ({ group: id, size: reading, identity }: Reading): Promise<Reply | undefined> => {
     const group = see(id);
     const seen = { reading, identity, fresh, unlisted: parsed.unlisted, deadline: call.deadline ?? Infinity };
+    const awaitsDelete = counted(group.state.ledger).some(({ deleteSent }) => deleteSent);
     const served = await runner.read(group, (id) => ({ type: 'size-read', call: id, ...seen }));
     const { size, enforced } = served;
     const exhibit = (): Exhibit => ({
@@ -40,7 +41,9 @@ export async function read(engine: Engine, call: Call, intent: ReadIntent): Prom
     });
     // A reading from before a write may fall short of that write's instances, and still have been right.
     const running = fresh && !isOutdated(group, started) ? served.running : 0;
-    reportReading(engine, group, reading, { ...served, running }, fresh ? exhibit : undefined);
+    // A delete that lands while the size is being read leaves that reading too high, though it was right.
+    const overtaken = (awaitsDelete || isOutdated(group, started)) && (reading ?? 0) > (size ?? Infinity);
+    reportReading(engine, group, overtaken ? size : reading, { ...served, running }, fresh ? exhibit : undefined);
     if (!enforced || (size !== undefined && size === reading)) return undefined;
     if (size !== undefined) return void corrections.set(id, { size, members: counted(group.state.ledger) });
     const message = `capacity-guard has no usable size for ${group.name}: the cloud reports none and a census failed`;

@@ -49,9 +49,10 @@ export function without(named: Set<InstanceId>, ledger: Ledger, census: Census, 
   const offRaise = weightOf(going.filter(({ id }) => named.has(id)));
   const raise = ledger.raise && { ...ledger.raise, to: ledger.raise.to - offRaise };
   const rest = { entries, raise, target: Math.max(0, (ledger.target ?? 0) - weightOf(going)) };
-  const reading = census.reading && census.reading - weightOf(going.filter((entry) => !isMissing(entry)));
-  // A failed instance cannot both stand above the target and give up a part of the target when it is deleted.
+  // A failed instance that is deleted gives up a part of the target, so it is neither surge nor another's replacement.
+  // Nor can size and list be said to add up if they disagree about an instance that is named.
   const namesFailed = census.instances.some(({ id, failed }) => failed && ids.has(id));
+  const reading = namesFailed || going.some(isMissing) ? undefined : census.reading && census.reading - weightOf(going);
   return [rest, { ...census, reading, surge: census.surge.filter(({ why }) => why !== 'failed' || !namesFailed) }];
 }
 

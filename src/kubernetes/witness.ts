@@ -149,7 +149,7 @@ export class NodeWitness implements Witness {
     }
     const matched = [...nodes.values()].filter(({ instance }) => instance);
     const vouching = matched.filter(({ vouches }) => vouches);
-    const detail = `${matched.length} of ${nodes.size} Nodes have an id of this provider, and ${vouching.length} vouch for their instance`;
+    const detail = `${matched.length} of ${nodes.size} Nodes have an id of this provider, and ${vouching.length} of those are Ready`;
     if (matched.length > 0 || nodes.size === 0) return { item: 'witness', result: 'ok', detail };
     return {
       item: 'witness',

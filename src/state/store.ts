@@ -91,7 +91,7 @@ export class SavedState implements Store {
       errors.check() ?? {
         item: 'state',
         result: 'ok',
-        detail: `${backend.name} holds ${this.stored.entries.size} ledgers`,
+        detail: `${backend.name} holds ${this.stored.entries.size} groups`,
       }
     );
   }

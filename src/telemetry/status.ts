@@ -7,11 +7,12 @@ import type { Brake } from '../freeze/brake.ts';
 import type { Freeze } from '../freeze/freezes.ts';
 import type { Clock } from '../lib/clock.ts';
 import type { Journal } from '../lib/journal.ts';
+import { LIMITS } from '../lib/limits.ts';
 import type { Finding } from './finding.ts';
 import type { Entry, History } from './history.ts';
 import type { Info } from './metrics.ts';
 
-/** Well above the minute for which a leading autoscaler caches the cloud's answers. */
+/** A guard that has saved or heard nothing for this long is called silent. A working one does both each minute. */
 export const IDLE_MS = 5 * 60_000;
 /** For this long, a loss that was no eviction or replacement shows in its group's state. */
 const LOSS_SHOWN_MS = 60 * 60_000;
@@ -132,7 +133,7 @@ export function isCalm({ state }: GroupView): boolean {
 
 /** Undefined while the autoscaler is calling. */
 export function standbyNotice({ lastCallAt }: Pick<Status, 'lastCallAt'>, now: number): string | undefined {
-  if (lastCallAt !== undefined && now - lastCallAt < IDLE_MS) return undefined;
+  if (lastCallAt !== undefined && now - lastCallAt < LIMITS.leadsMs) return undefined;
   const since = lastCallAt === undefined ? 'since it started' : `for ${span(now - lastCallAt)}`;
   return `This guard has had no call ${since}: it is a standby replica, or the autoscaler is not routed through it.`;
 }

@@ -21,18 +21,28 @@ const NO_FOLLOWERS = { deletes: NEW_GROUP.deletes, losses: { histories: new Map(
  * Moves the clock back to NOW. What is past is "just now", "long ago" or, where a rule can tell, "a while ago". A call's
  * timers keep their distance.
  */
-export function rebase(state: GroupState, now: number, { launchesLate }: Config, marks: boolean): GroupState {
+export function rebase(
+  state: GroupState,
+  now: number,
+  { launchesLate, sampleSize }: Config,
+  marks: boolean,
+): GroupState {
   const past = (at: number) => (now - at < LONG ? NOW : NOW - LONG);
   const finely = (at: number) => (now - at < WHILE ? NOW : Math.min(past(at), NOW - WHILE));
   const unexpired = <Dated extends { at: number }>(each?: Dated) =>
     each && now - each.at < LONG ? { ...each, at: finely(each.at) } : undefined;
   const ahead = (at: number) => Math.max(at - now, 0) + NOW;
+  // Where a sample of probes leaves some instances out, it matters in which order they went missing.
+  const waves = new Set([...state.ledger.entries.values()].map(({ missingSince = 0 }) => missingSince));
+  const wavesAfter = (at: number) => (sampleSize < 3 ? [...waves].filter((each) => each > at).length : 0);
   const rebased = (entry: Entry): Entry => ({
     ...entry,
     wasGoneAt: entry.wasGoneAt && now - entry.wasGoneAt < LONG ? NOW : undefined,
     gone: entry.gone && { ...entry.gone, at: past(entry.gone.at) },
-    // Only a Ready Node makes it matter for how long an instance has been missing.
-    missingSince: entry.missingSince && (entry.kubelet ? past(entry.missingSince) : NOW),
+    // Otherwise only a Ready Node makes it matter for how long an instance has been missing.
+    missingSince:
+      entry.missingSince &&
+      (entry.kubelet || sampleSize < 3 ? past(entry.missingSince) : NOW) - wavesAfter(entry.missingSince),
     unopposedSince: entry.unopposedSince && past(entry.unopposedSince),
     deleteSent: entry.deleteSent && { ...entry.deleteSent, at: past(entry.deleteSent.at) },
   });
@@ -65,7 +75,10 @@ export function rebase(state: GroupState, now: number, { launchesLate }: Config,
     epoch: 0,
     // The cache is off, so nothing asks which reading a census was for.
     asking: state.asking && { reading: undefined },
-    latest: latest && (census || lowering) ? { at: finely(latest.at), for: undefined, census } : undefined,
+    latest:
+      latest && (census || lowering)
+        ? { at: finely(latest.at), for: undefined, census, outgrown: census && latest.outgrown }
+        : undefined,
     listedAt: isNews ? NOW : undefined,
     shared: sharing
       ? { ...shared, ledger: remembered(shared.ledger), until: Math.max(NOW + WAITS.shared, ahead(shared.until)) }

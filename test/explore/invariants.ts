@@ -19,7 +19,7 @@ export interface Running {
   readonly listedElsewhere?: boolean;
   /** Its Node is Ready, and its kubelet's Lease was not found stopped at the last look. */
   readonly nodeReady: boolean;
-  /** Its Node is Ready, and no look at its Lease has failed or found it stopped. */
+  /** Its Node is Ready, no delete has named it, and no look at its Lease has failed or found it stopped. */
   readonly leaseVouches?: boolean;
   /**
    * Under five minutes ago, the cloud reported a delete of its id as done. Since then no census has lacked the id or

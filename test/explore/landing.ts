@@ -67,7 +67,9 @@ function judgeLanding(world: World, write: Write, ids: readonly Vm[], after: num
   const namedTooLate = ids.filter(
     ({ life, shown, named }) => life !== 'running' && life !== 'failed' && shown !== 'leaving' && named !== 'lately',
   ).length;
-  const told = { raisedTo, census, provenSize, sizeTold, sizeBefore };
+  // The delete of a failed instance gives up a part of the raise, too.
+  const failed = ids.filter(({ life }) => life === 'failed').length;
+  const told = { raisedTo: raisedTo - failed, census, provenSize, sizeTold, sizeBefore };
   check(losesNothing({ before, after, named: names.length, namedTooLate, running, ...told }));
 }
 

@@ -32,8 +32,8 @@ export function after(world: World, [, act, fault]: Move): World {
   // The same goes for Leases that the guard may not read.
   while (!leases && next.guard.pending.kubelets) kubeletAnswers(next, next.guard.pending.kubelets)[0]![1](next);
   if (!overlap && !bursts) for (const call of next.guard.pending.saving) save(call)[1](next);
-  if (isOver(next)) landLast(next);
   tidy(next);
+  if (isOver(next)) landLast(next);
   const { calls: waiting, census, probes, kubelets, saving, sent, wakeIn } = next.guard.pending;
   check(answersEveryCall(waiting.length, Boolean(census || probes || kubelets || saving[0] || sent[0] || wakeIn)));
   if (isQuiet(next)) {

@@ -12,7 +12,11 @@ const PATIENCE = 30;
 
 function isHurried(world: World): boolean {
   const { impatient, leases } = world.setup.traits;
-  return impatient === true && (leases ? world.askedFor <= world.target : holders(world).length === world.target);
+  const leasesTellAll = world.vms.every(({ life, shown, node }) => life !== 'none' || shown === 'never' || node);
+  return (
+    impatient === true &&
+    (leases ? leasesTellAll && world.askedFor <= world.target : holders(world).length === world.target)
+  );
 }
 
 const COME_TO_REST: Move = [

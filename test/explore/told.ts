@@ -6,6 +6,11 @@ export function hasSurge({ setup: { traits } }: World): boolean {
   return traits.surge !== undefined || traits.launchesFail === 'listed';
 }
 
+/** A list that shows the id of an instance which has lately gone may be an old list, so it cannot end a raise early. */
+function idsAreNew({ setup }: World): boolean {
+  return !setup.traits.reusesIds;
+}
+
 export function toldOf(world: World, size: number): void {
   world.peak = Math.max(world.peak, size);
   if (hasSurge(world)) world.sizeTold = Math.max(world.sizeTold, size);
@@ -23,7 +28,8 @@ export function toldList(world: World, rows: readonly Instance[], surge = 0): vo
   }
   for (const row of rows) {
     const vm = world.vms.find(({ id }) => id === row.id)!;
-    if (vm.named === 'long' || vm.writtenOff) vm.named = undefined;
+    // After a false denial, the guard may or may not still be waiting for the delete.
+    if (vm.named === 'long' || (vm.writtenOff && !world.setup.traits.probesLie)) vm.named = undefined;
     vm.newerThanCensus ||= world.guard.state.writes.length > 0 && (vm.shown !== 'yes' || vm.absent !== undefined);
     if (holdsSlot(row)) show(vm);
     else Object.assign(vm, { shown: 'leaving', reportedDeleted: false });
@@ -41,7 +47,7 @@ export function toldPassingList(world: World, rows: readonly Instance[]): void {
     holdsSlot(row) && !row.unjoined && !world.vms.find(({ id }) => id === row.id)!.reportedDeleted;
   const arrived = rows.filter(counts).length;
   if (arrived >= world.raisedTo) world.raisedTo = 0;
-  if (arrived >= world.askedFor) world.askedFor = 0;
+  if (arrived >= world.askedFor && idsAreNew(world)) world.askedFor = 0;
 }
 
 export function toldCensus(world: World, { reading, instances, surge: [surge], elsewhere }: Census): void {
@@ -69,7 +75,7 @@ export function toldCensus(world: World, { reading, instances, surge: [surge], e
   world.census = { reading, listed, surge: surge?.units ?? 0 };
   if (listed >= world.raisedTo) world.raisedTo = 0;
   const booting = instances.filter(({ unjoined }) => unjoined).length;
-  if (listed - booting - world.census.surge >= world.askedFor) world.askedFor = 0;
+  if (listed - booting - world.census.surge >= world.askedFor && idsAreNew(world)) world.askedFor = 0;
   if (world.resizeIsOld && !world.launching && /now|since/.test(world.launchFailed ?? '')) {
     if ((reading ?? 0) >= world.raisedTo) world.raisedTo = 0;
     if ((reading ?? 0) >= world.askedFor) world.askedFor = 0;
@@ -84,16 +90,23 @@ export function toldProbes(world: World, results: ReadonlyMap<string, Probe>): v
   for (const vm of world.vms) {
     const result = results.get(vm.id);
     if (result === 'present') vm.denied = false;
-    if (result === 'gone') vm.denied = true;
+    if (result === 'gone' && vm.absent) vm.denied = true;
     if (result === 'leaving' && world.census && world.guard.pending.sent.length === 0) vm.shown = 'leaving';
     const unlistedNode = world.setup.traits.nodesNameGroup && vm.node === 'ready' && !vm.everListed;
-    if (vm.absent && (result === 'present' || unlistedNode || /renewed|outlasted/.test(vm.lease ?? ''))) reported += 1;
+    if (
+      vm.absent &&
+      (result === 'present' ||
+        unlistedNode ||
+        vm.lease === 'renewed' ||
+        (vm.lease === 'outlasted' && vm.node === 'ready'))
+    )
+      reported += 1;
   }
   const absent = world.vms.filter((vm) => vm.absent && vm.shown === 'yes');
   const said = (probe: Probe) => absent.some(({ id }) => results.get(id) === probe);
   const [contradicted, failed] = [said('present'), said('failed')];
-  const enough = absent.filter(({ denied, node }) => denied && node).length >= world.setup.guards.config.sampleSize;
-  for (const vm of absent) vm.sampled = enough && !contradicted && !vm.denied && vm.node !== undefined;
+  const enough = absent.filter(({ denied }) => denied).length >= world.setup.guards.config.sampleSize;
+  for (const vm of absent) vm.sampled = (vm.sampled || enough) && !contradicted && !vm.denied && vm.node !== undefined;
   const allDenied = absent.every((vm) => vm.denied || vm.sampled || vm.named || vm.reportedDeleted);
   for (const vm of absent) {
     if (contradicted || seemsAlive(vm) || (failed && !vm.node)) vm.absent = 'lately';
@@ -110,7 +123,7 @@ export function toldKubelets(world: World, results: ReadonlyMap<string, Kubelet>
     const result = results.get(vm.id) as Vm['lease'];
     if (result && !(result === 'unknown' && vm.lease === 'outlasted')) vm.lease = result;
   }
-  toldProbes(world, new Map());
+  if (world.census) toldProbes(world, new Map());
 }
 
 export function whilePasses(world: World): void {
@@ -127,7 +140,7 @@ export function longPasses(world: World): void {
     if (vm.shown === 'leaving') vm.shown = 'never';
     const lingers = vm.moved || world.setup.traits.nodesStayReady;
     if (vm.life !== 'running' && vm.node === 'ready' && !lingers) vm.node = 'down';
-    if (vm.absent && seemsAlive(vm)) vm.lease = 'outlasted';
+    if (vm.absent && world.setup.traits.witness && vm.lease !== 'stopped') vm.lease = 'outlasted';
     vm.absent &&= 'long';
     vm.named &&= 'long';
   }
@@ -164,7 +177,8 @@ export function tidy(world: World): void {
 export function renew(vm: Vm, hasVmId: boolean): void {
   const { node, reportedDeleted, everListed } = vm;
   // The next list tells it from the one that was named, as it would show that an old delete has failed.
-  const named = vm.named && hasVmId && vm.shown === 'yes' && !vm.writtenOff ? 'long' : vm.named;
+  const mistaken = vm.named && hasVmId && vm.shown === 'yes' && !vm.writtenOff;
+  const named = mistaken ? 'long' : vm.shown === 'leaving' || vm.writtenOff ? undefined : vm.named;
   const shown = vm.shown === 'yes' || vm.shown === 'forgotten' ? 'forgotten' : 'never';
   Object.assign(vm, unusedId(vm.id), { life: 'running', shown, node, named, reportedDeleted, everListed });
 }

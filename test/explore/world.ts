@@ -162,7 +162,7 @@ export function asRunning(vm: Vm): Running {
     ...givenUp,
     shown: shown === 'leaving' ? 'never' : shown,
     nodeReady: seemsAlive(vm),
-    leaseVouches: seemsAlive(vm) && vm.lease !== 'unknown' && vm.lease !== 'outlasted',
+    leaseVouches: seemsAlive(vm) && !vm.named && vm.lease !== 'unknown' && vm.lease !== 'outlasted',
   };
 }
 

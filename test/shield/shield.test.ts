@@ -161,7 +161,7 @@ test.for([
   ['Azure Uniform', 'not confirmed to hold against a capacity write'],
   ['gRPC', 'no call that protects'],
   ['Cluster API', 'cannot protect a Machine'],
-  ['AWS', 'needs the Node witness'],
+  ['AWS', 'needs to see the Nodes'],
 ] as const satisfies [keyof typeof CLOUDS, string][])(
   'on %s with no witness, --shield is an error that says why',
   async ([name, why]) => {

@@ -101,11 +101,12 @@ test('outside lowerings and late launches take Ready Nodes without the shield, a
 
 describe('the checker notices an engine that', () => {
   test('sends a write twice in observe mode', async () => {
-    const { write } = Relay.prototype;
+    const relay = Relay.prototype as any;
+    const { transmit } = relay;
     const fault = () =>
-      vi.spyOn(Relay.prototype, 'write').mockImplementation(async function (this: Relay, ...sent) {
-        await write.apply(this, sent);
-        return write.apply(this, sent);
+      vi.spyOn(relay, 'transmit').mockImplementation(async function (this: Relay, ...sent: any[]) {
+        if (sent[0].clearance) await transmit.apply(this, sent);
+        return transmit.apply(this, sent);
       });
     expect(await seedShowing('calls changed in observe mode', { observes: true }, 0, fault)).toBeDefined();
   });
@@ -121,7 +122,7 @@ describe('the checker notices an engine that', () => {
   });
 
   test('never answers a write', async () => {
-    const fault = () => vi.spyOn(Relay.prototype, 'write').mockReturnValue(new Promise(() => {}));
+    const fault = () => vi.spyOn(Relay.prototype, 'send').mockReturnValue(new Promise(() => {}));
     expect(await seedShowing('calls never answered', {}, 0, fault)).toBeDefined();
   });
 });

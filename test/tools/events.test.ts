@@ -73,8 +73,8 @@ test('check tells what works and what is missing', async () => {
   await cluster.api('POST', '/api/v1/nodes', azureNode(GROUP, 0));
   expect(await check({ kubeconfig: cluster.kubeconfig, stateConfigmap: 'state' })).toEqual([
     'ok permissions: the guard has the Kubernetes permissions that it needs',
-    'ok state: ConfigMap default/state holds 0 ledgers',
-    'ok witness: 1 of 1 Nodes have an id of this provider, and 1 vouch for their instance',
+    'ok state: ConfigMap default/state holds 0 groups',
+    'ok witness: 1 of 1 Nodes have an id of this provider, and 1 of those are Ready',
   ]);
 
   const { kubeconfig } = await cluster.user([...EVENTS, { resources: ['configmaps'], verbs: ['get', 'create'] }]);
@@ -83,7 +83,7 @@ test('check tells what works and what is missing', async () => {
     'fail permissions: the guard may not update configmaps in default, so its state is not saved',
     "fail permissions: the guard may not watch nodes, so it has only the cloud's word on which instances run",
     expect.stringMatching(/^fail witness: Nodes are unknown: cannot list nodes: 403/),
-    'ok state: ConfigMap default/state holds 0 ledgers',
+    'ok state: ConfigMap default/state holds 0 groups',
     expect.stringMatching(/^warn permissions: the guard may not get leases in kube-node-lease, so it takes/),
     'warn permissions: the guard may not get nodes, so it judges a delete by a view of the Node that may be seconds old',
     expect.stringMatching(/^warn permissions: the guard may not list leases in kube-node-lease/),

@@ -296,6 +296,12 @@ describe('verdicts', () => {
     expect(new Story(9).judge(named(['stranger'], 'from-reading'), 9, nine).outcome).toBe('refused');
   });
 
+  test('a failed instance is no replacement for one that the list lacks', () => {
+    const story = new Story(9);
+    const list = [...rows(ids(0, 8)), ...rows(['failed'], { failed: true })];
+    expect(story.judge(named(['failed'], 'from-reading'), 9, list).outcome).toBe('refused');
+  });
+
   test('a cap above the target leaves the target alone', () => {
     const story = new Story(9);
     expect([story.write({ kind: 'cap', size: 50 }).outcome, story.state.trusted]).toEqual(['forwarded', 9]);
