@@ -65,9 +65,8 @@ export function targetOf(write: Write, census?: Census): number | undefined {
 }
 
 /** The instances that a write is allowed to end: those that it names by id, or on Cluster API by their marks. */
-export function namedBy(write: Write, ledger: Ledger, census: Census): Set<InstanceId> {
-  return new Set(write.kind === 'delete' ? write.ids.concat(census.deletedSince ?? []) : unusedMarks(ledger, census));
-}
+export const namedBy = (write: Write, ledger: Ledger, census: Census): Set<InstanceId> =>
+  new Set(write.kind === 'delete' ? write.ids.concat(census.deletedSince ?? []) : unusedMarks(ledger, census));
 
 /** Two Machines are marked and the size falls by one: the controller takes either, and one of the marks may be stale. */
 function picksAmongMarks(ledger: Ledger, target: number, census: Census, world: World): boolean {

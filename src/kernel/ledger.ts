@@ -91,12 +91,13 @@ export function isProven(entry: Entry, world: World): boolean {
 }
 
 /**
- * Whether the list is right to lack the missing instances. One instance that a probe finds shows that the list is
- * wrong, and it may then hide any number of others. Where Nodes are a second source, a sample of probes is enough.
+ * Whether the list is right to lack the missing instances. One that a probe finds, or whose Lease is renewed, shows
+ * that the list is wrong, and it may then hide any number of others. Where there are Nodes, a sample of probes is enough.
  */
 export function trustInList(ledger: Ledger, world: World): 'believed' | 'unconfirmed' | 'unanswered' | 'contradicted' {
   const all = counted(ledger).filter(isMissing);
-  if (all.some(({ probe }) => probe === 'present')) return 'contradicted';
+  const isAlive = (each: Entry): boolean => each.kubelet === 'renewed' && nodeOf(each, world) === 'ready';
+  if (all.some((each) => each.probe === 'present' || isAlive(each))) return 'contradicted';
   if (all.some(({ probe }) => probe === 'failed')) return 'unanswered';
   const unasked = all.filter((each) => !isDenied(each, world));
   // A probe speaks only for the instances that went missing no later than its own did.

@@ -80,10 +80,15 @@ test('a token file is read again after a minute, and at once on a 401', async ()
   expect(tokens()).toEqual(['two', 'three']);
 });
 
-test("a relayed write carries the guard's token, and is never sent twice", async () => {
+test("a write carries the guard's token, and is never sent twice", async () => {
   const api = await fakeApi();
   api.fault = () => 401;
-  const request = { method: 'PUT', path: NODES, headers: { authorization: 'Bearer caller' }, body: Buffer.from('{}') };
+  const request = {
+    method: 'PUT',
+    path: `${NODES}/a`,
+    headers: { authorization: 'Bearer caller' },
+    body: Buffer.from('{}'),
+  };
   expect((await clientFor(api.kubeconfig).send(request)).status).toBe(401);
   expect(api.requests.map(({ headers }) => headers.authorization)).toEqual(['Bearer guard-token']);
 });

@@ -14,6 +14,8 @@ async function accept({ adminSocket }: { adminSocket: string }) {
 describe.for([false, true])('one of 90 is evicted (accepted: %s), and then the cloud shows nothing', (accepted) => {
   test.for(['AWS', 'Azure Uniform'] as const)('on %s, the 89 with Ready Nodes stay', async (name) => {
     const staged = await witnessed(name);
+    // Its Lease would release the instance before the operator does.
+    staged.nodes.api.leases = 'forbidden';
     const { scaler, pool, clock } = staged;
     await scaler.read(GROUP);
     pool.evict(1);
@@ -27,7 +29,8 @@ describe.for([false, true])('one of 90 is evicted (accepted: %s), and then the c
   });
 
   test('on gRPC, the 89 with Ready Nodes stay', async () => {
-    const { guard, pool, clock, read, resize } = await grpcScene({ witness: true });
+    const { guard, nodes, pool, clock, read, resize } = await grpcScene({ witness: true });
+    nodes!.api.leases = 'forbidden';
     await read();
     pool.evict(1);
     await read();

@@ -79,6 +79,13 @@ describe('release', () => {
     },
   );
 
+  test('one renewed Lease shows that the list is wrong, so it may hide the replacements of those that have stopped', () => {
+    const story = new Story(9);
+    story.mark(ids(0, 9), 'ready');
+    story.kubelets = (id) => (id === 'i0' ? 'renewed' : 'stopped');
+    expect(story.floor(0, [])).toBe(9);
+  });
+
   test('an instance whose Lease had stopped counts again when the Lease is renewed', () => {
     const story = new Story(9);
     story.mark(ids(0, 9), 'ready');
