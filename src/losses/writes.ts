@@ -20,7 +20,9 @@ export function noteSent(turn: Turn, { write, verdict, enforced }: Extract<Effec
   const { outcome, reason, target = Infinity, undrained = [] } = verdict;
   const lossOf = new Map(undrained.map(({ id, loss }) => [id, loss]));
   const sent = verdict.cutTo?.kind === 'delete' && enforced ? verdict.cutTo : write;
-  if ('ids' in sent) setNamed(turn, sent.ids, (id) => ({ at: now, loss: lossOf.get(id) }));
+  // A delete that went out against the kernel's verdict, as in observe mode, was never checked for work on its Nodes.
+  const wasChecked = outcome === 'forwarded' || undrained.length > 0;
+  if ('ids' in sent && wasChecked) setNamed(turn, sent.ids, (id) => ({ at: now, loss: lossOf.get(id) }));
   if (sent.kind === 'unmark') setNamed(turn, [sent.instance.id], () => undefined);
   if (sent.kind === 'delete' && sent.lowers === 'from-reading') {
     const unlisted = sent.ids.filter((id) => state.histories.get(id)?.listedAt === undefined);

@@ -17,6 +17,7 @@ export class Audit {
   private readonly reports = new Map<Vm, number[]>();
   /** When a guard first had each instance on a list, and when one last had. */
   private readonly shown = new Map<Vm, { first: number; last: number }>();
+  private readonly reportedWhileRunning = new Set<Vm>();
   private readonly restarts: number[] = [];
 
   constructor(private readonly stage: Pick<Stage, 'world' | 'tally' | 'harm' | 'clock'>) {}
@@ -53,6 +54,7 @@ export class Audit {
       tally['ended with work on it'] += 1;
       const shown = this.shown.get(vm);
       if (times.length > 0) tally['lost and reported'] += 1;
+      else if (this.reportedWhileRunning.has(vm)) tally['not reported: it had been reported while it still ran'] += 1;
       else if (!shown) tally['not reported: no list had shown it'] += 1;
       else if (this.restartForgot(shown.first, shown.last)) tally['not reported: a restart forgot it'] += 1;
       else harm.breach('losses not reported', `${vm.name} (${nodeNameOf(vm)}) went unreported`);
@@ -84,6 +86,7 @@ export class Audit {
 
   private reportedFalsely(vm: Vm) {
     const { world, tally, harm } = this.stage;
+    this.reportedWhileRunning.add(vm);
     if (world.traits.honest) harm.breach('running instances reported lost, on an honest cloud', vm.name);
     else if (vm.node === 'not-ready')
       tally['reported, though it runs: the cloud denied it, and its Node was down'] += 1;

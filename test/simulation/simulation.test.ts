@@ -21,6 +21,11 @@ test('the three promises hold over 120 seeds', { timeout: 180_000 }, async () =>
   expect(DELETES.filter((count) => total[count] < 5)).toEqual([]);
 });
 
+test('a busy delete that observe mode lets out against the size check is reported', async () => {
+  const { tally } = await simulate(1833);
+  expect([tally['ended with work on it'] > 0, tally['losses not reported']]).toEqual([true, 0]);
+});
+
 test('a seed replays exactly', async () => {
   expect(await transcriptOf(7)).toEqual(await transcriptOf(7));
 });

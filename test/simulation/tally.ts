@@ -50,6 +50,7 @@ export const REPORTING = [
   'lost and reported',
   'not reported: no list had shown it',
   'not reported: a restart forgot it',
+  'not reported: it had been reported while it still ran',
   'reported again, after a restart that forgot the report',
   'reported, though it runs: the cloud denied it, and its Node was down',
   'reported, though it runs: the cloud denied it, and its Node was Ready',

@@ -8,6 +8,8 @@ import { isLive, type State, type Vm, type World } from './world.ts';
 export const CONFIRM_MS = 120_000;
 export const SETTLE_MS = 120_000;
 
+const STAYS_READY_MS = 75_000;
+
 interface Said {
   /** By a list, or by a Ready Node that names the group. */
   readonly shown?: boolean;
@@ -39,7 +41,7 @@ export interface Census {
 export class Told {
   /** The latest census for a write, with what was true of Nodes and marks when it ended. */
   census: (Census & { readonly ready: Set<Vm>; readonly marked: Set<Vm> }) | undefined;
-  /** The largest size that a caller has asked for, or the cloud has reported: outright, or by a list, its probes and the Ready Nodes that no list has shown. */
+  /** The largest size that a caller has asked for, or the cloud has reported: outright, or by a list, its probes and the Ready Nodes that it has long lacked. */
   largest = 0;
   /** When the guard last started with no memory. */
   coldAt = 0;
@@ -100,7 +102,9 @@ export class Told {
       const { shown, omittedSince = this.now() } = this.about(vm);
       if (listed.has(vm) || !(shown || (traits.flavour === 'azure' && ready.has(vm)))) continue;
       this.note(vm, { shown: true, omittedSince });
-      if (ready.has(vm) && !this.about(vm).listed) this.size(weigh([...this.running.set(vm.name, vm).values()]));
+      // A Node that stays Ready for this long after the list has dropped its instance says that the instance runs.
+      const saidToRun = !this.about(vm).listed || this.now() - omittedSince >= STAYS_READY_MS;
+      if (ready.has(vm) && saidToRun) this.size(weigh([...this.running.set(vm.name, vm).values()]));
       this.review(vm);
     }
   }
