@@ -375,7 +375,12 @@ async function play(pods: Pod[], checks: object[], { scrape = '1m', evaluate = '
   const file = join(scratch(), 'test.yaml');
   const series = pods.flatMap((pod, index) => inputOf(pod, index, scrapes));
   const tests = [{ interval: scrape, input_series: series, promql_expr_test: checks }];
-  writeFileSync(file, stringify({ rule_files: [RULES], evaluation_interval: evaluate, tests }));
+  // The warnings use what the first group records, and promtool would take the groups in a random order.
+  const order = groups.map(({ name }) => name);
+  writeFileSync(
+    file,
+    stringify({ rule_files: [RULES], evaluation_interval: evaluate, group_eval_order: order, tests }),
+  );
   const { code, stdout, stderr } = await runProgram('promtool', ['test', 'rules', file]);
   expect(code, stdout + stderr).toBe(0);
 }

@@ -94,6 +94,6 @@ test('check tells what works and what is missing', async () => {
   writeFileSync(stateDir, '');
   expect(await check({ stateDir })).toEqual([
     expect.stringMatching(/^fail state: .* cannot be loaded: ENOTDIR/),
-    'warn witness: there is no cluster to ask, so all evidence comes from the cloud',
+    'warn witness: there is no cluster to ask, so all evidence comes from the cloud, and deletes by name pass unchecked',
   ]);
 });

@@ -18,10 +18,7 @@ function clientOf(config: ClusterConfig | undefined) {
   return client;
 }
 
-async function whoAmI(config: ClusterConfig | undefined) {
-  const path = '/apis/authentication.k8s.io/v1/selfsubjectreviews';
-  return ((await clientOf(config).json('POST', path, { body: {} })) as any).status.userInfo.username;
-}
+const isAdmin = (config: ClusterConfig | undefined) => clientOf(config).may({ verb: 'delete', resource: 'nodes' });
 
 const plugin = (status: object) => ({
   exec: {
@@ -44,18 +41,18 @@ test('each kind of kubeconfig user signs in', async () => {
     plugin({ token }),
     plugin({ clientCertificateData: String(cert), clientKeyData: String(key) }),
   ]) {
-    expect(await whoAmI(loadConfig(cluster.kubeconfigFor(user)))).toBe('admin');
+    expect(await isAdmin(loadConfig(cluster.kubeconfigFor(user)))).toBe(true);
   }
 });
 
 test('a service account signs in, and mirrors what it may list and watch', async () => {
-  const { name, token } = await cluster.user([{ resources: ['nodes'], verbs: ['list', 'watch'] }]);
+  const { token } = await cluster.user([{ resources: ['nodes'], verbs: ['list', 'watch'] }]);
   const folder = scratch();
   const files = { token, namespace: 'default', 'ca.crt': readFileSync(cluster.caFile) };
   for (const [file, text] of Object.entries(files)) writeFileSync(join(folder, file), text);
   const env = { KUBERNETES_SERVICE_HOST: '127.0.0.1', KUBERNETES_SERVICE_PORT: new URL(cluster.url).port };
   const config = inCluster(env, folder);
-  expect(await whoAmI(config)).toBe(`system:serviceaccount:default:${name}`);
+  expect(await isAdmin(config)).toBe(false);
 
   const client = clientOf(config);
   await expect(client.list('/api/v1/pods', String, (send) => send(AbortSignal.timeout(30_000)))).rejects.toThrow(
