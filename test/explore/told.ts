@@ -121,7 +121,9 @@ export function toldProbes(world: World, results: ReadonlyMap<string, Probe>): v
 export function toldKubelets(world: World, results: ReadonlyMap<string, Kubelet>): void {
   for (const vm of world.vms) {
     const result = results.get(vm.id) as Vm['lease'];
-    if (result && !(result === 'unknown' && vm.lease === 'outlasted')) vm.lease = result;
+    // A look that fails takes back nothing that has been established.
+    const stands = result === 'unknown' && (vm.lease === 'outlasted' || vm.writtenOff);
+    if (result && !stands) vm.lease = result;
   }
   if (world.census) toldProbes(world, new Map());
 }
