@@ -59,10 +59,10 @@ export function checkKubelets(turn: Turn): void {
   const { kubeletsCheckedAt: checkedAt = -Infinity } = state;
   if (!nodes || checkedAt === Infinity) return;
   const isDue = now - checkedAt >= WAITS.leaseRecheck;
+  // A renewed Lease brings an instance back at the next list. A later look that fails must not erase it before then.
+  const mayComeBack = (entry: Entry): boolean => entry.gone?.why === 'node-down' && entry.kubelet !== 'renewed';
   const isInDoubt = (entry: Entry): boolean =>
-    entry.gone
-      ? entry.gone.why === 'node-down' || outlivesDelete(entry, turn)
-      : isMissing(entry) && entry.probe !== 'present';
+    mayComeBack(entry) || outlivesDelete(entry, turn) || (isMissing(entry) && entry.probe !== 'present');
   const wanted = [...state.ledger.entries.values()].filter((entry) =>
     isDue ? isInDoubt(entry) && nodes.states.get(entry.id) === 'ready' : awaitsKubelet(entry, turn),
   );
