@@ -70,8 +70,8 @@ export function release(ledger: Draft, world: World): void {
     const isTimeUp = world.now - (entry.unopposedSince ??= world.now) >= world.config.confirmAfter;
     // A missing instance has gone if the list is believed and its Node is down.
     if (list === 'believed' && node === 'down') giveUp(entry, 'node-down');
-    // A Ready Node, a list that has proved wrong, or failing probes with no Node to go by, restart the timer.
-    else if (node === 'ready' || list === 'contradicted' || (list === 'unanswered' && !node))
+    // A Ready Node, a list that has proved wrong, or a doubtful list with no Node to go by, restart the timer.
+    else if (node === 'ready' || list === 'contradicted' || (list === 'doubtful' && !node))
       entry.unopposedSince = undefined;
     // A missing instance has gone when the timer reaches confirm-after.
     else if (list !== 'unconfirmed' && isTimeUp) giveUp(entry, 'absent-long-enough');

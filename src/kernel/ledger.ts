@@ -91,17 +91,18 @@ export function isProven(entry: Entry, world: World): boolean {
 }
 
 /**
- * Whether the list is right to lack the missing instances. One that a probe finds, or whose Lease is renewed, shows
- * that the list is wrong, and it may then hide any number of others. Where there are Nodes, a sample of probes is enough.
+ * Whether the list is right to lack the missing instances. Unless it is `believed`, it may hide any number of others.
+ * `contradicted`: a probe has found one. `doubtful`: probes fail, or the Lease of one is still renewed. `unconfirmed`:
+ * probes are still to come. For the instances that have a Node, a sample of probes is enough.
  */
-export function trustInList(ledger: Ledger, world: World): 'believed' | 'unconfirmed' | 'unanswered' | 'contradicted' {
+export function trustInList(ledger: Ledger, world: World): 'believed' | 'unconfirmed' | 'doubtful' | 'contradicted' {
   const all = counted(ledger).filter(isMissing);
-  const isAlive = (each: Entry): boolean => each.kubelet === 'renewed' && nodeOf(each, world) === 'ready';
-  if (all.some((each) => each.probe === 'present' || isAlive(each))) return 'contradicted';
-  if (all.some(({ probe }) => probe === 'failed')) return 'unanswered';
+  if (all.some(({ probe }) => probe === 'present')) return 'contradicted';
+  if (all.some(({ probe }) => probe === 'failed')) return 'doubtful';
   const unasked = all.filter((each) => !isDenied(each, world));
   // A probe speaks only for the instances that went missing no later than its own did.
   const latest = Math.max(...unasked.map(({ missingSince = 0 }) => missingSince));
   const sample = all.filter((each) => isDenied(each, world) && (each.missingSince ?? 0) >= latest).length;
-  return unasked.every((each) => sample >= world.config.sampleSize && nodeOf(each, world)) ? 'believed' : 'unconfirmed';
+  if (!unasked.every((each) => sample >= world.config.sampleSize && nodeOf(each, world))) return 'unconfirmed';
+  return all.some((each) => each.kubelet === 'renewed' && nodeOf(each, world) === 'ready') ? 'doubtful' : 'believed';
 }

@@ -139,8 +139,8 @@ export const WITHOUT: Record<string, Search> = {
   'a read looks at a raise that settles': editing('raiseCheck: 30_000', 'raiseCheck: Infinity'),
   'a passing list saves that look': forgetting(() => ({ listedAt: undefined })),
   'failing probes do not hold an instance whose Node is down': editing(
-    "(list === 'unanswered' && !node)",
-    "list === 'unanswered'",
+    "(list === 'doubtful' && !node)",
+    "list === 'doubtful'",
   ),
   'a lowering is watched for late launches': forgetting(() => ({ lowering: undefined })),
   'a larger size after a lowering may be a raise by someone else': editing("state.lowering = 'contested';", ';'),
