@@ -8,9 +8,8 @@ export const KNOWN_MISSES: Record<string, string> = {
     'about 75 MiB of it is live, and the rest is room that V8 and malloc keep, which only more processor time would free',
   [`latency, azure: ${READ}`]: 'it is 41 calls in a row, each parsed, with a record updated for each of 2,000 VMs',
   'latency, aws: a read of 200 groups, against that':
-    'it is processor time for two replies of 3 MB, and runs differ from 8 to 12.5',
+    'it is processor time for two replies of 3 MB, and runs differ from 8 to 19',
   [`latency, aws: ${READ}`]:
     'strict XML parsing of 0.6 MB takes half of the time, and updating 2,000 records a quarter',
   [`latency, grpc: ${READ}`]: 'it is 41 calls in a row, with a record updated for each of 2,000 instances',
-  [`latency, cluster-api: ${READ}`]: 'it is 20 calls in a row, of 2 to 3 ms of processor time each',
 };

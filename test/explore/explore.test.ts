@@ -7,8 +7,6 @@ import { WITHOUT } from './switches.ts';
 
 /** These take seconds each. `npm run explore -- --each-rule` has them. */
 const SLOW = [
-  'If another VM has its id',
-  "A delete has failed if the instance's Node",
   'A write that was meant for another size',
   'After a raise, a new instance',
   'a launch that failed before a raise',

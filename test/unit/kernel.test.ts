@@ -234,6 +234,15 @@ describe('named deletes', () => {
     expect(story.state.trusted).toBe(8);
   });
 
+  test('are no longer awaited once the Node is Ready again', () => {
+    const story = new Story(9);
+    story.mark(['i8'], 'down');
+    story.write(named(['i8']), 'pending');
+    story.mark(['i8'], 'ready');
+    story.probes = () => 'present';
+    expect(story.judge(set(8), 9, rows(ids(0, 9))).reason).toBe('below-floor');
+  });
+
   test('do not come off a raise that was written after them', () => {
     const story = new Story(9);
     story.write(named(['i8']), 'pending');
