@@ -14,9 +14,14 @@ import { factOf } from './writes.ts';
 /** Each write that is on its way is saved as if it may have landed. */
 export function toSave(state: GroupState, world: World): Memory {
   const facts = state.writes.flatMap((write) => factOf(write, 'unknown') ?? []);
-  const histories = new Map(state.losses.histories);
-  for (const { id, loss } of state.writes.flatMap(({ verdict }) => verdict?.undrained ?? []))
-    histories.set(id, { ...histories.get(id), named: { at: world.now, loss } });
+  // With no such write the histories stay the same object, which spares the store from comparing their content.
+  let { histories } = state.losses;
+  const undrained = state.writes.flatMap(({ verdict }) => verdict?.undrained ?? []);
+  if (undrained.length > 0) {
+    const copy = new Map(histories);
+    for (const { id, loss } of undrained) copy.set(id, { ...copy.get(id), named: { at: world.now, loss } });
+    histories = copy;
+  }
   return {
     ...memoryOf(state),
     histories,
